@@ -1,0 +1,1 @@
+"""From a repository's files to declarations, as Fleet reads them. Pure."""

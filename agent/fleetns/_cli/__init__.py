@@ -1,0 +1,1 @@
+"""The fleetns command."""

@@ -1,0 +1,1 @@
+"""Checks of a cluster's set-up, each with its fix."""

@@ -1,0 +1,1 @@
+"""One pass: read, plan, record in the ledger, write, report."""

@@ -1,0 +1,1 @@
+"""An identity of the sidecar's own: certificate requests, and their approver."""

@@ -1,0 +1,1 @@
+"""The API server: requests, watches and the work queue. The only importer of `kubernetes`."""

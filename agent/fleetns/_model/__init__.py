@@ -1,0 +1,1 @@
+"""The values that pass between layers. Nothing here does I/O."""

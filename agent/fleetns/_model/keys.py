@@ -1,0 +1,34 @@
+"""A label or an annotation, named the same way everywhere."""
+
+from collections.abc import Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Field(StrEnum):
+    LABEL = "label"
+    ANNOTATION = "annotation"
+
+    @property
+    def plural(self) -> str:
+        """The map's name in an object's metadata."""
+        return "labels" if self is Field.LABEL else "annotations"
+
+
+class Key(NamedTuple):
+    field: Field
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.field} {self.name}"
+
+
+def keyed(labels: Mapping[str, str], annotations: Mapping[str, str]) -> dict[Key, str]:
+    """Both maps as one."""
+    values = {Key(Field.LABEL, name): value for name, value in labels.items()}
+    values.update((Key(Field.ANNOTATION, name), value) for name, value in annotations.items())
+    return values
+
+
+def labels_in(values: Mapping[Key, str]) -> dict[str, str]:
+    return {key.name: value for key, value in values.items() if key.field is Field.LABEL}

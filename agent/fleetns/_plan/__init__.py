@@ -1,0 +1,1 @@
+"""From declarations and live state to the writes that close the gap. Pure."""
