@@ -53,5 +53,9 @@ class Reading:
     """False when an error may hide a bundle, so that one's absence proves nothing."""
     scope: tuple[str, ...] = ()
     """The `--path` globs. Bundles outside them were not read; empty means all were."""
+    selectors: Mapping[str, Selector] = field(default_factory=dict)
+    """By bundle name: what its namespace must match, besides `terms.namespace_selector`."""
+    uncreatable: frozenset[str] = frozenset()
+    """The bundles that may not create their namespace, whatever `terms` allows."""
     warnings: tuple[Problem, ...] = ()
     errors: tuple[Problem, ...] = ()
