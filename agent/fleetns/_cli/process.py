@@ -1,0 +1,52 @@
+"""What a long-running command sets up for its process, and the library never does: logging and signals."""
+
+import json
+import logging
+import signal
+import threading
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+import click
+
+from fleetns._model.text import printable
+
+log_format_option = click.option(
+    "--log-format", type=click.Choice(["text", "json"]), default="text", help="How log lines are written."
+)
+
+
+def log_to_stderr(log_format: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_JsonLines() if log_format == "json" else _TextLines())
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("fleetns").setLevel(logging.INFO)
+
+
+def stop_on_signals() -> threading.Event:
+    """An event that SIGTERM and SIGINT set."""
+    stop = threading.Event()
+    # From another thread, since the handler may interrupt this one while it holds the event's lock.
+    handler: Callable[..., None] = lambda *_: threading.Thread(target=stop.set).start()  # noqa: E731
+    signal.signal(signal.SIGTERM, handler)
+    signal.signal(signal.SIGINT, handler)
+    return stop
+
+
+def _time_of(record: logging.LogRecord) -> str:
+    return datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds")
+
+
+class _TextLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return f"{_time_of(record)} {record.levelname:7} {printable(super().format(record))}"
+
+
+class _JsonLines(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": _time_of(record),
+            "level": record.levelname.lower(),
+            "message": super().format(record),
+        }
+        return json.dumps({**getattr(record, "fields", {}), **line})

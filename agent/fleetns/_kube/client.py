@@ -1,0 +1,258 @@
+"""Plain-JSON requests over the Kubernetes client's connection pool.
+
+The client's typed API classes would cost a second and 22 MB to import, and would hide `Warning` headers.
+"""
+
+import base64
+import json
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
+import urllib3
+from kubernetes.client import ApiClient
+
+from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.version import __version__
+
+Json = dict[str, Any]
+
+JSON = "application/json"
+APPLY = "application/apply-patch+yaml"
+MERGE = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+
+CONCURRENCY = 16
+_TIMEOUT = urllib3.Timeout(connect=5, read=15)
+_ATTEMPTS = 5
+_LONGEST_WAIT = 30
+_PAGE_SIZE = 500
+_WARNING = re.compile(r'299 - "(.*)"')
+
+
+class ApiError(FleetnsError):
+    """A request that failed. `status` is 0 when no answer came."""
+
+    def __init__(self, status: int, message: str, remedy: str = "", reason: str = "ApiError") -> None:
+        super().__init__(Problem(message=message, remedy=remedy, reason=reason))
+        self.status = status
+        self.message = message
+
+
+class Reply(NamedTuple):
+    body: Json
+    warnings: tuple[str, ...]
+
+
+class Kube:
+    """One API server. Safe to share between threads."""
+
+    def __init__(self, api: ApiClient, reload: Callable[[], ApiClient] | None = None) -> None:
+        """`reload` reads the credentials afresh, for when the server stops accepting them."""
+        self._api = api
+        self._reload = reload
+        self._reloading = threading.Lock()
+        self.may_write: Callable[[], bool] = lambda: True
+        """Asked before each attempt at a write, so that a deposed leader stops at once."""
+
+    @property
+    def configuration(self) -> Any:
+        """The client's `Configuration`: host, certificate authority and credentials."""
+        return self._api.configuration
+
+    @property
+    def host(self) -> str:
+        return str(self.configuration.host).rstrip("/")
+
+    @property
+    def concurrency(self) -> int:
+        """How many requests to have under way at once."""
+        return min(CONCURRENCY, self.configuration.connection_pool_maxsize or 1)
+
+    @property
+    def own_account(self) -> str | None:
+        """The name of the service account whose token this is, if it is one."""
+        try:
+            claims = self._headers(None)["authorization"].split(".")[1]
+            subject = json.loads(base64.urlsafe_b64decode(claims + "=="))["sub"]
+            return str(subject.split(":")[3]) if subject.startswith("system:serviceaccount:") else None
+        except (LookupError, ValueError, TypeError, AttributeError):
+            return None
+
+    def switch(self, api: ApiClient) -> None:
+        """Use other credentials from now on. Requests under way finish on their old connections."""
+        self._api = api
+
+    def close(self) -> None:
+        self._api.rest_client.pool_manager.clear()
+
+    def request(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        params: Mapping[str, str] | None = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+        as_user: str | None = None,
+        fenced: bool = True,
+    ) -> Reply:
+        """Raises `ApiError`. `fenced=False` is for the writes that come before or decide leadership."""
+        headers = {"accept": accept, "content-type": content_type}
+        payload = None if body is None else _encode(body)
+        response = self._send(method, path, params, headers, payload, as_user, fenced and method != "GET")
+        warnings = (_WARNING.fullmatch(line) for line in response.headers.getlist("Warning"))
+        return Reply(self._decode(response.data), tuple(re.sub(r"\\(.)", r"\1", w[1]) for w in warnings if w))
+
+    def get(self, path: str) -> Json | None:
+        try:
+            return self.request("GET", path).body
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def pages(
+        self, path: str, params: Mapping[str, str] | None = None, *, metadata_only: bool = False
+    ) -> Iterator[Json]:
+        """A list, a page at a time, so that only what the caller keeps of it stays in memory."""
+        accept = _metadata_as("PartialObjectMetadataList") if metadata_only else JSON
+        query = {**(params or {}), "limit": str(_PAGE_SIZE)}
+        while True:
+            page = self.request("GET", path, params=query, accept=accept).body
+            if "items" not in page:
+                raise self._foreign_answer()
+            page["items"] = page["items"] or []
+            yield page
+            query["continue"] = page["metadata"].get("continue", "")
+            if not query["continue"]:
+                return
+
+    def open_stream(
+        self, path: str, params: Mapping[str, str], *, silence: float, metadata_only: bool = False
+    ) -> urllib3.BaseHTTPResponse:
+        """An unread response, whose reads fail after `silence` seconds without data."""
+        headers = {"accept": _metadata_as("PartialObjectMetadata") if metadata_only else JSON}
+        return self._send("GET", path, params, headers, None, None, False, silence)
+
+    def _send(
+        self,
+        method: str,
+        path: str,
+        params: Mapping[str, str] | None,
+        headers: Mapping[str, str],
+        payload: bytes | None,
+        as_user: str | None,
+        fenced: bool,
+        silence: float | None = None,
+    ) -> urllib3.BaseHTTPResponse:
+        url = f"{self.host}{path}?{urlencode(params)}" if params else f"{self.host}{path}"
+        attempt = 0
+        while True:
+            attempt += 1
+            if fenced and not self.may_write():
+                raise ApiError(0, "this replica is no longer the leader", reason="NotLeader")
+            api = self._api
+            try:
+                response: urllib3.BaseHTTPResponse = api.rest_client.pool_manager.urlopen(
+                    method,
+                    url,
+                    body=payload,
+                    headers={**self._headers(as_user), **headers},
+                    timeout=_TIMEOUT if silence is None else urllib3.Timeout(connect=5, read=silence),
+                    preload_content=silence is None,
+                    retries=False,
+                    redirect=False,
+                )
+                if response.status < 300:
+                    return response
+                error = self._refusal(response)
+            except (urllib3.exceptions.HTTPError, OSError, ValueError) as cause:
+                # The server may have closed a pooled connection. Every write here is safe to repeat.
+                if attempt == 1 and isinstance(cause, urllib3.exceptions.ProtocolError):
+                    continue
+                raise self.unreachable(cause) from cause
+            if response.status == 401 and attempt == 1 and self._reloaded(api):
+                continue
+            wait = response.headers.get("Retry-After", "1" if response.status == 429 else "")
+            if attempt == _ATTEMPTS or not wait.isdecimal() or int(wait) > _LONGEST_WAIT:
+                raise error
+            time.sleep(int(wait))
+
+    def _headers(self, as_user: str | None) -> dict[str, str]:
+        api = self._api
+        headers = {name.lower(): value for name, value in api.default_headers.items()}
+        headers["user-agent"] = f"fleetns/{__version__}"
+        for credential in api.configuration.auth_settings().values():
+            if credential["value"]:
+                headers[credential["key"].lower()] = credential["value"].strip()
+        if as_user:
+            # Groups that the caller's client impersonates must not add to the account's rights.
+            headers = {name: value for name, value in headers.items() if not name.startswith("impersonate-")}
+            headers["impersonate-user"] = as_user
+        return headers
+
+    def _reloaded(self, rejected: ApiClient) -> bool:
+        with self._reloading:
+            if self._reload and self._api is rejected:
+                try:
+                    fresh = self._reload()
+                except FleetnsError:
+                    return False
+                # A kubeconfig whose current context has moved must not move us to another cluster.
+                if fresh.configuration.host == rejected.configuration.host:
+                    self._api = fresh
+            return self._api is not rejected
+
+    def _decode(self, data: bytes) -> Json:
+        try:
+            body = json.loads(data)
+        except ValueError:
+            body = None
+        if not isinstance(body, dict):
+            raise self._foreign_answer()
+        return body
+
+    def _refusal(self, response: urllib3.BaseHTTPResponse) -> ApiError:
+        try:
+            message = str(json.loads(response.data)["message"])
+        except (ValueError, LookupError, TypeError):
+            message = f"{self.host} answered {response.status} {response.reason}"
+        if response.status == 401:
+            remedy = "Log in again, or pass --kubeconfig or --context."
+            return ApiError(401, f"{self.host} does not accept our credentials", remedy, "Unauthorized")
+        if response.status == 403:
+            return ApiError(403, message, "Grant that right to the identity that runs fleetns.", "Forbidden")
+        return ApiError(response.status, message)
+
+    def _foreign_answer(self) -> ApiError:
+        message = f"{self.host} does not answer like a Kubernetes API server"
+        return ApiError(0, message, "Check the server's address in the kubeconfig.", "Unreachable")
+
+    def unreachable(self, cause: Exception) -> ApiError:
+        # A ValueError quotes the header that it objects to, which may be the token.
+        detail = "the credentials are malformed" if type(cause) is ValueError else cause.__cause__ or cause
+        return ApiError(
+            0,
+            f"cannot reach the API server at {self.host}: {detail}",
+            "Check that it is up, and that --kubeconfig and --context name the right cluster.",
+            "Unreachable",
+        )
+
+
+def _encode(body: object) -> bytes:
+    """JSON that is also YAML, as an apply is parsed: no surrogate pairs, no raw control or line characters."""
+    text = json.dumps(body, separators=(",", ":"), ensure_ascii=False)
+    return re.sub("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff-\uffff]", _escaped, text).encode()
+
+
+def _escaped(character: re.Match[str]) -> str:
+    return f"\\u{ord(character[0]):04x}"
+
+
+def _metadata_as(kind: str) -> str:
+    return f"{JSON};as={kind};g=meta.k8s.io;v=v1"

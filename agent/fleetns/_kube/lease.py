@@ -1,0 +1,85 @@
+"""Leader election by a Lease.
+
+The client's own elector pulls in its typed API, and can neither give a lease up nor say that it has run out.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from datetime import UTC, datetime
+
+from fleetns._kube.client import ApiError, Json, Kube
+
+_log = logging.getLogger("fleetns.lease")
+
+_DURATION = 15
+# The leader stops writing this long after its last renewal, well before another may take over.
+_TENURE = 10.0
+_INTERVAL = 2.0
+
+
+class Lease:
+    def __init__(self, kube: Kube, namespace: str, name: str, holder: str) -> None:
+        self._kube = kube
+        self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self._name = name
+        self._holder = holder
+        self._held_until = 0.0
+        self._seen: Json | None = None
+        self._seen_at = 0.0
+        self.trouble: ApiError | None = None
+
+    def held(self) -> bool:
+        """Goes by the clock alone, so it is right at once in a process that was paused."""
+        return time.monotonic() < self._held_until
+
+    def run(self, stop: threading.Event, elected: Callable[[], None]) -> None:
+        """Compete until `stop`, calling `elected` whenever a term starts. Then free the lease."""
+        while not stop.is_set():
+            try:
+                asked_at = time.monotonic()
+                won = self._claim()
+                continuous = self.held()
+                self._held_until, self.trouble = asked_at + _TENURE if won else 0.0, None
+                if won and not continuous:
+                    _log.info("this replica, %s, is the leader", self._holder)
+                    elected()
+            except ApiError as error:
+                if error.status != 409 and self.trouble is None:
+                    _log.warning("cannot renew or take the lease: %s", error)
+                    self.trouble = error
+            stop.wait(_INTERVAL)
+        self._free()
+
+    def _claim(self) -> bool:
+        lease = self._kube.get(f"{self._collection}/{self._name}")
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        ours = {"holderIdentity": self._holder, "leaseDurationSeconds": _DURATION, "renewTime": now}
+        if lease is None:
+            lease = {"metadata": {"name": self._name}, "spec": {**ours, "acquireTime": now}}
+            self._seen = self._kube.request("POST", self._collection, lease, fenced=False).body
+            return True
+        spec = lease["spec"]
+        if self._seen is None or spec != self._seen["spec"]:
+            # Expiry is timed from when we saw it change: the holder's clock may differ from ours.
+            self._seen, self._seen_at = lease, time.monotonic()
+        if spec.get("holderIdentity") != self._holder:
+            expiry = self._seen_at + spec.get("leaseDurationSeconds", _DURATION)
+            if spec.get("holderIdentity") and time.monotonic() < expiry:
+                return False
+            ours |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
+        self._put(lease, ours)
+        return True
+
+    def _free(self) -> None:
+        self._held_until = 0.0
+        if self._seen and self._seen["spec"].get("holderIdentity") == self._holder:
+            try:
+                self._put(self._seen, {"holderIdentity": ""})
+            except ApiError as error:
+                _log.warning("cannot free the lease, which will expire instead: %s", error)
+
+    def _put(self, lease: Json, spec: Json) -> None:
+        updated = {**lease, "spec": {**lease["spec"], **spec}}
+        self._seen = self._kube.request("PUT", f"{self._collection}/{self._name}", updated, fenced=False).body

@@ -1,0 +1,101 @@
+"""A queue of keys to reconcile."""
+
+import heapq
+import itertools
+import threading
+import time
+from collections.abc import Iterable
+
+
+class WorkQueue:
+    """Holds each key once, and never hands out one that is being worked on.
+
+    A key added meanwhile comes round again after `done`, so no change is missed.
+    """
+
+    def __init__(self, first_backoff: float = 0.25, longest_backoff: float = 30.0) -> None:
+        self._first_backoff = first_backoff
+        self._longest_backoff = longest_backoff
+        self._wake = threading.Condition()
+        self._ready: dict[str, None] = {}
+        self._working: set[str] = set()
+        self._again: set[str] = set()
+        self._due: dict[str, float] = {}
+        self._timers: list[tuple[float, str]] = []
+        self._failures: dict[str, int] = {}
+        self._closed = False
+
+    def __len__(self) -> int:
+        return len(self._ready) + len(self._again)
+
+    def add(self, keys: Iterable[str]) -> None:
+        with self._wake:
+            for key in keys:
+                self._admit(key)
+            self._wake.notify()
+
+    def add_after(self, key: str, delay: float) -> None:
+        """Of several delays for one key, the shortest holds."""
+        due = time.monotonic() + delay
+        with self._wake:
+            if due < self._due.get(key, float("inf")):
+                self._due[key] = due
+                heapq.heappush(self._timers, (due, key))
+                self._wake.notify()
+
+    def retry(self, key: str) -> None:
+        """Add the key after a delay that doubles with each call, until `forget`."""
+        with self._wake:
+            failures = self._failures.get(key, 0)
+            self._failures[key] = min(failures + 1, 32)
+            self.add_after(key, min(self._longest_backoff, self._first_backoff * 2**failures))
+
+    def forget(self, key: str) -> None:
+        with self._wake:
+            self._failures.pop(key, None)
+
+    def take(self, limit: int = 1) -> list[str]:
+        """Wait for keys, and return up to `limit` of them. Empty means that the queue is closed."""
+        with self._wake:
+            while not self._closed:
+                wait = self._admit_due()
+                if self._ready:
+                    keys = list(itertools.islice(self._ready, limit))
+                    for key in keys:
+                        del self._ready[key]
+                    self._working.update(keys)
+                    if self._ready or self._timers:
+                        self._wake.notify()
+                    return keys
+                self._wake.wait(wait)
+            return []
+
+    def done(self, keys: Iterable[str]) -> None:
+        with self._wake:
+            for key in keys:
+                self._working.discard(key)
+                if key in self._again:
+                    self._again.remove(key)
+                    self._ready[key] = None
+            self._wake.notify()
+
+    def close(self) -> None:
+        with self._wake:
+            self._closed = True
+            self._wake.notify_all()
+
+    def _admit(self, key: str) -> None:
+        if key in self._working:
+            self._again.add(key)
+        else:
+            self._ready[key] = None
+
+    def _admit_due(self) -> float | None:
+        """Returns the time until the next timer."""
+        now = time.monotonic()
+        while self._timers and self._timers[0][0] <= now:
+            due, key = heapq.heappop(self._timers)
+            if self._due.get(key) == due:
+                del self._due[key]
+                self._admit(key)
+        return self._timers[0][0] - now if self._timers else None
