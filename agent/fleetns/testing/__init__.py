@@ -1,0 +1,10 @@
+"""A real, throwaway Kubernetes control plane for tests: etcd and kube-apiserver, with no Docker.
+
+It needs the extra `sandbox`.
+"""
+
+from fleetns.testing._errors import ControlPlaneError
+from fleetns.testing._plane import ControlPlane, Response
+from fleetns.testing._programs import find_program
+
+__all__ = ["ControlPlane", "ControlPlaneError", "Response", "find_program"]
