@@ -245,7 +245,7 @@ class Kube:
 
 
 def _encode(body: object) -> bytes:
-    """JSON that is also YAML, as an apply is parsed: no surrogate pairs, no raw control or line characters."""
+    """An apply is parsed as YAML, which takes no surrogate pairs and no raw control or line characters."""
     text = json.dumps(body, separators=(",", ":"), ensure_ascii=False)
     return re.sub("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff-\uffff]", _escaped, text).encode()
 

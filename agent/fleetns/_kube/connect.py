@@ -36,7 +36,7 @@ def connect(kubeconfig: str | os.PathLike[str] | None = None, context: str | Non
 
 
 def connect_with_token(kubeconfig: bytes, origin: str) -> Kube:
-    """From a kubeconfig stored in a cluster, which may supply an address and a token, but run or read nothing."""
+    """A kubeconfig stored in a cluster may supply an address and a token, but run or read nothing."""
 
     def load(into: Configuration) -> None:
         document = yaml.safe_load(kubeconfig)

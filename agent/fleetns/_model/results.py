@@ -1,0 +1,96 @@
+"""What a pass changed, or would change."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+from fleetns._model.declarations import Declaration
+from fleetns._model.keys import Field
+from fleetns._model.problems import Problem
+
+
+class Action(StrEnum):
+    ADD = "add"
+    UPDATE = "update"
+    PRUNE = "prune"
+
+    @classmethod
+    def between(cls, old: str | None, new: str | None) -> "Action":
+        return cls.ADD if old is None else cls.PRUNE if new is None else cls.UPDATE
+
+
+class Effect(StrEnum):
+    """What a change does to the Pod Security level or version that is in force."""
+
+    TIGHTENING = "tightening"
+    WEAKENING = "weakening"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Change:
+    """One key of one namespace. `repo` and `bundle` are None for a pin."""
+
+    namespace: str
+    repo: str | None
+    bundle: str | None
+    field: Field
+    key: str
+    action: Action
+    old: str | None
+    new: str | None
+    service_account: str | None = None
+    """The account that writes it; None is fleetns itself."""
+    pod_security: Effect | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Pending:
+    """A bundle that waits for something. That is neither a failure nor a difference."""
+
+    namespace: str
+    repo: str
+    bundle: str
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rendering:
+    """What git declares for one cluster."""
+
+    bundles: tuple[Declaration, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    errors: tuple[Problem, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Result:
+    """The changes that were made or, in a dry run, would be. A refused change is among the errors instead."""
+
+    changes: tuple[Change, ...] = ()
+    created: tuple[str, ...] = ()
+    """Namespaces."""
+    pending: tuple[Pending, ...] = ()
+    notes: tuple[Problem, ...] = ()
+    """Changes of ownership alone: keys adopted or released."""
+    warnings: tuple[Problem, ...] = ()
+    errors: tuple[Problem, ...] = ()
+    dry_run: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ClusterChanges:
+    """Changes that these clusters have in common."""
+
+    clusters: tuple[str, ...]
+    changes: tuple[Change, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Comparison:
+    """What going from one revision to another changes, on every cluster in the configuration."""
+
+    groups: tuple[ClusterChanges, ...] = ()
+    unchanged_clusters: tuple[str, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    errors: tuple[Problem, ...] = ()

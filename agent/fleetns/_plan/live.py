@@ -1,0 +1,71 @@
+"""A namespace as it stands: its keys, and who holds each."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from sys import intern
+from typing import Any
+
+from fleetns._model.keys import Field, Key, labels_in
+from fleetns._model.managers import BUNDLE_PREFIX, PINS, RESTORED
+
+NAME_LABEL = Key(Field.LABEL, "kubernetes.io/metadata.name")
+_HELM_RELEASE = Key(Field.ANNOTATION, "meta.helm.sh/release-name")
+_NOTHING: frozenset[Key] = frozenset()
+
+
+@dataclass(frozen=True, slots=True)
+class LiveNamespace:
+    name: str
+    uid: str = ""
+    """Empty for one that does not exist yet."""
+    version: str = ""
+    values: Mapping[Key, str] = field(default_factory=dict)
+    holdings: Mapping[str, frozenset[Key]] = field(default_factory=dict)
+    """By field manager."""
+    entries: tuple[str, ...] = ()
+    """The manager of each entry in `managedFields`, in order."""
+
+    @classmethod
+    def parse(cls, obj: Mapping[str, Any]) -> "LiveNamespace":
+        metadata = obj["metadata"]
+        values = {
+            Key(kind, intern(name)): value
+            for kind in Field
+            for name, value in (metadata.get(kind.plural) or {}).items()
+        }
+        values.pop(NAME_LABEL, None)
+        holdings: dict[str, frozenset[Key]] = {}
+        entries = []
+        for entry in metadata.get("managedFields") or ():
+            manager = _manager_of(entry)
+            entries.append(manager)
+            owned = entry.get("fieldsV1", {}).get("f:metadata", {})
+            held = [key for key in values if f"f:{key.name}" in owned.get(f"f:{key.field.plural}", ())]
+            if held:
+                holdings[manager] = holdings.get(manager, _NOTHING).union(held)
+        name, uid, version = metadata["name"], metadata["uid"], metadata["resourceVersion"]
+        return cls(name, uid, version, values, holdings, tuple(entries))
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return {**labels_in(self.values), NAME_LABEL.name: self.name}
+
+    @property
+    def in_helm_release(self) -> bool:
+        """Then what Fleet's manager holds may come from a manifest, which is Helm's to prune."""
+        return _HELM_RELEASE in self.values
+
+    def held_by(self, manager: str) -> frozenset[Key]:
+        return self.holdings.get(manager, _NOTHING)
+
+    def holders(self, key: Key) -> set[str]:
+        return {manager for manager, held in self.holdings.items() if key in held}
+
+
+def _manager_of(entry: Mapping[str, Any]) -> str:
+    manager: str = entry.get("manager", "unknown")
+    # The server keeps updates apart from applies of the same name, so no apply of ours can drop their keys.
+    ours_by_name = manager.startswith(BUNDLE_PREFIX) or manager in (PINS, RESTORED)
+    if ours_by_name and (entry.get("operation") != "Apply" or entry.get("subresource")):
+        return f"an update as {manager}"
+    return intern(manager)
