@@ -16,6 +16,9 @@ lint: $(ENV)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+image:
+	PYTHON=$(PYTHON) deploy/build-image.sh
+
 # Needs uv. Run it after changing the dependencies in pyproject.toml.
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
