@@ -1,0 +1,73 @@
+"""What a bundle may declare, whether it comes from git or from a BundleDeployment."""
+
+from collections.abc import Mapping
+
+from fleetns._bundle.clusters import Target
+from fleetns._bundle.lookups import expand, has_failed_attempt
+from fleetns._bundle.report import Report, Value
+from fleetns._config.syntax import MAX_ANNOTATION_BYTES, Fault, annotation_fault, label_fault, name_fault
+from fleetns._model.problems import FleetnsError
+from fleetns._podsecurity.levels import PREFIX
+
+MAX_KEYS = 1_000
+
+
+def account_fault(name: str, reserved: frozenset[str]) -> Fault | None:
+    if name in reserved:
+        return Fault(f"a bundle may not act as {name}, an agent's own account", "Name an account of its own.")
+    return name_fault(name, "service account")
+
+
+def checked_maps(
+    labels: Mapping[str, Value], annotations: Mapping[str, Value], cluster: Target | None, report: Report
+) -> tuple[dict[str, str], dict[str, str]]:
+    """Both maps as plain text, with look-ups expanded if there is a cluster to ask."""
+    if len(labels) + len(annotations) > MAX_KEYS:
+        fault = Fault(f"the bundle declares more than {MAX_KEYS:,} keys", "Declare fewer.")
+        report.error([*labels.values(), *annotations.values()][MAX_KEYS], fault)
+        return {}, {}
+    return _labels(labels, cluster, report), _annotations(annotations, cluster, report)
+
+
+def _labels(values: Mapping[str, Value], cluster: Target | None, report: Report) -> dict[str, str]:
+    labels = {}
+    for key, value in values.items():
+        if (text := _expanded(value, cluster, report)) is None:
+            continue
+        if fault := label_fault(key, text):
+            report.error(value, fault)
+        else:
+            labels[key] = text
+    return labels
+
+
+def _annotations(values: Mapping[str, Value], cluster: Target | None, report: Report) -> dict[str, str]:
+    annotations = {}
+    size = 0
+    for key, value in values.items():
+        report.error(value, annotation_fault(key))
+        if key.startswith(PREFIX):
+            fault = Fault("Pod Security reads only labels", "Move this to namespaceLabels.")
+            report.warn(value, fault, "Ignored")
+        annotations[key] = text = _expanded(value, cluster, report) or ""
+        size += len(key) + len(text.encode(errors="replace"))
+        if size > MAX_ANNOTATION_BYTES:
+            message = f"the annotations exceed Kubernetes' limit of {MAX_ANNOTATION_BYTES // 1024} KiB"
+            report.error(value, Fault(message, "Shorten them."))
+            break
+    return annotations
+
+
+def _expanded(value: Value, cluster: Target | None, report: Report) -> str | None:
+    if cluster is None:
+        return value.text
+    if has_failed_attempt(value.text):
+        remedy = (
+            'Look-ups are ${ .ClusterName }, ${ .ClusterLabels.key } and ${ index .ClusterLabels "key" }.'
+        )
+        report.warn(value, Fault("this ${ } is not a look-up, so it stays as written", remedy), "Ignored")
+    try:
+        return expand(value.text, cluster)
+    except FleetnsError as error:
+        report.error(value, Fault(error.problems[0].message, error.problems[0].remedy))
+        return None

@@ -1,0 +1,134 @@
+"""The cluster that bundles are resolved for, and which targets mean it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from fleetns._config.configuration import Configuration
+from fleetns._config.fleet import Cluster, Criteria, GitRepo
+from fleetns._config.syntax import closest, quoted
+from fleetns._model.problems import FleetnsError, Problem
+
+DISPLAY_NAME = "management.cattle.io/cluster-display-name"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Target:
+    """A cluster, as targeting and look-ups see it. What is not known is empty."""
+
+    name: str = ""
+    namespace: str = ""
+    labels: Mapping[str, str] = field(default_factory=dict, hash=False)
+    annotations: Mapping[str, str] = field(default_factory=dict, hash=False)
+    values: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
+    groups: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)
+    """The labels of each group that it is in, by name."""
+    paused: bool = False
+    groups_known: bool = False
+    """False when no Cluster or group was given at all."""
+
+    def is_among(self, targets: Sequence[Criteria]) -> bool:
+        """No targets means the group `default`."""
+        if not targets:
+            return "default" in self.groups or not self.groups_known
+        return any(map(self.meets, targets))
+
+    def meets(self, criteria: Criteria) -> bool:
+        """All the given criteria must hold, those on groups for one and the same. None match nothing."""
+        verdicts = []
+        if criteria.cluster_name:
+            verdicts.append(criteria.cluster_name in (self.name, self.labels.get(DISPLAY_NAME)))
+        if criteria.cluster_selector:
+            verdicts.append(criteria.cluster_selector.selector.matches(self.labels))
+        if criteria.cluster_group or criteria.cluster_group_selector:
+            # Fleet tries a cluster that is in no group as if it were in a nameless one.
+            groups = self.groups or {"": {}}
+            verdicts.append(any(_is_group(criteria, name, labels) for name, labels in groups.items()))
+        return bool(verdicts) and all(verdicts)
+
+
+def _is_group(criteria: Criteria, name: str, labels: Mapping[str, str]) -> bool:
+    selector = criteria.cluster_group_selector
+    return criteria.cluster_group in ("", name) and (selector is None or selector.selector.matches(labels))
+
+
+def this_cluster(
+    configuration: Configuration, *, name: str | None, labels: Mapping[str, str], groups: Sequence[str]
+) -> Target:
+    """The named or only Cluster, with `labels` and `groups` added. Without Clusters, just those."""
+    if configuration.clusters:
+        cluster = _pick(configuration.clusters, name)
+    else:
+        cluster = Cluster.model_validate({"metadata": {"name": name or ""}})
+    return _target(configuration, cluster, labels, groups)
+
+
+def every_cluster(configuration: Configuration) -> list[Target]:
+    """One for each Cluster, so none if the configuration has none."""
+    clusters = sorted(configuration.clusters, key=_full_name)
+    return [_target(configuration, cluster, {}, ()) for cluster in clusters]
+
+
+def repos_for(configuration: Configuration, target: Target) -> list[GitRepo]:
+    """Their targets are not judged here, since a fleet.yaml can override them."""
+    repos = [repo for repo in configuration.repos if repo.governs(target.namespace)]
+    problems = [
+        Problem(
+            message=f"{count} GitRepos are named {name}, so their bundles could not be told apart",
+            remedy="Rename one, or give the Cluster, whose namespace says which GitRepos apply.",
+            repo=name,
+        )
+        for name, count in Counter(repo.metadata.name for repo in repos).items()
+        if count > 1
+    ]
+    if problems:
+        raise FleetnsError(*problems)
+    return repos
+
+
+def _target(
+    configuration: Configuration, cluster: Cluster, more_labels: Mapping[str, str], more_groups: Sequence[str]
+) -> Target:
+    metadata = cluster.metadata
+    labels = {**metadata.labels, **more_labels}
+    groups: dict[str, Mapping[str, str]] = {name: {} for name in more_groups}
+    for group in configuration.groups:
+        selects = group.spec.selector is not None and group.spec.selector.selector.matches(labels)
+        if group.governs(metadata.namespace) and (selects or group.metadata.name in more_groups):
+            groups[group.metadata.name] = group.metadata.labels
+    return Target(
+        name=metadata.name,
+        namespace=metadata.namespace,
+        labels=labels,
+        annotations=metadata.annotations,
+        values=cluster.spec.template_values,
+        groups=groups,
+        paused=cluster.spec.paused,
+        groups_known=bool(configuration.clusters or configuration.groups or more_groups),
+    )
+
+
+def _pick(clusters: Sequence[Cluster], name: str | None) -> Cluster:
+    found = list(clusters)
+    if name:
+        found = [each for each in clusters if name in (each.metadata.name, _full_name(each))]
+        found = found or [each for each in clusters if each.metadata.labels.get(DISPLAY_NAME) == name]
+    if len(found) == 1:
+        return found[0]
+    names = sorted(map(_full_name, found or clusters))
+    choices = ", ".join(names[:10]) + (f" and {len(names) - 10} more" if len(names) > 10 else "")
+    remedy = f"Say which one this is with --cluster-name: {choices}."
+    if not name:
+        message = f"the configuration has {len(found)} Clusters"
+    elif found:
+        message = f"{len(found)} Clusters are named {quoted(name)}"
+    else:
+        message = f"no Cluster in the configuration is named {quoted(name)}"
+        if meant := closest(name, (each.metadata.name for each in clusters), cutoff=0.7):
+            remedy = f"Did you mean {meant}?"
+    raise FleetnsError(Problem(message=message, remedy=remedy, reason="UnknownCluster"))
+
+
+def _full_name(cluster: Cluster) -> str:
+    return f"{cluster.metadata.namespace}/{cluster.metadata.name}".removeprefix("/")

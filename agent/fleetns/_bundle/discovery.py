@@ -1,0 +1,224 @@
+"""Finds the directories that are bundles, as Fleet does, without listing one that has not changed."""
+
+import posixpath
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from types import MappingProxyType
+from typing import NamedTuple
+
+from fleetns._bundle.files import ROOT, Files, Limit, LimitError, Place, join, leads_outside
+from fleetns._bundle.resources import has_resources
+from fleetns._config.fleet import BundlePath
+from fleetns._config.syntax import quoted
+from fleetns._model import globs
+from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.tree import Entry, Kind
+
+MAX_DEPTH = 100
+
+
+class Candidate(NamedTuple):
+    path: str
+    """As the GitRepo reaches it, perhaps through symlinks. The bundle's name comes from this."""
+    directory: Place
+    file: str | None = None
+    """Its fleet file, relative to the directory."""
+    is_options: bool = False
+    """Whether a `spec.bundles` entry named that file."""
+    is_direct: bool = True
+    """Whether the file is a regular one in the directory, whose digest then covers it."""
+
+
+class Folder(NamedTuple):
+    """What a walk found in and below one directory."""
+
+    directory: Place
+    candidates: tuple[Candidate, ...] = ()
+    submodules: tuple[str, ...] = ()
+    has_loose_yaml: bool = False
+    """Whether it leads to a YAML file that is not under a fleet file."""
+    children: Mapping[str, "Folder"] = MappingProxyType({})
+    is_whole: bool = True
+
+
+class _Match(NamedTuple):
+    path: str
+    place: Place
+    is_link: bool = False
+
+
+class Discovery:
+    def __init__(self, files: Files, earlier: Mapping[str, Folder]) -> None:
+        self._files = files
+        self._earlier = earlier
+        self.folders: dict[str, Folder] = {}
+        """By the path that a pattern matched, for the next discovery."""
+        self.candidates: dict[tuple[str, str | None], Candidate] = {}
+        self.warnings: list[Problem] = []
+        self.errors: list[Problem] = []
+
+    def search(self, pattern: str) -> None:
+        """Adds the bundles in and below the directories that an entry of `spec.paths` matches."""
+        errors = len(self.errors)
+        matches = self._glob(pattern)
+        if not matches and len(self.errors) == errors:
+            remedy = (
+                "Remove the final slash: with it, Fleet matches nothing." if pattern.endswith("/") else ""
+            )
+            message = f"the path {quoted(pattern)} matches no directory"
+            self.warnings.append(
+                Problem(message=message, remedy=remedy, reason="NoMatch", field="spec.paths")
+            )
+        for path, place, is_link in matches:
+            earlier = self.folders.get(path) or self._earlier.get(path)
+            self.folders[path] = folder = self._walk(path, place, earlier)
+            found = folder.candidates
+            if is_link and not pattern.endswith("/"):
+                # Go's walk takes a symlink for a leaf, even the one that it starts at.
+                self.warnings += (_behind_link(each) for each in found if each.path != path)
+                found = tuple(each for each in found if each.path == path)
+            self._add(found)
+            self.warnings += map(_submodule, folder.submodules)
+            if folder.has_loose_yaml:
+                self._add_if_it_has_resources(Candidate(path, place))
+
+    def take(self, bundle: BundlePath) -> None:
+        """Adds the one bundle that an entry of `spec.bundles` names."""
+        path = globs.clean(bundle.base)
+        try:
+            place = self._files.find(".", path)
+            if place is None or place.entry.kind is not Kind.DIRECTORY:
+                message, remedy = "this is not a directory of the repository", "Correct it or remove it."
+                raise FleetnsError(Problem(message=message, remedy=remedy, file=path, field="spec.bundles"))
+            if bundle.options:
+                options = globs.clean(bundle.options)
+                self._add([Candidate(path, place, options, is_options=True, is_direct=False)])
+            elif candidate := _own_candidate(path, place, self._files.entries(place.path)):
+                self._add([candidate])
+            else:
+                self._add_if_it_has_resources(Candidate(path, place))
+        except FleetnsError as error:
+            self.errors += error.problems
+
+    def _add(self, candidates: Iterable[Candidate]) -> None:
+        for candidate in candidates:
+            self.candidates[candidate.path, candidate.file if candidate.is_options else None] = candidate
+        if len(self.candidates) > Limit.BUNDLES.value[0]:
+            raise LimitError(Limit.BUNDLES)
+
+    def _add_if_it_has_resources(self, candidate: Candidate) -> None:
+        try:
+            if has_resources(self._files, candidate.directory.path, frozenset()):
+                self._add([candidate])
+        except FleetnsError as error:
+            self.errors += error.problems
+
+    def _glob(self, pattern: str) -> list[_Match]:
+        cleaned = globs.clean(pattern)
+        if not globs.is_well_formed(cleaned):
+            self.errors.append(malformed(pattern, "spec.paths"))
+            return []
+        if cleaned.partition("/")[0] == "..":
+            self.errors.append(replace(leads_outside(pattern).problems[0], field="spec.paths"))
+            return []
+        # Go's Glob ends these on an empty pattern, which no name matches.
+        if not pattern.lstrip("/") or (pattern.endswith("/") and not globs.is_literal(pattern)):
+            return []
+        matches = [_Match(".", ROOT)]
+        for segment in cleaned.split("/") if cleaned != "." else ():
+            matches = [match for path, place, _ in matches for match in self._step(path, place, segment)]
+        return matches
+
+    def _step(self, path: str, directory: Place, segment: str) -> list[_Match]:
+        """The subdirectories that one segment of a pattern matches, symlinks to directories included."""
+        try:
+            children: Mapping[str, Entry | None] = (
+                {segment: None} if globs.is_literal(segment) else self._files.entries(directory.path)
+            )
+        except FleetnsError as error:
+            self.errors += error.problems
+            return []
+        matches = []
+        for name in sorted(children):
+            if globs.matches(segment, name) and (place := self._enter(directory, name, children[name])):
+                matches.append(_Match(join(path, name), place, place.path != join(directory.path, name)))
+        return matches
+
+    def _enter(self, directory: Place, name: str, entry: Entry | None) -> Place | None:
+        path = join(directory.path, name)
+        try:
+            if entry is None or entry.kind is Kind.SYMLINK:
+                place = self._files.find(directory.path, name)
+            else:
+                place = Place(path, entry)
+        except FleetnsError as error:
+            self.errors += error.problems
+            return None
+        if place is None and entry is not None:
+            message = "this symlink leads nowhere, so it is skipped"
+            self.warnings.append(Problem(message=message, reason="NoMatch", file=path))
+        if place and place.entry.kind is Kind.SUBMODULE:
+            self.warnings.append(_submodule(place.path))
+        return place if place and place.entry.kind is Kind.DIRECTORY else None
+
+    def _walk(self, path: str, place: Place, earlier: Folder | None) -> Folder:
+        if earlier and earlier.is_whole and place.entry.digest and earlier.directory == place:
+            return earlier
+        try:
+            if place.path.count("/") >= MAX_DEPTH:
+                message = f"directories are nested more than {MAX_DEPTH} levels deep"
+                raise FleetnsError(Problem(message=message, remedy="Flatten them.", file=path))
+            entries = self._files.entries(place.path)
+        except FleetnsError as error:
+            self.errors += error.problems
+            return Folder(place, is_whole=False)
+        own = _own_candidate(path, place, entries)
+        candidates = [own] if own else []
+        submodules: list[str] = []
+        children = {}
+        has_yaml = False
+        for name, entry in sorted(entries.items()):
+            if entry.kind is Kind.DIRECTORY:
+                below = Place(join(place.path, name), entry)
+                child_path = below.path if path == place.path else join(path, name)
+                child = self._walk(child_path, below, earlier.children.get(name) if earlier else None)
+                children[name] = child
+                candidates += child.candidates
+                submodules += child.submodules
+                has_yaml |= child.has_loose_yaml
+            elif entry.kind is Kind.SUBMODULE:
+                submodules.append(join(path, name))
+            else:
+                has_yaml |= posixpath.splitext(name)[1] in (".yaml", ".yml")
+        is_whole = all(child.is_whole for child in children.values())
+        return Folder(place, tuple(candidates), tuple(submodules), has_yaml and not own, children, is_whole)
+
+
+def malformed(pattern: str, field: str) -> Problem:
+    remedy = "Close each [ with a ], and put a backslash before one that is part of a name."
+    return Problem(message=f"{quoted(pattern)} is not a valid pattern", remedy=remedy, field=field)
+
+
+def _own_candidate(path: str, place: Place, entries: Mapping[str, Entry]) -> Candidate | None:
+    for name in ("fleet.yaml", "fleet.yml"):
+        if entry := entries.get(name):
+            return Candidate(path, place, name, is_direct=entry.kind is Kind.FILE)
+    return None
+
+
+def _behind_link(candidate: Candidate) -> Problem:
+    return Problem(
+        message="this bundle is left out, as in Fleet, because it is nested below a symlink",
+        remedy="Add a path that matches it.",
+        reason="Ignored",
+        file=candidate.path,
+    )
+
+
+def _submodule(path: str) -> Problem:
+    return Problem(
+        message="submodules are not read, so any bundle in this one is left out",
+        remedy="Give its repository as a GitRepo of its own.",
+        reason="Submodule",
+        file=path,
+    )

@@ -1,0 +1,158 @@
+"""Policy and GitRepoRestriction, enforced on a GitRepo before anything is fetched."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from pydantic_core import SchemaError, SchemaValidator, core_schema
+
+from fleetns._config.configuration import Configuration
+from fleetns._config.fleet import GitRepo, GitRepoRestriction, GitRepoRules, LabelSelector, Policy, Resource
+from fleetns._config.schema import field_name
+from fleetns._config.syntax import Fault, quoted
+from fleetns._model.declarations import Terms
+from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.selector import Selector
+
+R = TypeVar("R", bound=Resource)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AdmittedRepo:
+    repo: GitRepo
+    """With the default account and secret filled in."""
+    terms: Terms
+    allowed_accounts: frozenset[str] = frozenset()
+    """The accounts that Policies list. When there are any, a fleet.yaml may name only those."""
+
+
+def admit(repo: GitRepo, configuration: Configuration) -> AdmittedRepo:
+    policies = _over(repo, configuration.policies)
+    restrictions = _over(repo, configuration.restrictions)
+    rules: list[GitRepoRules] = [*restrictions, *(policy.git_repo for policy in policies)]
+    defaults = {
+        "service_account": _first(repo.spec.service_account, *(r.default_service_account for r in rules)),
+        "client_secret_name": _first(
+            repo.spec.client_secret_name, *(r.default_client_secret_name for r in rules)
+        ),
+    }
+    filled = repo.model_copy(update={"spec": repo.spec.model_copy(update=defaults)})
+    requires_account = any(policy.require_service_account for policy in policies)
+    admitted = AdmittedRepo(
+        repo=filled,
+        terms=Terms(
+            service_account=filled.spec.service_account or None,
+            paused=repo.spec.paused,
+            keep_resources=repo.spec.keep_resources,
+            require_service_account=requires_account,
+            may_create_namespaces=not requires_account or any(p.allow_namespace_creation for p in policies),
+            namespace_selector=_merged_selector(restrictions),
+        ),
+        allowed_accounts=_union(policy.allowed_service_accounts for policy in policies),
+    )
+    violations = {
+        "spec.serviceAccount": _account_fault(repo.spec.service_account, admitted, restrictions),
+        "spec.targetNamespace": _namespace_fault(admitted, restrictions),
+        "spec.clientSecretName": unlisted(
+            "Secret", repo.spec.client_secret_name, _union(r.allowed_client_secret_names for r in rules)
+        ),
+        "spec.repo": _url_fault(repo.spec.repo, policies, restrictions),
+    }
+    problems = [_problem(repo, field_name(path), fault, "Invalid") for path, fault in filled.name_faults()]
+    problems += (_problem(repo, field, f, "PolicyViolation") for field, f in violations.items() if f)
+    if problems:
+        raise FleetnsError(*problems)
+    return admitted
+
+
+def unlisted(what: str, name: str, allowed: frozenset[str]) -> Fault | None:
+    """An empty list allows anything, and an empty name passes any list."""
+    if not name or not allowed or name in allowed:
+        return None
+    return Fault(
+        f"policy does not allow the {what} {quoted(name)}",
+        f"Use one of {', '.join(sorted(allowed))}, or have it added to the list.",
+    )
+
+
+def _account_fault(
+    named: str, admitted: AdmittedRepo, restrictions: Sequence[GitRepoRestriction]
+) -> Fault | None:
+    account = admitted.terms.service_account or ""
+    if admitted.terms.require_service_account and not account:
+        return Fault(
+            "a Policy requires a service account, and the GitRepo has none",
+            "Set spec.serviceAccount or --service-account, or gitRepo.defaultServiceAccount in the Policy.",
+        )
+    # Fleet checks the GitRepo against both kinds, and then each of its bundles against Policy alone.
+    listed = admitted.allowed_accounts | _union(each.allowed_service_accounts for each in restrictions)
+    return unlisted("service account", account, admitted.allowed_accounts) or unlisted(
+        "service account", named, listed
+    )
+
+
+def _namespace_fault(admitted: AdmittedRepo, restrictions: Sequence[GitRepoRestriction]) -> Fault | None:
+    namespace = admitted.repo.spec.target_namespace
+    allowed = _union(each.allowed_target_namespaces for each in restrictions)
+    if not namespace and (allowed or admitted.terms.namespace_selector):
+        message = "a GitRepoRestriction limits the namespaces, and the GitRepo names none"
+        return Fault(message, "Set spec.targetNamespace.")
+    return unlisted("namespace", namespace, allowed)
+
+
+def _url_fault(
+    url: str, policies: Sequence[Policy], restrictions: Sequence[GitRepoRestriction]
+) -> Fault | None:
+    kinds = (
+        ([pattern for each in restrictions for pattern in each.allowed_repo_patterns], "{}"),
+        ([pattern for each in policies for pattern in each.git_repo.allowed_repo_patterns], "^(?:{})$"),
+    )
+    if not url or not any(patterns for patterns, _ in kinds):
+        return None
+    shown = quoted(re.sub(r"(?<=://).*@", "", url, flags=re.DOTALL))
+    fault = Fault(f"policy does not allow the repository {shown}", "Have it added to allowedRepoPatterns.")
+    for patterns, form in kinds:
+        for pattern in patterns:
+            try:
+                if pattern == url or _finds(form.format(pattern), url):
+                    return None
+            except SchemaError:
+                message = f"{quoted(pattern)} in allowedRepoPatterns is not a regular expression"
+                fault = Fault(message, "Correct it: the patterns after it are not tried.")
+                break
+    return fault
+
+
+def _finds(expression: str, text: str) -> bool:
+    # Pydantic's engine has nearly Go's syntax, and its linear time. Python's has neither.
+    return SchemaValidator(core_schema.str_schema(pattern=expression)).isinstance_python(text)
+
+
+def _merged_selector(restrictions: Sequence[GitRepoRestriction]) -> Selector | None:
+    selectors = [found for each in restrictions if (found := each.allowed_target_namespace_selector)]
+    if not selectors:
+        return None
+    merged = {
+        "matchLabels": {key: value for each in selectors for key, value in each.match_labels.items()},
+        "matchExpressions": [expression for each in selectors for expression in each.match_expressions],
+    }
+    return LabelSelector.model_validate(merged).selector
+
+
+def _over(repo: GitRepo, candidates: Iterable[R]) -> list[R]:
+    governing: Iterator[R] = (each for each in candidates if each.governs(repo.metadata.namespace))
+    return sorted(governing, key=lambda each: each.metadata.name)
+
+
+def _first(*names: str) -> str:
+    return next(filter(None, names), "")
+
+
+def _union(lists: Iterable[Iterable[str]]) -> frozenset[str]:
+    return frozenset(name for names in lists for name in names)
+
+
+def _problem(repo: GitRepo, field: str, fault: Fault, reason: str) -> Problem:
+    name = repo.metadata.name
+    return Problem(message=fault.message, remedy=fault.remedy, reason=reason, repo=name, field=field)

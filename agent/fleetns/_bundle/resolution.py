@@ -1,0 +1,144 @@
+"""From a parsed fleet file to what it declares for one cluster."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+from fleetns._bundle.checks import account_fault, checked_maps
+from fleetns._bundle.clusters import Target
+from fleetns._bundle.fleetfile import Customization, FleetFile, Options
+from fleetns._bundle.lookups import has_lookup
+from fleetns._bundle.policy import unlisted
+from fleetns._bundle.report import Report, Value
+from fleetns._config.fleet import Criteria
+from fleetns._config.syntax import Fault, annotation_fault, label_fault, namespace_fault, quoted
+from fleetns._model.declarations import Declaration, Terms
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Context:
+    """All that a declaration depends on, apart from the bundle's own files."""
+
+    repo: str
+    targets: tuple[Criteria, ...]
+    target_namespace: str
+    terms: Terms
+    allowed_accounts: frozenset[str]
+    reserved_accounts: frozenset[str]
+    cluster: Target
+
+
+def resolve(
+    file: FleetFile, path: str, context: Context, report: Report, *, fleet_deploys: Callable[[], bool]
+) -> Declaration | None:
+    """None if the bundle is not for this cluster. The result is sound only if the report has no errors."""
+    applied = [each for each in file.customizations if context.cluster.meets(each.criteria)]
+    applied = applied if file.all_matches else applied[:1]
+    if not _is_targeted(file, applied, context) or any(each.do_not_deploy for each in applied):
+        return None
+    layers = [file.options, *(each.options for each in applied)]
+    labels, annotations = _overlaid(layers)
+    if (differences := list(_fleet_differences(file, labels, annotations))) and fleet_deploys():
+        for at, fault in differences:
+            report.warn(at, fault, "FleetDiffers")
+    _lint_unused(file, labels, annotations, report)
+    label_texts, annotation_texts = checked_maps(labels, annotations, context.cluster, report)
+    return Declaration(
+        name=report.bundle,
+        repo=context.repo,
+        path=path,
+        namespace=context.target_namespace or _namespace(layers, report),
+        service_account=_account(file, applied, context, report),
+        labels=label_texts,
+        annotations=annotation_texts,
+        paused=context.terms.paused or file.paused,
+        keep_resources=context.terms.keep_resources or any(layer.keep_resources for layer in layers),
+    )
+
+
+def _is_targeted(file: FleetFile, applied: Sequence[Customization], context: Context) -> bool:
+    if file.override_targets is None:
+        return context.cluster.is_among(context.targets)
+    # An empty overrideTargets lifts the allow-list, so that the customizations become the targets.
+    if not file.override_targets and file.customizations:
+        return bool(applied)
+    return context.cluster.is_among(file.override_targets)
+
+
+def _overlaid(layers: Sequence[Options]) -> tuple[dict[str, Value], dict[str, Value]]:
+    return (
+        {key: value for layer in layers for key, value in layer.labels.items()},
+        {key: value for layer in layers for key, value in layer.annotations.items()},
+    )
+
+
+def _every_layer(file: FleetFile) -> list[Options]:
+    return [file.options, *(each.options for each in file.customizations)]
+
+
+def _last(values: Iterable[Value | None]) -> Value | None:
+    return next(filter(None, reversed(list(values))), None)
+
+
+def _namespace(layers: Sequence[Options], report: Report) -> str:
+    chosen = _last(each.namespace for each in layers) or _last(each.default_namespace for each in layers)
+    if chosen is None:
+        return "default"
+    report.error(chosen, namespace_fault(chosen.text))
+    return chosen.text
+
+
+def _account(
+    file: FleetFile, applied: Sequence[Customization], context: Context, report: Report
+) -> str | None:
+    given = context.terms.service_account
+    for layer in _every_layer(file):
+        if (named := layer.service_account) is None:
+            continue
+        if fault := account_fault(named.text, context.reserved_accounts):
+            report.error(named, fault)
+        elif not (given and layer is file.options):
+            report.error(
+                named, unlisted("service account", named.text, context.allowed_accounts), "PolicyViolation"
+            )
+    replacement = _last(each.options.service_account for each in applied)
+    if replacement is None:
+        return given or (file.options.service_account.text if file.options.service_account else None)
+    if given and replacement.text != given and not context.allowed_accounts:
+        fault = Fault(
+            f"a customization may not replace the repo's service account {given}",
+            f"Remove it, or list {quoted(replacement.text)} in a Policy's allowedServiceAccounts.",
+        )
+        report.error(replacement, fault, "PolicyViolation")
+    return replacement.text
+
+
+def _fleet_differences(
+    file: FleetFile, labels: dict[str, Value], annotations: dict[str, Value]
+) -> Iterator[tuple[Value, Fault]]:
+    """Where a released Fleet agent would write something else."""
+    for ours, fleets in zip((labels, annotations), _overlaid(_every_layer(file)), strict=True):
+        for key, value in fleets.items():
+            if key not in ours or ours[key].text != value.text:
+                message = (
+                    "this customization does not apply here, but released Fleet agents write its keys anyway"
+                )
+                yield (
+                    value,
+                    Fault(message, "Move keys that differ by cluster to a bundle with only a fleet.yaml."),
+                )
+            elif has_lookup(value.text):
+                message = "Fleet does not expand look-ups here, and would write this text as it stands"
+                yield value, Fault(message, "Move the key to a bundle with only a fleet.yaml.")
+
+
+def _lint_unused(
+    file: FleetFile, labels: dict[str, Value], annotations: dict[str, Value], report: Report
+) -> None:
+    """A bad key that is not in force here is another cluster's error, and only a warning on this one."""
+    for layer in _every_layer(file):
+        for key, value in layer.labels.items():
+            if labels.get(key) is not value and not has_lookup(value.text):
+                report.warn(value, label_fault(key, value.text), "Invalid")
+        for key, value in layer.annotations.items():
+            if key not in annotations:
+                report.warn(value, annotation_fault(key), "Invalid")

@@ -1,0 +1,122 @@
+"""The API server's admission configuration: its plugin entries, and Pod Security's defaults."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, Field
+
+from fleetns._config.schema import Document, Model, Text, refuse
+from fleetns._config.settings import value_of
+from fleetns._config.syntax import Fault, name_fault, namespace_fault, quoted
+from fleetns._config.yaml import Map, fold
+from fleetns._model.problems import FleetnsError, Problem
+from fleetns._podsecurity import levels
+from fleetns._podsecurity.policy import ClusterAdmission
+
+POD_SECURITY = "PodSecurity"
+
+
+def _checked(check: Any) -> AfterValidator:
+    def validate(text: str) -> str:
+        refuse(check(text))
+        return text
+
+    return AfterValidator(validate)
+
+
+def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
+    seen = set()
+    for name in names:
+        if name in seen:
+            refuse(Fault(f"{quoted(name)} is listed twice, which the API server refuses", "Keep one."))
+        seen.add(name)
+    return names
+
+
+_Level = Annotated[Text, value_of(levels.ENFORCE)]
+_Version = Annotated[Text, value_of(levels.ENFORCE_VERSION)]
+_Namespace = Annotated[Text, _checked(namespace_fault)]
+_RuntimeClass = Annotated[Text, _checked(lambda name: name_fault(name, "runtime class"))]
+_Username = Annotated[Text, _checked(lambda name: None if name else Fault("a user name cannot be empty"))]
+
+
+class Defaults(Model):
+    enforce: _Level = ""
+    enforce_version: _Version = Field(default="", alias="enforce-version")
+    audit: _Level = ""
+    audit_version: _Version = Field(default="", alias="audit-version")
+    warn: _Level = ""
+    warn_version: _Version = Field(default="", alias="warn-version")
+
+
+class Exemptions(Model):
+    usernames: Annotated[tuple[_Username, ...], AfterValidator(_distinct)] = ()
+    namespaces: Annotated[tuple[_Namespace, ...], AfterValidator(_distinct)] = ()
+    runtime_classes: Annotated[tuple[_RuntimeClass, ...], AfterValidator(_distinct)] = ()
+
+
+class PodSecurityConfiguration(Model):
+    api_version: Literal[
+        "pod-security.admission.config.k8s.io/v1",
+        "pod-security.admission.config.k8s.io/v1beta1",
+        "pod-security.admission.config.k8s.io/v1alpha1",
+    ]
+    kind: Literal["PodSecurityConfiguration"]
+    defaults: Defaults = Field(default_factory=Defaults)
+    exemptions: Exemptions = Field(default_factory=Exemptions)
+
+
+class Plugin(Model):
+    name: Text
+    path: Text = ""
+    configuration: Any = None
+
+
+class AdmissionConfiguration(Model):
+    api_version: Literal["apiserver.config.k8s.io/v1", "apiserver.k8s.io/v1alpha1"]
+    kind: Literal["AdmissionConfiguration"]
+    plugins: tuple[Plugin, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class PluginEntry:
+    """One entry of `plugins`, with its `path` followed."""
+
+    name: str
+    position: int | None
+    """Its index in `plugins`. None when the file is a bare PodSecurityConfiguration."""
+    file: Path
+    line: int | None
+    configuration: Document | None = None
+    """`.value` is the content, and `.problem()` places a fault at a field's file and line."""
+    configuration_file: Path | None = None
+    """Where `path` leads, unless an inline configuration makes the server ignore it."""
+    problems: tuple[Problem, ...] = ()
+    """Why its file could not be read, or what is wrong with a PodSecurityConfiguration."""
+
+    @property
+    def api_version(self) -> str | None:
+        """That of its configuration."""
+        value = self.configuration.value if self.configuration else None
+        version = fold(value).get("apiversion") if isinstance(value, Map) else None
+        return version if isinstance(version, str) else None
+
+
+def pod_security_entry(entries: Iterable[PluginEntry]) -> PluginEntry | None:
+    """The entry that the API server goes by: the first of that name."""
+    return next((entry for entry in entries if entry.name == POD_SECURITY), None)
+
+
+def cluster_admission(entry: PluginEntry | None) -> ClusterAdmission:
+    if entry and entry.problems:
+        raise FleetnsError(*entry.problems)
+    if entry is None or entry.configuration is None:
+        return ClusterAdmission()
+    parsed = entry.configuration.strictly(PodSecurityConfiguration)
+    defaults = parsed.defaults.model_dump(by_alias=True)
+    return ClusterAdmission(
+        {levels.PREFIX + name: value for name, value in defaults.items() if value},
+        frozenset(parsed.exemptions.namespaces),
+    )

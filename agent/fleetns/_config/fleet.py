@@ -1,0 +1,199 @@
+"""Fleet's objects, as far as fleetns needs them. The same models serve files and live objects."""
+
+import re
+from base64 import b64decode
+from collections.abc import Iterator
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from fleetns._config.scalars import Unquoted
+from fleetns._config.schema import FieldPath, Flag, Integer, Model, Text, refuse
+from fleetns._config.syntax import Fault, name_fault, namespace_fault
+from fleetns._model.selector import Requirement, Selector
+
+API_VERSION = "fleet.cattle.io/v1alpha1"
+
+_SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
+_DURATION_PART = re.compile(rf"([0-9]{{1,18}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
+_DURATION = re.compile(rf"\+?(?:0|(?:{_DURATION_PART.pattern})++)")
+
+
+def _duration(value: Any) -> float | None:
+    if not isinstance(value, str) or not _DURATION.fullmatch(value):
+        refuse(Fault("this is not a duration", "Use the units h, m, s and ms, as in 90s or 1h30m."))
+    return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(value)) or None
+
+
+def _base64(value: Any) -> bytes:
+    try:
+        return b64decode(re.sub("[\r\n]", "", "" if value is None else value), validate=True)
+    except (TypeError, ValueError):
+        refuse(Fault("this is not base64", "Encode it, for example with `base64 -w0`."))
+        raise
+
+
+def _secret_text(value: Any) -> Any:
+    if isinstance(value, Unquoted) and not value.is_exact:
+        refuse(Fault("YAML does not read this as text", "Quote it."))
+    return "" if value is None else value
+
+
+Base64 = Annotated[bytes, BeforeValidator(_base64)]
+
+
+class Expression(Model):
+    key: Text
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    values: tuple[Text, ...] = ()
+
+    @model_validator(mode="after")
+    def _check_values(self) -> Self:
+        if bool(self.values) != (self.operator in ("In", "NotIn")):
+            refuse(Fault(f"the operator {self.operator} {'takes no' if self.values else 'needs'} values"))
+        return self
+
+
+class LabelSelector(Model):
+    match_labels: dict[Text, Text] = Field(default_factory=dict)
+    match_expressions: tuple[Expression, ...] = ()
+
+    @property
+    def selector(self) -> Selector:
+        equalities = (Requirement(key, "In", (value,)) for key, value in self.match_labels.items())
+        expressions = (Requirement(each.key, each.operator, each.values) for each in self.match_expressions)
+        return Selector((*equalities, *expressions))
+
+
+class Criteria(Model):
+    """Which clusters a target or a customization means."""
+
+    cluster_name: Text = ""
+    cluster_selector: LabelSelector | None = None
+    cluster_group: Text = ""
+    cluster_group_selector: LabelSelector | None = None
+
+
+class Metadata(Model):
+    # Annotations stay out: on a Secret, kubectl's last-applied one holds the values.
+    name: Text
+    namespace: Text = ""
+
+
+class LabelledMetadata(Metadata):
+    labels: dict[Text, Text] = Field(default_factory=dict)
+    annotations: dict[Text, Text] = Field(default_factory=dict)
+
+
+class Resource(Model):
+    metadata: Metadata
+
+    def governs(self, namespace: str) -> bool:
+        """Whether it shares a namespace with another object. Having none is like being in all."""
+        return not namespace or self.metadata.namespace in ("", namespace)
+
+
+class BundlePath(Model):
+    base: Text = ""
+    options: Text = ""
+
+
+class GitRepoSpec(Model):
+    repo: Text = Field(default="", repr=False)
+    """It may hold a password."""
+    branch: Text = ""
+    revision: Text = ""
+    paths: tuple[Text, ...] = ()
+    bundles: tuple[BundlePath, ...] = ()
+    targets: tuple[Criteria, ...] = ()
+    service_account: Text = ""
+    target_namespace: Text = ""
+    paused: Flag = False
+    keep_resources: Flag = False
+    polling_interval: Annotated[float | None, BeforeValidator(_duration)] = None
+    """In seconds. Zero means unset, as in Fleet."""
+    disable_polling: Flag = False
+    force_sync_generation: Integer = 0
+    client_secret_name: Text = ""
+    webhook_secret: Text = ""
+    ca_bundle: Annotated[Base64 | None, AfterValidator(lambda pem: pem or None)] = None
+    insecure_skip_tls_verify: Flag = Field(default=False, alias="insecureSkipTLSVerify")
+
+
+class GitRepoStatus(Model):
+    commit: Text = ""
+    webhook_commit: Text = ""
+
+
+class GitRepo(Resource):
+    spec: GitRepoSpec
+    status: GitRepoStatus = Field(default_factory=GitRepoStatus)
+
+    def name_faults(self) -> Iterator[tuple[FieldPath, Fault]]:
+        """These names end up in URLs, headers and field managers."""
+        spec = self.spec
+        faults = {
+            ("metadata", "name"): name_fault(self.metadata.name, "GitRepo"),
+            ("metadata", "namespace"): self.metadata.namespace and namespace_fault(self.metadata.namespace),
+            ("spec", "targetNamespace"): spec.target_namespace and namespace_fault(spec.target_namespace),
+        }
+        for field, name, of in (
+            ("serviceAccount", spec.service_account, "service account"),
+            ("clientSecretName", spec.client_secret_name, "Secret"),
+            ("webhookSecret", spec.webhook_secret, "Secret"),
+        ):
+            faults["spec", field] = name and name_fault(name, of)
+        return ((path, fault) for path, fault in faults.items() if isinstance(fault, Fault))
+
+
+class GitRepoRules(Model):
+    """The fields that a Policy has under `gitRepo`, and a GitRepoRestriction at its top level."""
+
+    default_service_account: Text = ""
+    default_client_secret_name: Text = ""
+    allowed_client_secret_names: tuple[Text, ...] = ()
+    allowed_repo_patterns: tuple[Text, ...] = ()
+
+
+class Policy(Resource):
+    require_service_account: Flag = False
+    allowed_service_accounts: tuple[Text, ...] = ()
+    allow_namespace_creation: Flag = False
+    git_repo: GitRepoRules = Field(default_factory=GitRepoRules)
+
+
+class GitRepoRestriction(Resource, GitRepoRules):
+    allowed_service_accounts: tuple[Text, ...] = ()
+    allowed_target_namespaces: tuple[Text, ...] = ()
+    allowed_target_namespace_selector: LabelSelector | None = None
+
+
+class ClusterSpec(Model):
+    paused: Flag = False
+    template_values: dict[str, Any] = Field(default_factory=dict, repr=False)
+
+
+class Cluster(Resource):
+    metadata: LabelledMetadata
+    spec: ClusterSpec = Field(default_factory=ClusterSpec)
+
+
+class ClusterGroupSpec(Model):
+    selector: LabelSelector | None = None
+
+
+class ClusterGroup(Resource):
+    metadata: LabelledMetadata
+    spec: ClusterGroupSpec = Field(default_factory=ClusterGroupSpec)
+
+
+class Secret(Resource):
+    type: Text = "Opaque"
+    data: dict[str, Base64] = Field(default_factory=dict, repr=False)
+    string_data: dict[str, Annotated[str, BeforeValidator(_secret_text)]] = Field(
+        default_factory=dict, repr=False
+    )
+
+    @property
+    def values(self) -> dict[str, bytes]:
+        return self.data | {key: text.encode() for key, text in self.string_data.items()}

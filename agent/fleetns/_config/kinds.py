@@ -1,0 +1,113 @@
+"""Tells the documents that fleetns reads from unrelated ones, and from slips that would lose one."""
+
+from collections.abc import Iterator, Mapping
+
+from fleetns._config import fleet, settings
+from fleetns._config.fleet import GitRepo, GitRepoRestriction, Policy, Resource
+from fleetns._config.schema import Document, Stray
+from fleetns._config.syntax import Fault, closest, quoted
+from fleetns._config.yaml import Map, fold
+from fleetns._model.problems import FleetnsError, Problem
+
+RESOURCES: Mapping[str, type[Resource]] = {
+    model.__name__: model
+    for model in (GitRepo, Policy, GitRepoRestriction, fleet.Cluster, fleet.ClusterGroup, fleet.Secret)
+}
+_API_VERSIONS = dict.fromkeys(RESOURCES, fleet.API_VERSION) | {
+    "Secret": "v1",
+    "Settings": settings.API_VERSION,
+}
+_GROUPS = ("fleet.cattle.io", "fleetns.io")
+_UNUSED_KINDS = frozenset(
+    {"Bundle", "BundleDeployment", "BundleNamespaceMapping", "ClusterRegistration"}
+    | {"ClusterRegistrationToken", "Content", "HelmOp", "ImageScan", "Schedule"}
+    | {"NamespaceBundle", "NamespaceRepo"}
+)
+_UNUSED_POLICY_FIELDS = frozenset({"apiversion", "kind", "status", "helmop", "alloweddownstreamresources"})
+
+
+def objects_in(document: Document) -> Iterator[Document]:
+    """The document itself, or the items of a list."""
+    if isinstance(document.value, list):
+        for index, item in enumerate(document.value):
+            yield from objects_in(Document(item, document.file, (*document.path, index)))
+    elif isinstance(document.value, Mapping):
+        fields = fold(document.value)
+        if str(fields.get("kind")).endswith("List") and isinstance(fields.get("items"), list):
+            yield from objects_in(Document(fields["items"], document.file, (*document.path, "items")))
+        else:
+            yield document
+
+
+def kind_of(document: Document, warnings: list[Problem]) -> str | None:
+    """The kind, if fleetns reads it."""
+    if isinstance(document.value, Map) and "kind" in document.value.repeated:
+        fault = Fault("one document has two kinds", "Put a line with --- between the objects.")
+        raise FleetnsError(document.problem(("kind",), fault))
+    fields = fold(document.value)
+    kind, version = (str(fields.get(name) or "") for name in ("kind", "apiversion"))
+    if _API_VERSIONS.get(kind) == version:
+        return kind
+    group = version.partition("/")[0]
+    is_ours = closest(group, _GROUPS) is not None
+    meant = closest(kind, _API_VERSIONS, cutoff=0.8)
+    if meant and (is_ours or "." not in group):
+        fault = Fault(
+            f"fleetns does not read kind {quoted(kind)} with apiVersion {quoted(version)}",
+            f"Did you mean kind: {meant} with apiVersion: {_API_VERSIONS[meant]}?",
+        )
+        raise FleetnsError(document.problem(("apiVersion" if kind == meant else "kind",), fault))
+    if is_ours and kind not in _UNUSED_KINDS:
+        fault = Fault(
+            f"{quoted(kind)} is not a kind that fleetns knows" if kind else "the document has no kind",
+            f"Use one of {', '.join(_API_VERSIONS)}, or leave the document out.",
+        )
+        raise FleetnsError(document.problem(("kind",), fault))
+    if kind in _API_VERSIONS:
+        fault = Fault(f"this {kind} is skipped, because its apiVersion is not {_API_VERSIONS[kind]}")
+        warnings.append(document.problem(("apiVersion",), fault))
+    return None
+
+
+def parse_resource(kind: str, document: Document, warnings: list[Problem]) -> Resource:
+    model = RESOURCES[kind]
+    errors: list[Problem] = []
+    if model in (Policy, GitRepoRestriction):
+        errors += document.repeats(model)
+        for stray in document.strays(model):
+            if remedy := _lost_rule(kind, stray):
+                fault = Fault("unknown field, which would restrict nothing", remedy)
+                errors.append(document.problem(stray.path, fault))
+            elif stray.path[0] != "metadata" and stray.name.lower() not in _UNUSED_POLICY_FIELDS:
+                warnings.append(document.problem(stray.path, Fault("unknown field, ignored")))
+    else:
+        warnings += document.slips(model)
+    try:
+        resource = document.parse(model)
+    except FleetnsError as error:
+        raise FleetnsError(*errors, *error.problems) from None
+    if isinstance(resource, GitRepo):
+        errors += (document.problem(path, fault) for path, fault in resource.name_faults())
+        if not resource.spec.repo:
+            errors.append(document.problem(("spec", "repo"), Fault("this field is required", "Add it.")))
+    if errors:
+        raise FleetnsError(*errors)
+    return resource
+
+
+def _lost_rule(kind: str, stray: Stray) -> str | None:
+    """The remedy, if an unknown field of a Policy or GitRepoRestriction was meant as a rule."""
+    if stray.name.lower() in _UNUSED_POLICY_FIELDS:
+        return None
+    if stray.path == ("spec",):
+        return f"A {kind} has no spec: move its fields to the top level."
+    if meant := stray.meant():
+        return f"Did you mean {meant}?"
+    for place, model in (
+        ("under gitRepo in a Policy", fleet.GitRepoRules),
+        ("at the top level of a Policy", Policy),
+        ("at the top level of a GitRepoRestriction", GitRepoRestriction),
+    ):
+        if meant := closest(stray.name, (field.alias or "" for field in model.model_fields.values())):
+            return f"The field {meant} belongs {place}."
+    return None

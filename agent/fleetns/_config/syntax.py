@@ -1,0 +1,92 @@
+"""What Kubernetes accepts as a name, a label or an annotation, and what fleetns lets users declare."""
+
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import NamedTuple
+
+from fleetns._config.scalars import Unquoted
+from fleetns._podsecurity import levels
+
+MAX_ANNOTATION_BYTES = 256 * 1024
+"""The API server's limit on all the annotations of one object."""
+
+_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+_LABEL_TEXT = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+_LABEL_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
+
+
+class Fault(NamedTuple):
+    """A problem that does not know its place yet."""
+
+    message: str
+    remedy: str = ""
+
+
+def quoted(text: str) -> str:
+    """Users' text for a message: short, and with no control characters."""
+    return repr(text if len(text) <= 100 else f"{text[:97]}...")
+
+
+def closest(typed: str, choices: Iterable[str], cutoff: float = 0.85) -> str | None:
+    """The choice that `typed` is probably a slip for."""
+    by_lower_case = {choice.lower(): choice for choice in choices}
+    close = get_close_matches(typed[:100].lower(), by_lower_case, n=1, cutoff=cutoff)
+    return by_lower_case[close[0]] if close else None
+
+
+def quoting_fault(text: str) -> Fault | None:
+    if not isinstance(text, Unquoted) or text.is_exact:
+        return None
+    return Fault(f"YAML reads the unquoted {text[:100]} as {text.meaning}", f'Quote it: "{text[:100]}".')
+
+
+def namespace_fault(name: str) -> Fault | None:
+    if len(name) <= 63 and _DNS_LABEL.fullmatch(name):
+        return None
+    return Fault(
+        f"{quoted(name)} is not a valid namespace name",
+        "Use at most 63 lower-case letters, digits and '-', with a letter or digit at each end.",
+    )
+
+
+def name_fault(name: str, of: str) -> Fault | None:
+    if _is_subdomain(name):
+        return None
+    return Fault(
+        f"{quoted(name)} is not a valid {of} name",
+        "Use at most 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end.",
+    )
+
+
+def label_fault(key: str, value: str) -> Fault | None:
+    if key == "kubernetes.io/metadata.name":
+        return Fault("the API server sets this label itself", "Remove it.")
+    if fault := _key_fault(key, key, "label"):
+        return fault
+    if len(value) <= 63 and (pod_security := levels.fault(key, value)):
+        return Fault(*pod_security)
+    if value and not _LABEL_TEXT.fullmatch(value):
+        return Fault(f"{quoted(value)} is not a valid label value", f"Use {_LABEL_RULE}, or an annotation.")
+    return None
+
+
+def annotation_fault(key: str) -> Fault | None:
+    # The API server checks an annotation's key in lower case.
+    return _key_fault(key, key.lower() if key.isascii() else key, "annotation")
+
+
+def _key_fault(typed: str, key: str, of: str) -> Fault | None:
+    prefix, slash, name = key.rpartition("/")
+    if prefix == "fleetns.io":
+        return Fault("the prefix fleetns.io/ is reserved", "Use a prefix of your own.")
+    if _LABEL_TEXT.fullmatch(name) and (not slash or _is_subdomain(prefix)):
+        return None
+    return Fault(
+        f"{quoted(typed)} is not a valid {of} key",
+        f"Use {_LABEL_RULE}, after an optional lower-case prefix such as example.com/.",
+    )
+
+
+def _is_subdomain(name: str) -> bool:
+    return len(name) <= 253 and all(map(_DNS_LABEL.fullmatch, name.split(".")))

@@ -1,0 +1,217 @@
+"""The one YAML reader: Go's reading of YAML 1.1, with lines kept and the work bounded.
+
+Values are built from the C parser's events, because its composer recurses and deep nesting would crash it.
+"""
+
+from base64 import b64decode
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import yaml
+
+from fleetns._config.scalars import resolve
+from fleetns._model.problems import FleetnsError, Problem
+
+MAX_DEPTH = 100
+MAX_VALUES = 1_000_000
+MAX_ALIASED_VALUES = 100_000
+"""How much aliases may add to a file. Text counts as one more value for every 32 characters."""
+
+_TAG = "tag:yaml.org,2002:"
+_RESOLVED_TAGS = frozenset(_TAG + name for name in ("null", "bool", "int", "float"))
+
+
+class Map(dict[str, Any]):
+    """A mapping that knows the line of each key, and which keys were written twice."""
+
+    __slots__ = ("lines", "repeated")
+
+    def __init__(self) -> None:
+        self.lines: dict[str, int] = {}
+        self.repeated: tuple[str, ...] = ()
+
+
+class Items(list[Any]):
+    """A list that knows the line of each item."""
+
+    __slots__ = ("lines",)
+
+    def __init__(self) -> None:
+        self.lines: list[int] = []
+
+
+def documents(content: bytes, file: str) -> Iterator[Any]:
+    """Each document, as `Map`, `Items`, `str`, `Unquoted` and None. One is parsed only when asked for."""
+    try:
+        yield from _Builder(content, file).documents()
+    except yaml.MarkedYAMLError as error:
+        raise FleetnsError(_syntax_problem(error, content, file)) from None
+    except (yaml.YAMLError, UnicodeDecodeError):
+        message = "the file is not UTF-8 text, or it holds a control character"
+        raise FleetnsError(Problem(message=message, remedy="Save it as UTF-8.", file=file)) from None
+
+
+def fold(fields: Mapping[str, Any]) -> Map:
+    """The mapping by lower-case field name. Spellings of one name combine as Go's JSON decoder has it."""
+    folded = Map()
+    lines = fields.lines if isinstance(fields, Map) else {}
+    for spelling in sorted(fields):
+        name, value = spelling.lower(), fields[spelling]
+        earlier = folded.get(name)
+        if isinstance(earlier, Map) and isinstance(value, Map):
+            value = _merged(earlier, value)
+        elif isinstance(earlier, str) and value is None:
+            continue
+        folded[name] = value
+        folded.lines[name] = lines.get(spelling, 0)
+    return folded
+
+
+def line_of(node: Any, path: Iterable[str | int]) -> int | None:
+    """The line of the value at `path`, or of as much of the path as exists."""
+    line = next(iter(node.lines.values()), None) if isinstance(node, Map) else None
+    for step in path:
+        if isinstance(node, Map) and isinstance(step, str):
+            if step not in node:
+                node, step = fold(node), step.lower()
+            if step not in node:
+                break
+            line, node = node.lines[step], node[step]
+        elif isinstance(node, Items) and isinstance(step, int):
+            line, node = node.lines[step], node[step]
+        else:
+            break
+    return line
+
+
+def _merged(*maps: Map) -> Map:
+    merged = Map()
+    for each in maps:
+        merged.update(each)
+        merged.lines.update(each.lines)
+    return merged
+
+
+def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes, file: str) -> Problem:
+    line = error.problem_mark.line + 1 if error.problem_mark else None
+    message = f"invalid YAML: {error.problem}"
+    if error.context and error.context_mark and error.context_mark.line + 1 != line:
+        message += f" {error.context} that starts on line {error.context_mark.line + 1}"
+    has_tab = line is not None and b"\t" in b"".join(content.split(b"\n", line)[line - 1 : line])
+    remedy = "Indent with spaces, not tabs." if has_tab else "Check the indentation and the quotes."
+    return Problem(message=message, remedy=remedy, file=file, line=line)
+
+
+class _Anchor(NamedTuple):
+    value: Any
+    weight: int
+    height: int
+
+
+class _Builder:
+    def __init__(self, content: bytes, file: str) -> None:
+        self._next: Any = yaml.CBaseLoader(content).get_event
+        self._file = file
+        self._anchors: dict[str, _Anchor | None] = {}
+        self._weight = 0
+        self._aliased = 0
+        self._deepest = 0
+
+    def documents(self) -> Iterator[Any]:
+        while (event := self._next()) is not None:
+            if type(event) is yaml.DocumentStartEvent:
+                self._anchors.clear()
+                value = self._value(self._next(), 0)
+                self._next()
+                yield value
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if event.anchor is None:
+            return self._build(event, depth)
+        if type(event) is yaml.AliasEvent:
+            return self._alias(event, depth)
+        self._anchors[event.anchor] = None
+        weight, deepest, self._deepest = self._weight, self._deepest, depth
+        value = self._build(event, depth)
+        self._anchors[event.anchor] = _Anchor(value, self._weight - weight, self._deepest - depth)
+        self._deepest = max(deepest, self._deepest)
+        return value
+
+    def _build(self, event: Any, depth: int) -> Any:
+        self._weight += 1
+        if self._weight > MAX_VALUES:
+            raise self._error(event, f"the file holds more than {MAX_VALUES:,} values", "Split it.")
+        if type(event) is yaml.ScalarEvent:
+            self._weight += len(event.value) // 32
+            if event.tag is not None:
+                return self._tagged(event)
+            return event.value if event.style else resolve(event.value)
+        self._reach(event, depth + 1)
+        return self._map(depth + 1) if type(event) is yaml.MappingStartEvent else self._items(depth + 1)
+
+    def _tagged(self, event: Any) -> str | None:
+        if event.tag == f"{_TAG}binary":
+            try:
+                return b64decode("".join(event.value.split()), validate=True).decode()
+            except ValueError:
+                raise self._error(event, "this !!binary value is not base64 of UTF-8 text") from None
+        text: str = event.value
+        return resolve(text) if event.tag in _RESOLVED_TAGS else text
+
+    def _items(self, depth: int) -> Items:
+        items = Items()
+        while type(event := self._next()) is not yaml.SequenceEndEvent:
+            items.lines.append(event.start_mark.line + 1)
+            items.append(self._value(event, depth))
+        return items
+
+    def _map(self, depth: int) -> Map:
+        fields = Map()
+        written: set[str] = set()
+        repeated = []
+        while type(event := self._next()) is not yaml.MappingEndEvent:
+            key = self._value(event, depth)
+            if not isinstance(key, str):
+                raise self._error(event, "a key must be text", "Quote it, or the value that it is part of.")
+            value = self._value(self._next(), depth)
+            if key == "<<" and not getattr(event, "style", None):
+                self._merge(fields, value, event)
+                continue
+            if key in written:
+                repeated.append(key)
+            written.add(key)
+            fields[key] = value
+            fields.lines[key] = event.start_mark.line + 1
+        fields.repeated = tuple(repeated)
+        return fields
+
+    def _merge(self, fields: Map, value: Any, event: Any) -> None:
+        # Unlike the YAML specification, Go lets a merge overwrite the keys above it.
+        for source in reversed(value) if isinstance(value, Items) else [value]:
+            if not isinstance(source, Map):
+                raise self._error(event, "<< takes a mapping or a list of mappings")
+            fields.update(source)
+            fields.lines.update(source.lines)
+
+    def _alias(self, event: Any, depth: int) -> Any:
+        anchor = self._anchors.get(event.anchor)
+        if anchor is None:
+            # Its name is left out: it may be an unquoted password.
+            message = "this alias has no complete anchor before it"
+            raise self._error(event, message, "Define the anchor first, or quote text that starts with *.")
+        self._weight += anchor.weight
+        self._aliased += anchor.weight
+        if self._aliased > MAX_ALIASED_VALUES:
+            message = f"aliases expand to more than {MAX_ALIASED_VALUES:,} values"
+            raise self._error(event, message, "Use fewer aliases within aliases.")
+        self._reach(event, depth + anchor.height)
+        return anchor.value
+
+    def _reach(self, event: Any, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise self._error(event, f"values are nested more than {MAX_DEPTH} levels deep", "Flatten them.")
+        self._deepest = max(self._deepest, depth)
+
+    def _error(self, event: Any, message: str, remedy: str = "") -> FleetnsError:
+        line = event.start_mark.line + 1
+        return FleetnsError(Problem(message=message, remedy=remedy, file=self._file, line=line))
