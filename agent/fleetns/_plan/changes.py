@@ -28,14 +28,14 @@ def changes_of(
             notes.append(meaning)
         yield Change(
             namespace=before.name,
-            repo=claim and claim.repo,
-            bundle=claim and claim.bundle,
+            repo=claim.repo if claim else None,
+            bundle=claim.bundle if claim else None,
             field=key.field,
             key=key.name,
             action=Action.between(old, new),
             old=old,
             new=new,
-            service_account=claim and claim.account,
+            service_account=claim.account if claim else None,
             pod_security=effect,
             note="; ".join(filter(None, notes)),
         )

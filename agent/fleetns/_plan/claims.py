@@ -7,19 +7,22 @@ from enum import Enum
 from fleetns._model.declarations import Declaration
 from fleetns._model.globs import covers
 from fleetns._model.keys import Key, keyed
-from fleetns._model.managers import bundle_manager, split_manager
+from fleetns._model.managers import FLEET, bundle_manager, split_manager
 from fleetns._model.problems import Problem
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.intent import Intent, Release, RepoIntent
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.records import AGENT_ORIGIN, MANAGED_BY_RUN, Record
 
+_PAUSED = Problem(message="it is paused, so its keys stay as they are", reason="Paused")
+
 
 class Stance(Enum):
     ACTIVE = "declares this namespace"
     LEAVING = "is gone or has moved: its keys are pruned"
     RELEASING = "gives its keys up, leaving them in place"
-    FROZEN = "is paused, unknown or not ours to touch"
+    FROZEN = "is paused, or its absence is in doubt"
+    FOREIGN = "belongs to a repo or path that this pass was not given"
     BROKEN = "has errors"
 
 
@@ -50,11 +53,19 @@ class Claim:
 
     @property
     def frozen(self) -> bool:
-        return self.stance in (Stance.FROZEN, Stance.BROKEN)
+        return self.stance in (Stance.FROZEN, Stance.FOREIGN, Stance.BROKEN)
+
+    @property
+    def in_reach(self) -> bool:
+        return self.stance is not Stance.FOREIGN
 
     @property
     def able(self) -> bool:
         return not self.frozen and self.fault is None
+
+    def lingering(self, live: LiveNamespace) -> frozenset[Key]:
+        """The keys that are there on its behalf: those it holds, and those Fleet took over from it."""
+        return live.held_by(self.manager) | (self.record.keys & live.held_by(FLEET))
 
     def own(self, problem: Problem) -> Problem:
         return replace(problem, repo=self.repo, bundle=self.bundle, namespace=self.record.namespace)
@@ -96,8 +107,7 @@ def _declared(
     )
     wanted = keyed(declaration.labels, declaration.annotations)
     if declaration.paused:
-        paused = Problem(message="it is paused, so its keys stay as they are", reason="Paused")
-        return Claim(manager=manager, stance=Stance.FROZEN, record=record, wanted=wanted, remark=paused)
+        return Claim(manager=manager, stance=Stance.FROZEN, record=record, wanted=wanted, remark=_PAUSED)
     fault = accounts.fault(account, required=terms.require_service_account)
     selector = reading.selectors.get(declaration.name, terms.namespace_selector)
     if selector and live.uid and not selector.matches(live.labels):
@@ -133,13 +143,13 @@ def _absent(
     if intent.release and intent.release.covers(manager):
         return _released(manager, record, intent.release, accounts)
     if repo is None or not _in_reach(record, repo):
-        return Claim(manager=manager, stance=Stance.FROZEN, record=record)
+        return Claim(manager=manager, stance=Stance.FOREIGN, record=record)
     if manager in repo.broken_managers:
         return Claim(manager=manager, stance=Stance.BROKEN, record=record)
 
     terms, moved = repo.reading.terms, repo.by_manager.get(manager)
     if terms.paused or (moved and moved.paused):
-        doubt: Problem | None = Problem(message="it is paused, so its keys stay as they are", reason="Paused")
+        doubt: Problem | None = _PAUSED
     else:
         doubt = None if moved else _reason_to_doubt(record, repo, intent)
     if doubt:

@@ -23,7 +23,7 @@ def record_after(
     if claim.stance is Stance.RELEASING and not held:
         return None
     if not claim.able or claim.stance is Stance.RELEASING:
-        if claim.stance is Stance.LEAVING and not held and record.keys.isdisjoint(live.values):
+        if claim.stance is Stance.LEAVING and not claim.lingering(live):
             return None  # Somebody has cleared the keys by hand, as the error advised.
         return record if record.keys or record.dropped else None
 

@@ -45,7 +45,7 @@ class Plan:
     records: dict[str, Record | None] = field(default_factory=dict)
     """By manager: what the ledger must hold before the first step. None is nothing."""
     provisional: bool = False
-    """Whether the records will need bringing up to date after the last step."""
+    """Whether keys are being dropped, so that records and warnings will differ after the last step."""
     contested: Sequence[Claim] = ()
     displaces: bool = False
     needs_clean_pods: bool = False
@@ -75,7 +75,7 @@ def plan_namespace(
         claims = [_frozen_if_holding(claim, live, pinned) for claim in claims]
         pins = None
     for claim in claims:
-        _report_standing(plan, claim)
+        _report_standing(plan, claim, refused=claim.manager in findings.refusals)
 
     verdicts = Judge(gate, claims, pinned, intent).decide()
     plan.contested = [claim for claim in claims if claim.manager in verdicts.contested]
@@ -88,11 +88,9 @@ def plan_namespace(
     if not live.uid:
         creator = _creator(plan, verdicts, gate, intent)
         if creator is None:
-            plan.records = {claim.manager: None for claim in claims if intent.acts_for(claim.manager)}
+            plan.records = {claim.manager: None for claim in claims if claim.in_reach}
             return plan
-        # The namespace is born with the creator's labels; pins follow in a later write.
-        claims, pins = [creator, *(claim for claim in claims if claim is not creator)], None
-        plan.provisional = True
+        claims = [creator, *(claim for claim in claims if claim is not creator)]
 
     before = live
     for write, after in Sequencer(live, claims, verdicts).steps(pins):
@@ -100,9 +98,9 @@ def plan_namespace(
         plan.steps.append(Step(write, changes, handover_of(write, before)))
         before = after
     for claim in claims:
-        if intent.acts_for(claim.manager):
+        if claim.in_reach:
             plan.records[claim.manager] = record_after(claim, claims, live, verdicts, intent, now)
-            plan.provisional |= bool(plan.steps and claim.able and dropped_by(claim, live))
+            plan.provisional |= claim.able and bool(dropped_by(claim, live))
     return plan
 
 
@@ -111,16 +109,14 @@ def _frozen_if_holding(claim: Claim, live: LiveNamespace, pinned: Mapping[Key, s
     return claim if dropping.isdisjoint(pinned) else replace(claim, stance=Stance.FROZEN)
 
 
-def _report_standing(plan: Plan, claim: Claim) -> None:
-    held = plan.live.held_by(claim.manager)
-    present = held | claim.record.keys.intersection(plan.live.values)
-    if claim.fault and claim.stance is not Stance.ACTIVE:
-        if held or (present and claim.stance is Stance.LEAVING) or claim.fault.reason == "Forbidden":
-            plan.errors.append(claim.own(_stranded(claim, claim.fault, present)))
-    elif claim.fault:
-        if present or claim.wanted or claim.fault.reason == "Forbidden":
-            plan.errors.append(claim.own(claim.fault))
-    elif claim.remark and (present or claim.wanted):
+def _report_standing(plan: Plan, claim: Claim, *, refused: bool) -> None:
+    lingering = claim.lingering(plan.live)
+    if not (lingering or claim.wanted or refused):
+        return
+    if claim.fault:
+        active = claim.stance is Stance.ACTIVE
+        plan.errors.append(claim.own(claim.fault if active else _stranded(claim, claim.fault, lingering)))
+    elif claim.remark:
         # An empty repo is far more often an accident than a wish, so it fails the pass.
         (plan.errors if claim.remark.reason == "Empty" else plan.warnings).append(claim.own(claim.remark))
 

@@ -63,6 +63,8 @@ class Sequencer:
             yield write, self._now
 
     def _writes(self, pins: Mapping[Key, str] | None) -> Iterator[Write]:
+        if not self._now.uid:
+            yield from self._take(self._claims[0])  # The first claim creates the namespace.
         if pins is not None:
             yield from self._pin(pins)
         for claim in self._claims:

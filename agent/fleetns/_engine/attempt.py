@@ -1,0 +1,205 @@
+"""Bringing one namespace into line: plan, ask the server what only it knows, write, and plan again."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from fleetns._engine.cluster import ClusterState
+from fleetns._engine.ledger import LedgerView
+from fleetns._engine.outcome import Outcome, Standing
+from fleetns._engine.writer import Writer
+from fleetns._kube.client import ApiError, Reply
+from fleetns._model.managers import PINS
+from fleetns._model.problems import Problem
+from fleetns._model.results import Change
+from fleetns._plan.accounts import Accounts
+from fleetns._plan.claims import Claim
+from fleetns._plan.gate import PODS_VIOLATE
+from fleetns._plan.intent import Intent
+from fleetns._plan.planner import Findings, Plan, Step, plan_namespace
+
+INTERRUPTED = "Interrupted"
+
+_REFUSALS = (400, 403, 413, 422)
+_LOST_RACES = 8
+# How Pod Security admission starts the warnings that mean "not known to be clean".
+_UNCLEAN = ("existing pods in namespace", "new PodSecurity enforce level only checked", "failed to list pods")
+
+
+class Attempt:
+    """Each method that talks to the server raises `ApiError` for a failure that is nobody's refusal."""
+
+    def __init__(
+        self, name: str, cluster: ClusterState, ledger: LedgerView, intent: Intent, accounts: Accounts
+    ) -> None:
+        self._cluster = cluster
+        self._intent = intent
+        self._accounts = accounts
+        self._writer = Writer(cluster.kube, accounts)
+        self._live = cluster.namespace(name)
+        self._findings = Findings()
+        self._probed: set[str] = set()
+        self._lost_races = 0
+        self._refused: list[Change] = []
+        self.outcome = Outcome(name)
+        self.finished = False
+        self.replan(ledger)
+
+    def replan(self, ledger: LedgerView) -> None:
+        self.recorded = ledger.records_in(self._live.name)
+        self._replan()
+
+    @property
+    def needs_rehearsal(self) -> bool:
+        """Whether the ledger must not be told of the plan before the server has had its say."""
+        return bool(self.plan.contested) or self.plan.displaces or self.plan.needs_clean_pods
+
+    def rehearse(self) -> list[Problem]:
+        """Dry-run the plan until the server objects to none of it. Returns the server's warnings."""
+        while True:
+            if self._conflicts_stand() and (warnings := self._dry_run()) is not None:
+                return warnings
+            self._replan()
+
+    def preview(self) -> None:
+        self.outcome.warnings += self.rehearse()
+        for step in self.plan.steps:
+            self._note(step, ())
+        self.finish()
+
+    def execute(self) -> None:
+        """Finishes, unless a step was refused or lost a race: what is left then needs a new plan."""
+        for step in self.plan.steps:
+            try:
+                reply = self._writer.send(step.write, self._live)
+            except ApiError as error:
+                self._learn(error, step.write.claim, step.changes)
+                return
+            self.outcome.writes += 1
+            self._note(step, self._server_warnings(step, reply))
+            self._live = self._cluster.namespaces.observe(reply.body)
+        self.finish()
+
+    def finish(self) -> None:
+        self.finished = True
+        self.outcome.pending += self.plan.pending
+        self.outcome.warnings += self.plan.warnings
+        self.outcome.errors += self.plan.errors
+        waits = any(pending.reason == PODS_VIOLATE for pending in self.plan.pending)
+        self.outcome.retry |= bool(self._findings.refusals or self.plan.contested or waits)
+
+    def survives_race(self) -> bool:
+        """Count a lost race, and say whether another try is in order."""
+        self._lost_races += 1
+        return self._lost_races <= _LOST_RACES
+
+    def fail(self, error: ApiError, doing: str = "") -> None:
+        cause = error.problems[0]
+        failure = replace(
+            cause,
+            message=f"{doing}{cause.message}",
+            remedy=cause.remedy or "Try again.",
+            reason=INTERRUPTED,
+            namespace=self._live.name,
+        )
+        actors = {step.write.actor: step.write.claim for step in self.plan.steps}
+        self.outcome.errors += [c.own(failure) if c else failure for c in actors.values() or [None]]
+        self.outcome.retry = True
+        if not self.finished:
+            self.finish()
+
+    def conclude(self, *, dry_run: bool) -> Outcome:
+        """Standings come from the settled plan, so that the next pass finds no status to rewrite."""
+        made = () if dry_run else self.outcome.changes
+        planned = [change for step in self.plan.steps for change in step.changes if change not in made]
+        warnings = self.outcome.warnings if dry_run else self.plan.warnings
+        for claim in self.plan.claims:
+            whose = claim.repo, claim.bundle
+            held = self._live.held_by(claim.manager)
+            errors = tuple(e for e in self.outcome.errors if (e.repo, e.bundle) == whose)
+            if claim.in_reach and (claim.wanted or held or errors):
+                self.outcome.standings.append(
+                    Standing(
+                        *whose,
+                        self._live.name,
+                        claim.record.path,
+                        claim.account,
+                        held,
+                        tuple(
+                            c for c in dict.fromkeys(self._refused + planned) if (c.repo, c.bundle) == whose
+                        ),
+                        tuple(p for p in self.outcome.pending if (p.repo, p.bundle) == whose),
+                        tuple(w for w in warnings if (w.repo, w.bundle) == whose),
+                        errors,
+                    )
+                )
+        return self.outcome
+
+    def _replan(self) -> None:
+        self.plan: Plan = plan_namespace(
+            self._live, self.recorded.values(), self._intent, self._accounts, self._findings, int(time.time())
+        )
+
+    def _conflicts_stand(self) -> bool:
+        """A bundle whose account may not write here blocks nobody, so ask about each one in a conflict."""
+        refusals = len(self._findings.refusals)
+        for claim in self.plan.contested:
+            if claim.manager not in self._probed:
+                self._probed.add(claim.manager)
+                try:
+                    self._writer.probe(claim, self._live)
+                except ApiError as error:
+                    if error.status == 403:
+                        self._learn(error, claim, ())
+                    elif error.status not in (404, *_REFUSALS):
+                        raise
+        return refusals == len(self._findings.refusals)
+
+    def _dry_run(self) -> list[Problem] | None:
+        """None if the server taught us something that changes the plan."""
+        warnings = []
+        # Nothing can be tried on top of a namespace that a dry run only pretended to create.
+        for index, step in enumerate(self.plan.steps if self._live.uid else self.plan.steps[:1]):
+            try:
+                if index:
+                    reply = self._writer.try_later_step(step, self._live)
+                else:
+                    reply = self._writer.send(step.write, self._live, dry_run=True)
+            except ApiError as error:
+                self._learn(error, step.write.claim, step.changes)
+                return None
+            unclean = any(warning.startswith(_UNCLEAN) for warning in reply.warnings)
+            if unclean and step.write.claim and self.plan.needs_clean_pods:
+                self._findings = replace(self._findings, violations=reply.warnings)
+                return None
+            warnings += self._server_warnings(step, reply)
+        return warnings
+
+    def _learn(self, error: ApiError, claim: Claim | None, changes: Sequence[Change]) -> None:
+        # An apply to a namespace that has just been deleted is judged as an attempt to create it.
+        deleted = bool(self._live.uid) and 'cannot create resource "namespaces"' in error.message
+        if error.status in (404, 409) or deleted:
+            if not self.survives_race():
+                raise error
+            self._cluster.namespaces.refresh(self._live.name)
+            self._live = self._cluster.namespace(self._live.name)
+        elif error.status in _REFUSALS:
+            refusal = {claim.manager if claim else PINS: self._writer.explain(error, claim, self._live.name)}
+            self._findings = replace(self._findings, refusals={**self._findings.refusals, **refusal})
+            self._refused += changes
+        else:
+            raise error
+
+    def _note(self, step: Step, warnings: Sequence[Problem]) -> None:
+        self.outcome.created |= not self._live.uid
+        self.outcome.changes += step.changes
+        self.outcome.warnings += warnings
+        if step.handover:
+            self.outcome.notes.append(step.handover)
+
+    def _server_warnings(self, step: Step, reply: Reply) -> list[Problem]:
+        claim = step.write.claim
+        problems = [
+            Problem(message=w, reason="ServerWarning", namespace=self._live.name) for w in reply.warnings
+        ]
+        return [claim.own(problem) for problem in problems] if claim else problems

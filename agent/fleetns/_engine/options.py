@@ -1,0 +1,136 @@
+"""The input that `render`, `diff`, `sync` and `run` share."""
+
+import os
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, TypedDict
+
+from fleetns._model.problems import FleetnsError, Problem
+
+if TYPE_CHECKING:
+    from kubernetes.client import ApiClient
+
+StrPath = str | os.PathLike[str]
+Progress = Callable[[str, int, int], None]
+
+FLEET_NAMESPACE = "cattle-fleet-system"
+_POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
+
+
+class ClusterOptions(TypedDict, total=False):
+    """Which cluster to talk to."""
+
+    agent_namespace: str | None
+    kubeconfig: StrPath | None
+    context: str | None
+    api_client: "ApiClient | None"
+    """Used instead of `kubeconfig`, and left open."""
+
+
+class Options(ClusterOptions, total=False):
+    """The command's flags, as keyword arguments."""
+
+    name: str | None
+    branch: str | None
+    revision: str | None
+    paths: Sequence[str]
+    service_account: str | None
+    config: Sequence[StrPath]
+    cluster_name: str | None
+    cluster_labels: Mapping[str, str]
+    cluster_groups: Sequence[str]
+    create_namespaces: bool
+    allow_empty: bool
+    prune_leftovers: bool
+    from_fleet: str | None
+    upstream_kubeconfig: StrPath | None
+    from_agent: bool
+    progress: Progress | None
+    """Called with what is being done, how many are done, and of how many."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """`Options` with their defaults, known to make sense together."""
+
+    source: StrPath | None = None
+    agent_namespace: str | None = None
+    kubeconfig: StrPath | None = None
+    context: str | None = None
+    api_client: "ApiClient | None" = None
+    name: str | None = None
+    branch: str | None = None
+    revision: str | None = None
+    paths: Sequence[str] = ()
+    service_account: str | None = None
+    config: Sequence[StrPath] = ()
+    cluster_name: str | None = None
+    cluster_labels: Mapping[str, str] = field(default_factory=dict)
+    cluster_groups: Sequence[str] = ()
+    create_namespaces: bool = False
+    allow_empty: bool = False
+    prune_leftovers: bool = False
+    from_fleet: str | None = None
+    upstream_kubeconfig: StrPath | None = None
+    from_agent: bool = False
+    progress: Progress | None = None
+
+    def __post_init__(self) -> None:
+        for option in ("paths", "config", "cluster_groups"):
+            if isinstance(getattr(self, option), str | os.PathLike):
+                raise usage(f"{option} takes a list", "Put the value in brackets.")
+        check_name("--name", self.name)
+        check_name("--service-account", self.service_account)
+        check_name("--agent-namespace", self.agent_namespace, dots=False)
+        check_name("--from-fleet", self.from_fleet, dots=False)
+        if self.source == "":
+            raise usage("SOURCE is empty", "Give a directory or a git URL.")
+        if self.upstream_kubeconfig and not self.from_fleet:
+            raise usage("--upstream-kubeconfig goes with --from-fleet", "Add --from-fleet NAMESPACE.")
+        about_git = (self.source, self.name, self.branch, self.revision, self.paths, self.service_account)
+        if self.from_agent and (self.from_fleet or any(about_git)):
+            raise usage(
+                "--from-agent takes its bundles from Fleet, already rendered",
+                "Drop SOURCE, --from-fleet, --name, --branch, --revision, --path and --service-account.",
+            )
+
+    @property
+    def has_input(self) -> bool:
+        return bool(self.source or self.config or self.from_fleet or self.from_agent)
+
+    @property
+    def home(self) -> str:
+        """The agent's namespace."""
+        return self.agent_namespace or default_agent_namespace()
+
+    def require_input(self) -> None:
+        if not self.has_input:
+            raise usage(
+                "nothing says what the namespaces should have",
+                "Give a SOURCE (a directory or a git URL), --config, --from-fleet or --from-agent.",
+            )
+
+    def report(self, doing: str, done: int, total: int) -> None:
+        if self.progress:
+            self.progress(doing, done, total)
+
+
+def default_agent_namespace() -> str:
+    return _POD_NAMESPACE.read_text().strip() if _POD_NAMESPACE.is_file() else FLEET_NAMESPACE
+
+
+def is_name(text: str, *, dots: bool = True) -> bool:
+    pattern, longest = (rf"{_LABEL}(\.{_LABEL})*", 253) if dots else (_LABEL, 63)
+    return len(text) <= longest and re.fullmatch(pattern, text) is not None
+
+
+def check_name(what: str, text: str | None, *, dots: bool = True) -> None:
+    if text is not None and not is_name(text, dots=dots):
+        raise usage(f"{what} {text!r} is not a Kubernetes name", "Use lower-case letters, digits and dashes.")
+
+
+def usage(message: str, remedy: str) -> FleetnsError:
+    return FleetnsError(Problem(message=message, remedy=remedy, reason="Usage"))
