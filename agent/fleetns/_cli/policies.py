@@ -1,0 +1,92 @@
+"""`fleetns guard` and `fleetns shield`: admission policies, printed for `kubectl apply -f -`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import click
+
+_config = click.option(
+    "--config",
+    "config_paths",
+    multiple=True,
+    type=click.Path(path_type=Path),
+    help="A configuration file or directory. Repeatable.",
+)
+_agent_namespace = click.option(
+    "--agent-namespace",
+    metavar="NAME",
+    help="The namespace whose service accounts the policy confines.  "
+    "[default: the pod's own, else cattle-fleet-system]",
+)
+
+
+@click.command()
+@_config
+@_agent_namespace
+@click.option("--audit", is_flag=True, help="Warn, and note it in the audit log, instead of refusing.")
+@click.option(
+    "--allow-unlabelled",
+    is_flag=True,
+    help="Admit a new namespace with no Pod Security labels, even if the default is below the floor.",
+)
+@click.option(
+    "--identity", metavar="NAME", help="Also confine this user, the one of `fleetns run --identity`."
+)
+def guard(
+    config_paths: Sequence[Path],
+    agent_namespace: str | None,
+    audit: bool,
+    allow_unlabelled: bool,
+    identity: str | None,
+) -> None:
+    """Print the admission policy that holds the floor and the pins."""
+    from fleetns._admission.guard import GuardOptions, guard, guard_warnings
+    from fleetns._engine.options import default_agent_namespace
+    from fleetns._sources.configuration import load_configuration
+
+    configuration = load_configuration(config_paths)
+    namespace = default_agent_namespace() if agent_namespace is None else agent_namespace
+    options = GuardOptions(
+        audit=audit, allow_unlabelled=allow_unlabelled, users=[identity] if identity else []
+    )
+    _print(guard(configuration.pod_security, configuration.pins, namespace, **options))
+    for warning in guard_warnings(configuration.pod_security, configuration.pins, namespace, **options):
+        click.echo(f"warning: {warning}", err=True)
+
+
+@click.command()
+@_config
+@_agent_namespace
+@click.option(
+    "--api-version",
+    type=click.Choice(["v1", "v1beta1"]),
+    default="v1",
+    show_default=True,
+    help="Kubernetes serves MutatingAdmissionPolicy as v1 from 1.36, and as v1beta1 from 1.34.",
+)
+def shield(config_paths: Sequence[Path], agent_namespace: str | None, api_version: str) -> None:
+    """Print the admission policy that stops the Fleet agent deleting other people's keys."""
+    from fleetns._admission.shield import shield
+    from fleetns._engine.options import default_agent_namespace
+    from fleetns._sources.configuration import load_configuration
+
+    # No setting shapes the shield, but a configuration that fleetns cannot run on should not get one.
+    load_configuration(config_paths)
+    namespace = default_agent_namespace() if agent_namespace is None else agent_namespace
+    _print(shield(namespace, api_version=api_version))
+
+
+def _print(manifests: Sequence[dict[str, Any]]) -> None:
+    import yaml
+
+    class Dumper(yaml.SafeDumper):
+        """Keeps the lines of a CEL expression, since people review this output."""
+
+    Dumper.add_representer(
+        str,
+        lambda dumper, text: dumper.represent_scalar(
+            "tag:yaml.org,2002:str", text, style="|" if "\n" in text else None
+        ),
+    )
+    click.echo(yaml.dump_all(manifests, Dumper=Dumper, sort_keys=False, width=110), nl=False)

@@ -1,0 +1,1 @@
+../../../agent/fleetns/_admission/guard.yaml

@@ -1,0 +1,37 @@
+{{- /* Combinations of values that the schema cannot refuse in words. Renders nothing. */ -}}
+{{- $source := .Values.source }}
+{{- if and (eq $source.mode "fromFleet") (not $source.fleetNamespace) }}
+{{- fail "source.mode fromFleet needs source.fleetNamespace, such as fleet-local or fleet-default" }}
+{{- end }}
+{{- if and (ne $source.mode "fromFleet") (or $source.fleetNamespace $source.upstreamKubeconfigSecret) }}
+{{- fail "source.fleetNamespace and source.upstreamKubeconfigSecret need source.mode fromFleet" }}
+{{- end }}
+{{- if and .Values.podContract.enabled (ne .Values.placement "standalone") }}
+{{- fail "podContract needs placement standalone: it must never judge Fleet's pod" }}
+{{- end }}
+{{- if and .Values.approver.enabled (not .Values.identity.enabled) }}
+{{- fail "approver.enabled needs identity.enabled" }}
+{{- end }}
+{{- if and .Values.dryRun (eq .Values.placement "patched") }}
+{{- fail "dryRun cannot reach a container that you patch in: add --dry-run to its args" }}
+{{- end }}
+{{- if has "fleet-agent" .Values.rbac.impersonate }}
+{{- fail "rbac.impersonate must not list fleet-agent, which is cluster admin" }}
+{{- end }}
+{{- $_ := include "fleetns.podSecurityConfiguration" . }}
+
+{{- $documents := .Values.config }}
+{{- if kindIs "string" $documents }}
+  {{- $documents = list }}
+  {{- range regexSplit "(?m)^---" .Values.config -1 }}{{ $documents = append $documents (fromYaml .) }}{{ end }}
+{{- end }}
+{{- range $documents }}
+  {{- if .Error }}{{ fail (print "config is not YAML: " .Error) }}{{ end }}
+  {{- range .items | default (list .) }}
+    {{- if eq (toString .kind) "Settings" }}
+      {{- fail "config holds a Settings document, which the guard would not see: put its spec under `settings`" }}
+    {{- else if eq (toString .kind) "Secret" }}
+      {{- fail "config holds a Secret, and would put it in a ConfigMap: create it, and list it in rbac.secrets" }}
+    {{- end }}
+  {{- end }}
+{{- end }}

@@ -1,0 +1,233 @@
+"""What the chart renders, and the rights that it gives, as the server's authorizer sees them."""
+
+import subprocess
+
+import pytest
+import yaml
+
+from fleetns._model.version import __version__
+from fleetns.testing import find_program
+from tests.support.chart import DEPLOY, IMAGE, ChartError, install_chart, may, render_chart
+from tests.support.pods import RESTRICTED, create_pod, find, pod_of
+from tests.support.policies import installed
+
+FLEET = "fleet.cattle.io"
+CERTIFICATES = "certificates.k8s.io"
+EVERYTHING = {
+    "dryRun": True,
+    "createNamespaces": True,
+    "source": {
+        "mode": "fromFleet",
+        "fleetNamespace": "fleet-default",
+        "clusterName": "edge",
+        "upstreamKubeconfigSecret": "upstream",
+    },
+    "extraArgs": ["--cluster-label", 'note=a: "b" #c'],
+    "env": {"HTTPS_PROXY": "http://proxy.example.com:3128", "EMPTY": ""},
+    "imagePullSecrets": ["pull"],
+    "nodeSelector": {"kubernetes.io/os": "linux"},
+    "tolerations": [{"operator": "Exists"}],
+    **{
+        part: {"enabled": True}
+        for part in ("service", "shield", "guard", "podContract", "identity", "approver")
+    },
+}
+
+
+def rights(cluster, values):
+    """Installs the chart, and returns a way to ask what its account may do."""
+    install_chart(cluster, values)
+    user = f"system:serviceaccount:{cluster.agent_namespace}:fleetns"
+    return lambda verb, resource, **attributes: may(cluster, user, verb, resource, **attributes)
+
+
+def pins(*namespaces):
+    return {"pins": [{"namespaces": list(namespaces), "labels": {"tier": "system"}}]}
+
+
+@pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["default", "everything"])
+def test_the_server_takes_it_all_and_admits_its_pods_under_restricted(cluster, values):
+    cluster.edit(cluster.agent_namespace, RESTRICTED)
+    manifests = render_chart(cluster.agent_namespace, values)
+    with installed(cluster, manifests):
+        answers = [create_pod(cluster, pod_of(m)) for m in manifests if m["kind"] == "Deployment"]
+    assert [(answer.status, answer.warnings) for answer in answers] == [(201, ())] * (2 if values else 1)
+
+
+def test_values_reach_the_container():
+    manifests = render_chart("agent", EVERYTHING)
+    (container,) = pod_of(find(manifests, "Deployment", "fleetns"))["spec"]["containers"]
+    assert container["args"] == [
+        *("run", "--config=/etc/fleetns", "--listen=0.0.0.0:8090", "--log-format=json", "--dry-run"),
+        *("--from-fleet=fleet-default", "--cluster-name=edge"),
+        *("--upstream-kubeconfig=/etc/fleetns-upstream/kubeconfig", "--create-namespaces"),
+        *("--identity=fleetns", *EVERYTHING["extraArgs"]),
+    ]
+    environment = {variable["name"]: variable["value"] for variable in container["env"]}
+    assert environment == EVERYTHING["env"] | {"FLEETNS_KEY_DIR": "/run/fleetns"}
+    assert container["resources"] == {
+        "requests": {"cpu": "25m", "memory": "96Mi"},
+        "limits": {"memory": "192Mi"},
+    }
+
+
+def test_the_service_selects_the_agent_and_not_the_approver():
+    manifests = render_chart("agent", EVERYTHING)
+    selector = find(manifests, "Service")["spec"]["selector"].items()
+    selected = [
+        manifest["metadata"]["name"]
+        for manifest in manifests
+        if manifest["kind"] == "Deployment" and selector <= pod_of(manifest)["metadata"]["labels"].items()
+    ]
+    assert selected == ["fleetns"]
+
+
+def test_two_installs_share_no_object():
+    values = EVERYTHING | {"source": {"mode": "fromFleet", "fleetNamespace": "fleet-local"}}
+    values["rbac"] = {"secrets": ["fleet-local/git"]}
+    objects = [
+        (manifest["kind"], manifest["metadata"].get("namespace"), manifest["metadata"]["name"])
+        for namespace in ("a", "a-approver", "123")
+        for manifest in render_chart(namespace, values)
+    ]
+    assert len(objects) == len(set(objects))
+    assert not any(isinstance(part, int) for place in objects for part in place)
+
+
+def test_default_rights(cluster):
+    can, here = rights(cluster, {}), cluster.agent_namespace
+    assert can("patch", "namespaces", name="any")
+    assert not any(can(verb, "namespaces") for verb in ("create", "update", "delete"))
+    assert can("impersonate", "serviceaccounts", namespace=here, name="fleet-default")
+    assert not can("impersonate", "serviceaccounts", namespace=here, name="fleet-agent")
+    assert not can("impersonate", "serviceaccounts", namespace="kube-system", name="fleet-default")
+    assert can("get", "secrets", namespace=here, name="gitjob-webhook")
+    assert not any(can(verb, "secrets", namespace=here, name="fleet-agent") for verb in ("get", "list"))
+    assert can("update", "leases", group="coordination.k8s.io", namespace=here, name="fleetns")
+    assert not can("update", "leases", group="coordination.k8s.io", namespace=here, name="fleet-agent")
+    assert not can("get", "configmaps", namespace="kube-system")
+
+
+def test_an_empty_list_of_accounts_means_none(cluster):
+    can = rights(cluster, {"rbac": {"impersonate": []}})
+    assert not can("impersonate", "serviceaccounts", namespace=cluster.agent_namespace, name="fleet-default")
+
+
+@pytest.mark.parametrize(
+    ("values", "expected"),
+    [
+        ({"createNamespaces": True}, (True, True, True)),
+        ({"settings": {"createNamespaces": True}}, (True, True, True)),
+        ({"rbac": {"writeAsSelf": False}, "createNamespaces": True}, (False, False, False)),
+        ({"rbac": {"writeAsSelf": False}, "settings": pins("default")}, (True, False, False)),
+        ({"rbac": {"writeAsSelf": False}, "settings": pins("default", "kube-*")}, (True, True, False)),
+    ],
+)
+def test_rights_to_write_namespaces(cluster, values, expected):
+    can = rights(cluster, values)
+    patches = (can("patch", "namespaces", name=name) for name in ("default", "other"))
+    assert (*patches, can("create", "namespaces")) == expected
+
+
+def test_listed_secrets_are_readable_where_they_are(cluster):
+    there = cluster.namespace()
+    can, here = rights(cluster, {"rbac": {"secrets": ["a", f"{there}/b"]}}), cluster.agent_namespace
+    places = [
+        (ns, name) for ns in (here, there) for name in "ab" if can("get", "secrets", namespace=ns, name=name)
+    ]
+    assert places == [(here, "a"), (there, "b")]
+
+
+def test_from_agent_lists_the_one_secret(cluster):
+    install_chart(cluster, {"source": {"mode": "fromAgent"}})
+    user = f"system:serviceaccount:{cluster.agent_namespace}:fleetns"
+    path = f"/api/v1/namespaces/{cluster.agent_namespace}/secrets"
+    assert (
+        cluster.plane.request("GET", f"{path}?fieldSelector=metadata.name=fleet-agent", user=user).status
+        == 200
+    )
+    assert cluster.plane.request("GET", path, user=user).status == 403
+
+
+@pytest.mark.parametrize("upstream", ["", "kubeconfig"])
+def test_from_fleet_reads_fleets_namespace_only_on_the_management_cluster(cluster, upstream):
+    there = cluster.namespace()
+    source = {"mode": "fromFleet", "fleetNamespace": there, "upstreamKubeconfigSecret": upstream}
+    can = rights(cluster, {"source": source})
+    assert can("watch", "policies", group=FLEET, namespace=there) == (not upstream)
+    assert can("list", "secrets", namespace=there) == (not upstream)
+    assert not can("update", "gitrepos", group=FLEET, namespace=there)
+
+
+def test_with_an_identity_the_pods_account_can_only_ask_for_it(cluster):
+    user, here = cluster.unique("user"), cluster.agent_namespace
+    can = rights(cluster, {"identity": {"enabled": True, "user": user}, "approver": {"enabled": True}})
+    assert can("create", "certificatesigningrequests", group=CERTIFICATES)
+    assert not can("update", "certificatesigningrequests/approval", group=CERTIFICATES)
+    for verb, resource, name in (
+        ("list", "namespaces", ""),
+        ("impersonate", "serviceaccounts", "fleet-default"),
+    ):
+        assert may(cluster, user, verb, resource, namespace=here, name=name)
+        assert not can(verb, resource, namespace=here, name=name)
+    approver = f"system:serviceaccount:{here}:fleetns-approver"
+    signer = "kubernetes.io/kube-apiserver-client"
+    assert may(cluster, approver, "approve", "signers", group=CERTIFICATES, name=signer)
+    assert not may(cluster, approver, "create", "certificatesigningrequests", group=CERTIFICATES)
+
+
+@pytest.mark.parametrize(("placement", "account"), [("standalone", "fleetns"), ("patched", "fleet-agent")])
+def test_the_approver_expects_the_pods_account(placement, account):
+    values = {
+        "placement": placement,
+        "identity": {"enabled": True, "user": "u"},
+        "approver": {"enabled": True},
+    }
+    pod = pod_of(find(render_chart("agent", values), "Deployment", "fleetns-approver"))
+    assert pod["spec"]["containers"][0]["args"][-2:] == [f"--requester=agent/{account}", "--user=u"]
+
+
+BY_PATH = {"kind": "AdmissionConfiguration", "plugins": [{"name": "PodSecurity", "path": "psa.yaml"}]}
+
+
+@pytest.mark.parametrize(
+    ("values", "complaint"),
+    [
+        ({"image": ""}, "image is required"),
+        ({"dryrun": True}, "dryrun"),
+        ({"settings": {"podSecurity": {"floor": "Baseline"}}}, "floor"),
+        ({"settings": pins("a|b")}, "namespaces"),
+        ({"settings": {"pins": [{"namespaces": ["a"], "labels": {"on": True}}]}}, "string"),
+        ({"identity": {"user": "system:admin"}}, "user"),
+        ({"source": {"mode": "fromFleet"}}, "needs source.fleetNamespace"),
+        ({"source": {"fleetNamespace": "fleet-local"}}, "need source.mode fromFleet"),
+        ({"placement": "injected", "podContract": {"enabled": True}}, "never judge Fleet's pod"),
+        ({"placement": "patched", "dryRun": True}, "add --dry-run"),
+        ({"approver": {"enabled": True}}, "needs identity.enabled"),
+        ({"rbac": {"impersonate": ["fleet-agent"]}}, "cluster admin"),
+        ({"config": [{"apiVersion": "v1", "kind": "Secret"}]}, "holds a Secret"),
+        ({"config": "kind: List\nitems: [{kind: Secret}]"}, "holds a Secret"),
+        ({"config": "kind: GitRepo\r\n--- # next\r\nkind: Settings\r\n"}, "holds a Settings document"),
+        ({"config": "a: [b"}, "config is not YAML"),
+        ({"admissionConfiguration": BY_PATH}, "leaves PodSecurity to psa.yaml"),
+        ({"admissionConfiguration": "/etc/admission.yaml"}, "must be an AdmissionConfiguration"),
+    ],
+)
+def test_bad_values_are_refused_with_the_cause(values, complaint):
+    with pytest.raises(ChartError, match=complaint):
+        render_chart("agent", values)
+
+
+def test_the_packaged_chart_carries_what_its_links_point_to(tmp_path):
+    def helm(*args):
+        return subprocess.run(
+            [find_program("helm"), *args], check=True, capture_output=True, text=True
+        ).stdout
+
+    helm("lint", "--strict", DEPLOY / "chart", f"--set=image={IMAGE}")
+    helm("package", DEPLOY / "chart", "--destination", tmp_path)
+    switches = f"--set=image={IMAGE},guard.enabled=true,shield.enabled=true"
+    rendered = helm("template", tmp_path / f"fleetns-{__version__}.tgz", "--include-crds", switches)
+    names = {manifest["metadata"]["name"] for manifest in yaml.safe_load_all(rendered) if manifest}
+    assert {"namespacebundles.fleetns.io", "namespacerepos.fleetns.io"} <= names
+    assert len([name for name in names if name.startswith(("fleetns-guard.", "fleetns-shield."))]) == 2
