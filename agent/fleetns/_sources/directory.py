@@ -71,7 +71,7 @@ class DirectoryTree:
         if os.access(f"{path}/.git", os.F_OK):
             return True
         # A stale line in .gitmodules must not hide files that have since been committed in its place.
-        return path in self._listed_submodules and not any(Path(path).iterdir())
+        return os.path.normpath(path) in self._listed_submodules and not any(Path(path).iterdir())
 
     @cached_property
     def _listed_submodules(self) -> frozenset[str]:

@@ -1,0 +1,136 @@
+"""Reads a commit's files straight from git's objects, with no checkout."""
+
+import hashlib
+import os
+import posixpath
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass, field
+
+from fleetns._model.tree import Entry, Kind, Tree
+from fleetns._sources.failures import FetchError, system_failed
+from fleetns._sources.process import Process
+from fleetns._sources.unreadable import too_large, unreadable
+
+_LISTING_LIMIT = 16 << 20
+_COMMIT_LIMIT = 16 << 20
+_LINK_LIMIT = 4096
+_KINDS = {0o04: Kind.DIRECTORY, 0o10: Kind.FILE, 0o12: Kind.SYMLINK, 0o16: Kind.SUBMODULE}
+_HEADER = re.compile(rb"[0-9a-f]+ (\w+) (\d+)\n")
+
+
+@dataclass(frozen=True, slots=True)
+class ObjectStore:
+    """How to read one repository's objects."""
+
+    start: Callable[[], AbstractContextManager[Process]]
+    """Starts `git cat-file --batch`."""
+    damaged: Callable[[str], FetchError]
+    """Takes note that the object with this id is unusable, and gives the error to raise."""
+
+
+@dataclass(frozen=True, slots=True)
+class Commit:
+    sha: str
+    _store: ObjectStore = field(repr=False, compare=False)
+    _root: str = field(default="", repr=False)
+    """The id of the directory that stands for the root, if that is not the commit's own."""
+
+    @contextmanager
+    def tree(self) -> Iterator[Tree]:
+        """The commit's files, for one thread and until the block ends."""
+        tree = _CommitTree(self._store, self.sha, self._root)
+        try:
+            yield tree
+        finally:
+            tree.close()
+
+
+class _CommitTree:
+    def __init__(self, store: ObjectStore, sha: str, root: str) -> None:
+        self._store = store
+        self._sha = sha
+        self._root = root
+        self._entry = re.compile(rb"([0-7]{5,6}) ([^\0]*)\0(.{%d})" % (len(sha) // 2), re.DOTALL)
+        self._hash = hashlib.sha1 if len(sha) == 40 else hashlib.sha256
+        self._listings: dict[str, Mapping[str, Entry]] = {}
+        self._cleanup = ExitStack()
+        self._process: Process | None = None
+        self._closed = False
+
+    def entries(self, directory: str) -> Mapping[str, Entry]:
+        if directory not in self._listings:
+            digest = self._root_digest() if directory == "." else self._digest(directory, Kind.DIRECTORY)
+            self._listings[directory] = self._parse(directory, self._load(digest, directory, _LISTING_LIMIT))
+        return self._listings[directory]
+
+    def read(self, path: str, limit: int) -> bytes:
+        return self._load(self._digest(path, Kind.FILE), path, limit)
+
+    def link_target(self, path: str) -> str:
+        return os.fsdecode(self._load(self._digest(path, Kind.SYMLINK), path, _LINK_LIMIT))
+
+    def close(self) -> None:
+        self._closed = True
+        self._stop()
+
+    def _root_digest(self) -> str:
+        if self._root:
+            return self._root
+        commit = self._load(self._sha, ".", _COMMIT_LIMIT)
+        if not (match := re.match(rb"tree ([0-9a-f]+)\n", commit)):
+            raise unreadable(".", f"{self._sha} is not a commit")
+        return match[1].decode()
+
+    def _digest(self, path: str, kind: Kind) -> str:
+        parent, name = posixpath.split(path)
+        entry = self.entries(parent.strip("/") or ".").get(name)
+        if not entry or entry.kind is not kind or not entry.digest:
+            raise unreadable(path, f"the commit has no such {kind.value}")
+        return entry.digest
+
+    def _parse(self, directory: str, content: bytes) -> Mapping[str, Entry]:
+        entries: dict[str, Entry] = {}
+        position = 0
+        while match := self._entry.match(content, position):
+            name, kind = os.fsdecode(match[2]), _KINDS.get(int(match[1], 8) >> 12)
+            if not kind or name in entries or name in ("", ".", "..") or "/" in name:
+                break
+            entries[name] = Entry(kind, match[3].hex())
+            position = match.end()
+        if position < len(content):
+            raise unreadable(
+                directory, "git's listing of it is malformed", "Run `git fsck` on the repository."
+            )
+        entries.pop(".git", None)
+        return dict(sorted(entries.items()))
+
+    def _load(self, digest: str, path: str, limit: int) -> bytes:
+        if self._closed:
+            raise unreadable(path, "the commit's tree has been closed")
+        try:
+            self._process = self._process or self._cleanup.enter_context(self._store.start())
+            return self._receive(self._process, digest, path, limit)
+        except BaseException as error:
+            self._stop()  # The rest of this answer must not be taken for the next.
+            if isinstance(error, OSError):
+                raise system_failed(error) from error
+            raise
+
+    def _receive(self, process: Process, digest: str, path: str, limit: int) -> bytes:
+        if not (header := _HEADER.fullmatch(process.ask(digest))):
+            raise self._store.damaged(digest)
+        size = int(header[2])
+        if size > limit:
+            raise too_large(path, limit)
+        content = process.read(size + 1)[:size]
+        # git does not check what it reads back, and a wrong listing would look like deleted bundles.
+        actual = self._hash(b"%s %d\0%s" % (header[1], size, content), usedforsecurity=False)
+        if actual.hexdigest() != digest:
+            raise self._store.damaged(digest)
+        return content
+
+    def _stop(self) -> None:
+        self._process = None
+        self._cleanup.close()

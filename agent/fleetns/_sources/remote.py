@@ -1,0 +1,89 @@
+"""The questions put to a remote, and the one kind of redirect that credentials may follow."""
+
+import re
+from urllib.parse import urljoin
+
+from fleetns._sources.failures import Cause, FetchError
+from fleetns._sources.process import Environment, Runner
+from fleetns._sources.urls import parse
+
+_FETCH = (
+    "fetch",
+    "--quiet",
+    "--no-tags",
+    "--no-prune",
+    "--no-recurse-submodules",
+    "--no-write-fetch-head",
+    "--no-auto-maintenance",
+)
+_ALL_HISTORY = 2**31 - 1
+_LOCATION = re.compile(r"Recv header: location: (\S+)/info/refs\?service=git-upload-pack", re.IGNORECASE)
+_MAX_REDIRECTS = 3
+# The rules of git-check-ref-format, and nothing that begins like an option or a forced refspec.
+_NOT_IN_A_REF = re.compile(r"[ ~^:?*\[\\]|\.\.|@\{|//|^[-+/.]|/\.|[/.]$|\.lock(/|$)|^@$")
+
+
+def ref_names(branch: str, revision: str) -> list[str]:
+    """The refs that may be meant, in git's and Fleet's order: a tag before a branch."""
+    name = revision or branch
+    if _NOT_IN_A_REF.search(name) or not name.isprintable() or len(name) > 255:
+        raise FetchError(
+            f"{name[:255]!r} is not a valid {'revision' if revision else 'branch'}",
+            "Give the plain name of a branch, or as the revision a tag or a commit id.",
+        )
+    if name in ("", "HEAD"):
+        return ["HEAD"]
+    if not revision:
+        return [f"refs/heads/{branch.removeprefix('refs/heads/')}"]
+    return (
+        [name] if name.startswith("refs/") else [f"refs/{place}{name}" for place in ("", "tags/", "heads/")]
+    )
+
+
+class Remote:
+    def __init__(self, runner: Runner, url: str, environment: Environment) -> None:
+        self.url = url
+        """Changes when the server redirects within its own origin."""
+        self._runner = runner
+        self._environment = environment
+
+    def look_up(self, names: list[str]) -> str:
+        """The object id of the first of these refs that exists, or nothing."""
+        # These flags make the server itself leave out the rest, such as a ref for each pull request.
+        kinds = [
+            kind for kind in ("heads", "tags") if any(name.startswith(f"refs/{kind}/") for name in names)
+        ]
+        listing = self._run(["ls-remote", *(f"--{kind}" for kind in kinds)], names)
+        found = {name: digest for digest, _, name in (line.partition("\t") for line in listing.splitlines())}
+        return next((found[name] for name in names if name in found), "")
+
+    def fetch(self, source: str, destination: str) -> None:
+        self._run([*_FETCH, "--depth=1"], [f"+{source}:{destination}"])
+
+    def fetch_history(self, destination: str) -> None:
+        refspecs = [f"+refs/{kind}/*:{destination}/{kind}/*" for kind in ("heads", "tags")]
+        self._run([*_FETCH, f"--depth={_ALL_HISTORY}"], refspecs)
+
+    def _run(self, command: list[str], refs: list[str], redirects: int = 0) -> str:
+        try:
+            return self._runner.run(self._environment, *command, "--", self.url, *refs)
+        except FetchError as error:
+            if error.cause is not Cause.REDIRECT or redirects == _MAX_REDIRECTS or not self._follow():
+                raise
+        return self._run(command, refs, redirects + 1)
+
+    def _follow(self) -> bool:
+        """GitLab redirects to add `.git`, and GitHub after a rename. git tells where only in its trace."""
+        traced = self._environment.plus(GIT_TRACE_CURL="1", GIT_TRACE_CURL_NO_DATA="1")
+        with self._runner.start(traced, "ls-remote", "--", self.url, "HEAD") as process:
+            process.finish()
+        if not (location := _LOCATION.search(process.stderr)):
+            return False
+        try:
+            old, new = parse(self.url), parse(urljoin(f"{self.url.rstrip('/')}/info/refs", location[1]))
+        except ValueError:
+            return False
+        if not old or not new or new.origin != old.origin:
+            return False
+        self.url = old.origin + new.path
+        return True
