@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from fleetns._engine.cluster import ClusterState
 from fleetns._engine.ledger import LedgerView
-from fleetns._engine.outcome import Outcome, Standing
+from fleetns._engine.outcome import INTERRUPTED, Outcome, Standing
 from fleetns._engine.writer import Writer
 from fleetns._kube.client import ApiError, Reply
 from fleetns._model.managers import PINS
@@ -17,8 +17,6 @@ from fleetns._plan.claims import Claim
 from fleetns._plan.gate import PODS_VIOLATE
 from fleetns._plan.intent import Intent
 from fleetns._plan.planner import Findings, Plan, Step, plan_namespace
-
-INTERRUPTED = "Interrupted"
 
 _REFUSALS = (400, 403, 413, 422)
 _LOST_RACES = 8

@@ -9,6 +9,11 @@ from fleetns._model.results import Change, Pending, Result
 from fleetns._model.text import counted
 from fleetns._plan.accounts import DEFAULT_ACCOUNT
 
+INTERRUPTED = "ProgressingWithRetry"
+CONTENDED = "Contended"
+TRANSIENT = (INTERRUPTED, CONTENDED, "FetchFailed")
+"""The reasons of errors that may pass with nobody doing anything."""
+
 
 @dataclass(frozen=True, slots=True)
 class Standing:

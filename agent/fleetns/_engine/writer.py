@@ -94,7 +94,7 @@ def _without_manager(manager: str, live: LiveNamespace) -> list[Json]:
     if len(live.entries) > 1:
         return [same, {"op": "remove", "path": entry}]
     # The server ignores an emptied list, so the last entry is left holding a label that nobody can change.
-    harmless = {"f:metadata": {"f:labels": {f"f:{NAME_LABEL.name}": {}}}}
+    harmless: Json = {"f:metadata": {"f:labels": {f"f:{NAME_LABEL.name}": {}}}}
     return [
         same,
         {"op": "replace", "path": f"{entry}/manager", "value": RELEASED},

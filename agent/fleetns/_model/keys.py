@@ -19,6 +19,10 @@ class Key(NamedTuple):
     field: Field
     name: str
 
+    def order(self) -> tuple[bool, str]:
+        """For sorting: labels first."""
+        return self.field is not Field.LABEL, self.name
+
     def __str__(self) -> str:
         return f"{self.field} {self.name}"
 

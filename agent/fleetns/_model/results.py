@@ -42,6 +42,11 @@ class Change:
     pod_security: Effect | None = None
     note: str = ""
 
+    def __str__(self) -> str:
+        values = " -> ".join(value[:80] or '""' for value in (self.old, self.new) if value is not None)
+        effect = f" ({self.pod_security})" if self.pod_security else ""
+        return f"{self.action} {self.field} {self.key}: {values}{effect}"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Pending:

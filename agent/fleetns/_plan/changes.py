@@ -18,7 +18,7 @@ def changes_of(
     write: Write, before: LiveNamespace, after: LiveNamespace, verdicts: Verdicts, policy: PodSecurity
 ) -> Iterator[Change]:
     claim = write.claim
-    for key in sorted(before.values.keys() | after.values.keys(), key=_labels_first):
+    for key in sorted(before.values.keys() | after.values.keys(), key=Key.order):
         old, new = before.values.get(key), after.values.get(key)
         if old == new:
             continue
@@ -57,11 +57,7 @@ def handover_of(write: Write, before: LiveNamespace) -> Problem | None:
 
 
 def listed(keys: frozenset[Key] | set[Key]) -> str:
-    return ", ".join(map(str, sorted(keys, key=_labels_first)))
-
-
-def _labels_first(key: Key) -> tuple[bool, str]:
-    return key.field.plural != "labels", key.name
+    return ", ".join(map(str, sorted(keys, key=Key.order)))
 
 
 def _circumstance(key: Key, write: Write, before: LiveNamespace, verdicts: Verdicts) -> str:

@@ -8,6 +8,7 @@ from functools import cached_property
 from fleetns._model.declarations import Declaration, Reading
 from fleetns._model.managers import PINS, bundle_manager, repo_prefix, split_manager
 from fleetns._model.pins import Pin, pinned_labels
+from fleetns._model.problems import Problem
 from fleetns._plan.live import LiveNamespace
 from fleetns._podsecurity.policy import PodSecurity
 
@@ -35,6 +36,18 @@ class RepoIntent:
     @cached_property
     def by_manager(self) -> Mapping[str, Declaration]:
         return {bundle_manager(bundle.repo, bundle.name): bundle for bundle in self.reading.bundles}
+
+    def problems_of(self, bundle: str) -> tuple[list[Problem], list[Problem]]:
+        """Its warnings and its errors."""
+        return self._problems.get(bundle, ([], []))
+
+    @cached_property
+    def _problems(self) -> Mapping[str | None, tuple[list[Problem], list[Problem]]]:
+        index: dict[str | None, tuple[list[Problem], list[Problem]]] = {}
+        for side, problems in enumerate((self.reading.warnings, self.reading.errors)):
+            for problem in problems:
+                index.setdefault(problem.bundle, ([], []))[side].append(problem)
+        return index
 
     @cached_property
     def broken_managers(self) -> frozenset[str]:

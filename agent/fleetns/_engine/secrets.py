@@ -1,0 +1,92 @@
+"""Secrets for git and for webhooks: from the configuration, else from the cluster."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from fleetns._config.configuration import Configuration
+from fleetns._config.fleet import Secret
+from fleetns._engine.links import Links
+from fleetns._engine.options import FLEET_NAMESPACE, Request
+from fleetns._engine.repos import RepoSpec
+from fleetns._model.problems import FleetnsError, Problem
+from fleetns._sources.access import Access
+from fleetns._sources.urls import parse
+
+
+class Secrets:
+    def __init__(self, request: Request, configuration: Configuration, links: Links) -> None:
+        self._request = request
+        self._configuration = configuration
+        self._links = links
+
+    def access(self, spec: RepoSpec) -> Access:
+        assert spec.admitted
+        repo, address = spec.admitted.repo, parse(spec.source)
+        access = Access(
+            spec.source,
+            ca_bundle=repo.spec.ca_bundle,
+            insecure_skip_tls_verify=repo.spec.insecure_skip_tls_verify,
+            trusted=spec.trusted,
+        )
+        if not (spec.uses_secret and address):
+            return access
+        if repo.spec.client_secret_name:
+            secret: Secret | None = self._required(repo.metadata.namespace, repo.spec.client_secret_name)
+        else:
+            secret = self._optional(repo.metadata.namespace, "gitcredential")
+        if secret is None:
+            return access
+        known_hosts = None
+        if address.scheme == "ssh" and not secret.values.get("known_hosts"):
+            shared = self._get(f"{FLEET_NAMESPACE}/configmaps/known-hosts", optional=True) or {}
+            known_hosts = shared.get("data", {}).get("known_hosts", "").encode() or None
+        return replace(access, secret_type=secret.type, secret=secret.values, known_hosts=known_hosts)
+
+    def for_webhook(self, spec: RepoSpec) -> Mapping[str, bytes] | None:
+        """None if there is no secret, and so, as in Fleet, no authentication."""
+        assert spec.admitted
+        repo = spec.admitted.repo
+        if repo.spec.webhook_secret:
+            return self._required(repo.metadata.namespace, repo.spec.webhook_secret).values
+        secret = self._configured("", "gitjob-webhook")
+        for namespace in dict.fromkeys((self._request.home, FLEET_NAMESPACE)):
+            secret = secret or self._stored(namespace, "gitjob-webhook", optional=True)
+        return secret.values if secret else None
+
+    def _required(self, namespace: str, name: str) -> Secret:
+        where, why = f"{namespace or self._request.home}/{name}", "does not exist"
+        try:
+            if secret := self._configured(namespace, name) or self._stored(namespace, name, optional=False):
+                return secret
+        except FleetnsError as error:
+            why = f"is not in the configuration, and {error.problems[0].message}"
+        remedy = "Create it, or add it to the configuration."
+        raise FleetnsError(
+            Problem(message=f"the Secret {where} {why}", remedy=remedy, reason="SecretMissing")
+        )
+
+    def _optional(self, namespace: str, name: str) -> Secret | None:
+        return self._configured(namespace, name) or self._stored(namespace, name, optional=True)
+
+    def _configured(self, namespace: str, name: str) -> Secret | None:
+        secrets = self._configuration.secrets
+        return next((s for s in secrets if s.metadata.name == name and s.governs(namespace)), None)
+
+    def _stored(self, namespace: str, name: str, *, optional: bool) -> Secret | None:
+        if namespace == self._request.from_fleet:
+            return None  # That namespace's Secrets are all in the configuration.
+        found = self._get(f"{namespace or self._request.home}/secrets/{name}", optional=optional)
+        return Secret.model_validate(found) if found else None
+
+    def _get(self, path: str, *, optional: bool) -> dict[str, Any] | None:
+        if optional and self._links.offline and not self._request.from_fleet:
+            return None
+        from fleetns._kube.client import ApiError
+
+        try:
+            return self._links.upstream.get(f"/api/v1/namespaces/{path}")
+        except ApiError as error:
+            if optional and error.status == 403:
+                return None
+            raise
