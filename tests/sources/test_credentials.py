@@ -1,7 +1,6 @@
 """Reaching remotes over real HTTP, HTTPS and SSH."""
 
 import base64
-import ctypes.util
 import json
 import os
 import pwd
@@ -11,6 +10,7 @@ import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives import hashes
@@ -252,7 +252,9 @@ def test_ssh_as_the_user_set_it_up(repo, clone, home):
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="only root can take a uid that has no passwd entry")
-@pytest.mark.skipif(not ctypes.util.find_library("nss_wrapper"), reason="nss_wrapper is not installed")
+@pytest.mark.skipif(
+    not any(Path("/usr").glob("lib*/*/libnss_wrapper.so")), reason="nss_wrapper is not installed"
+)
 def test_ssh_under_a_uid_with_no_passwd_entry(repo):
     uid = min(set(range(54321, 55000)) - {user.pw_uid for user in pwd.getpwall()})
     script = f"""if True:
@@ -334,8 +336,9 @@ def test_a_github_app_that_is_set_up_wrongly(github, clone, monkeypatch):
     assert "not a number" in fetch(github_app_installation_id=b"34/../x")
     assert "not an RSA private key" in fetch(github_app_private_key=b"nonsense")
     assert "cannot be reached" in failure(clone.fetch, replace(github.access, ca_bundle=None))
-    github.server.intercept = lambda request: (200, {}, b"<html>")
-    assert "did not answer as GitHub does" in fetch()
+    for answer in (b"<html>", b"[]", b'{"token": "\\ud800"}'):
+        github.server.intercept = lambda request, answer=answer: (200, {}, answer)
+        assert "did not answer as GitHub does" in fetch()
     monkeypatch.setitem(sys.modules, "cryptography.exceptions", None)
     assert "fleetns[identity]" in fetch()
 

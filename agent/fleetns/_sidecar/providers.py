@@ -76,7 +76,7 @@ def _token(header: str, key: str) -> Proof:
 
 
 def _bitbucket_proof(headers: Headers, _: bytes, secret: Secret) -> bool:
-    # Bitbucket shows the UUID in braces, and sends it without.
+    # Bitbucket writes UUIDs now in braces and now without.
     uuids = [uuid for value in _spellings(secret, "bitbucket") if (uuid := value.strip(b"{}"))]
     return _is_one_of(headers.get("x-hook-uuid", "").strip("{}"), uuids)
 

@@ -26,7 +26,7 @@ _LOCAL_SCHEMES = ("file", "git")
 
 
 @contextmanager
-def connect(access: Access, app_token: Callable[[Address], str]) -> Iterator[tuple[str, Environment]]:
+def connect(access: Access, app_token: Callable[[Address], bytes]) -> Iterator[tuple[str, Environment]]:
     """Files that git needs, such as an SSH key, exist only inside the block."""
     with ExitStack() as cleanup:
         setup = _Setup(access, cleanup)
@@ -90,7 +90,7 @@ class _Setup:
             bundle = _text(self._access.ca_bundle) + b"\n" + (Path(system).read_bytes() if system else b"")
             self.variables["GIT_SSL_CAINFO"] = self._file(bundle)
 
-    def login(self, address: Address, app_token: Callable[[Address], str]) -> None:
+    def login(self, address: Address, app_token: Callable[[Address], bytes]) -> None:
         access = self._access
         if access.secret_type == _BASIC_AUTH:
             user, password = (_text(access.secret.get(key, b"")) for key in ("username", "password"))
@@ -103,7 +103,7 @@ class _Setup:
                     f"the Secret is not basic-auth or ssh-auth, and as a GitHub App it lacks {missing[0]}",
                     f"Set its type to {_BASIC_AUTH} or {_SSH_AUTH}, or add the GitHub App's keys.",
                 )
-            self._send(b"x-access-token", app_token(address).encode())
+            self._send(b"x-access-token", app_token(address))
         elif address.user and address.password is None and self.personal:
             # Either a name for the user's credential helper or, failing that, a token.
             self.secrets.append(address.user)

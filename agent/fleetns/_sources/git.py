@@ -3,7 +3,7 @@
 import re
 import threading
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -34,7 +34,7 @@ class _Session:
     advertised: str = ""
     """What the remote's ref pointed to: for an annotated tag the tag itself, for a commit id nothing."""
     url: str = ""
-    token: str = ""
+    token: bytes = field(default=b"", repr=False)
     token_expiry: float = 0
 
 
@@ -151,7 +151,7 @@ class Clone:
                 error.cause,
             ) from None
 
-    def _app_token(self, session: _Session, address: Address) -> str:
+    def _app_token(self, session: _Session, address: Address) -> bytes:
         # The wall clock, since a token also ages while the machine sleeps.
         if time.time() >= session.token_expiry:
             ask = partial(githubapp.installation_token, session.access, address, self._runner.timeout)

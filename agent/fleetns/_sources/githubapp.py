@@ -19,7 +19,7 @@ TOKEN_REUSE = 50 * 60
 _CHECK_THE_SECRET = f"Check {', '.join(KEYS)} in the Secret, and this machine's clock."
 
 
-def installation_token(access: Access, address: Address, timeout: float) -> str:
+def installation_token(access: Access, address: Address, timeout: float) -> bytes:
     app, installation, key = (access.secret[name].strip() for name in KEYS)
     if address.scheme != "https":
         raise FetchError("a GitHub App needs an https:// URL", "Use the repository's HTTPS URL.")
@@ -34,7 +34,7 @@ def installation_token(access: Access, address: Address, timeout: float) -> str:
     request.add_unredirected_header("Authorization", f"Bearer {_signed_claims(app, key)}")
     try:
         with urllib.request.urlopen(request, timeout=timeout, context=_tls(access)) as response:
-            return str(json.loads(response.read(1 << 20))["token"])
+            return str(json.loads(response.read(1 << 20))["token"]).encode()
     except urllib.error.HTTPError as error:
         error.close()
         remedy = _CHECK_THE_SECRET if error.code < 500 else Cause.UNREACHABLE.remedy
