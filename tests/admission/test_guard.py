@@ -158,6 +158,13 @@ def test_an_installed_guard_says_how_to_make_it_again(cluster):
     assert guard_options({"metadata": {}}) is None
 
 
+@pytest.mark.parametrize("pins", [[], PINS])
+def test_a_guard_with_no_floor_admits_any_level(cluster, pins):
+    user = cluster.account("tenant", may_create=True)
+    with installed(cluster, guard(PodSecurity(), pins, cluster.agent_namespace)):
+        assert create(cluster, user, cluster.unique("new"), {ENFORCE: "privileged"}).status == 201
+
+
 def test_a_thousand_pinned_labels_fit_the_servers_cost_budget(cluster):
     labels = {f"key-{n}": "v" for n in range(5)}
     pins = [Pin((f"many-{n}-*", f"other-{n}"), labels) for n in range(200)]

@@ -1,6 +1,8 @@
 """What the chart renders, and the rights that it gives, as the server's authorizer sees them."""
 
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import yaml
@@ -69,6 +71,22 @@ def test_values_reach_the_container():
         "requests": {"cpu": "25m", "memory": "96Mi"},
         "limits": {"memory": "192Mi"},
     }
+
+
+@pytest.mark.parametrize(
+    ("values", "deployment"),
+    [
+        (EVERYTHING, "fleetns"),
+        (EVERYTHING, "fleetns-approver"),
+        ({"source": {"mode": "fromAgent"}}, "fleetns"),
+    ],
+)
+def test_the_command_knows_every_flag_that_the_chart_passes(values, deployment):
+    (container,) = pod_of(find(render_chart("agent", values), "Deployment", deployment))["spec"]["containers"]
+    command = [Path(sys.executable).with_name("fleetns"), *container["args"]]
+    helped = subprocess.run([*command, "--help"], capture_output=True, text=True)
+    assert helped.returncode == 0, helped.stderr
+    assert subprocess.run([*command, "--unknown", "--help"], capture_output=True).returncode == 2
 
 
 def test_the_service_selects_the_agent_and_not_the_approver():

@@ -54,7 +54,7 @@ variables:
           pin.key == key && pin.value == variables.after[?key].orValue(variables.defaults[key]))
         && [
           [
-            variables.floor[key],
+            string(variables.floor[key]),
             variables.before[?key].orValue(variables.defaults[key]),
             variables.after[?key].orValue(variables.defaults[key])
           ].map(value, key.endsWith('-version')

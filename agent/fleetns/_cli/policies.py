@@ -51,7 +51,8 @@ def guard(
         audit=audit, allow_unlabelled=allow_unlabelled, users=[identity] if identity else []
     )
     _print(guard(configuration.pod_security, configuration.pins, namespace, **options))
-    for warning in guard_warnings(configuration.pod_security, configuration.pins, namespace, **options):
+    warnings = guard_warnings(configuration.pod_security, configuration.pins, namespace, **options)
+    for warning in (*configuration.warnings, *warnings):
         click.echo(f"warning: {warning}", err=True)
 
 

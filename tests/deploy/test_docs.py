@@ -1,0 +1,142 @@
+"""The install page as typed, and the examples that the RBAC and security pages show."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+from fleetns.testing import ControlPlane, _plane, find_program
+from tests.support.chart import DEPLOY, may, render_chart
+from tests.support.cluster import Cluster, eventually
+from tests.support.pods import create_pod, find, pod_of
+from tests.support.policies import GROUP, installed
+
+HOME = "cattle-fleet-system"
+DEPLOYMENTS = f"/apis/apps/v1/namespaces/{HOME}/deployments"
+GUARD = f"/apis/{GROUP}/v1/validatingadmissionpolicybindings/fleetns-guard.{HOME}"
+TOKEN_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (DEPLOY.parent / "docs" / page).read_text(), re.M | re.S)
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    """A control plane of its own, for the pages' real names. Like a real cluster, it mounts tokens in pods."""
+
+    def with_accounts(program, args, directory, server=_plane.Server):
+        return server(
+            program, [a for a in args if a != "--disable-admission-plugins=ServiceAccount"], directory
+        )
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(_plane, "Server", with_accounts)
+        with ControlPlane() as plane:
+            patch.undo()
+            cluster = Cluster(plane)
+            cluster.agent_namespace = HOME
+            for name in (HOME, "fleet-default", "team-a"):
+                cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+            cluster.account("fleet-agent")
+            cluster.apply(Path(__file__).with_name("fleet-agent.yaml").read_text())
+            yield cluster
+
+
+@pytest.fixture
+def shell(cluster, tmp_path):
+    (tmp_path / "deploy").symlink_to(DEPLOY)
+    programs = [Path(sys.executable), find_program("helm"), find_program("kubectl")]
+    environment = {
+        "PATH": os.pathsep.join([*(str(program.parent) for program in programs), os.defpath]),
+        "HOME": str(tmp_path),
+        "KUBECONFIG": str(cluster.plane.kubeconfig),
+        "AGENT_NAMESPACE": HOME,
+    }
+
+    def run(script):
+        command = ["bash", "-euo", "pipefail", "-c", script]
+        done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+
+    return run
+
+
+def containers(cluster, deployment):
+    return pod_of(cluster.get(f"{DEPLOYMENTS}/{deployment}"))["spec"]["containers"]
+
+
+def test_the_install_page(cluster, shell):
+    dry_run, read, write, floor, inject, patch, crds, uninstall = blocks("install.md", "sh")
+    shell(dry_run + read)
+    assert {"--dry-run", "--from-agent"} <= set(containers(cluster, "fleetns")[0]["args"])
+    shell(write)
+    assert "--dry-run" not in containers(cluster, "fleetns")[0]["args"]
+    shell(floor)
+    assert cluster.get(GUARD)["spec"]["validationActions"] == ["Warn", "Audit"]
+
+    shell("echo 'mutatingPolicyVersion: v1beta1' >> my-values.yaml\n" + inject)
+    assert cluster.get(f"{DEPLOYMENTS}/fleetns") is None
+    pod = pod_of(cluster.get(f"{DEPLOYMENTS}/fleet-agent"))
+    (added,) = eventually(lambda: create_pod(cluster, pod).body["spec"]["containers"][1:])
+    assert TOKEN_PATH in [mount["mountPath"] for mount in added["volumeMounts"]]
+
+    shell(patch)
+    _, patched = containers(cluster, "fleet-agent")
+    assert (patched["image"], patched["args"]) == (added["image"], [*added["args"], "--dry-run"])
+
+    shell(crds + uninstall)
+    assert cluster.get(GUARD) is None
+    assert cluster.get(f"/apis/fleetns.io/v1alpha1/namespaces/{HOME}/namespacebundles")
+
+
+def test_the_contract_admits_the_token_that_the_server_really_mounts(cluster):
+    home = cluster.namespace()
+    manifests = render_chart(home, {"podContract": {"enabled": True}})
+    with installed(cluster, manifests):
+        answer = create_pod(cluster, pod_of(find(manifests, "Deployment")), home)
+    assert answer.status == 201, answer.body
+    assert answer.body["spec"]["containers"][0]["volumeMounts"][-1]["mountPath"] == TOKEN_PATH
+
+
+def test_the_security_page(cluster, shell, tmp_path):
+    (tmp_path / "settings.yaml").write_text(*blocks("security.md", "yaml"))
+    shell(*blocks("security.md", "sh"))
+    assert cluster.get(GUARD)["spec"]["validationActions"] == ["Warn", "Audit"]
+    shell(f"kubectl delete validatingadmissionpolicy,validatingadmissionpolicybinding fleetns-guard.{HOME}")
+
+
+def test_the_tenant_example_opens_one_namespace(cluster):
+    stored = cluster.apply((DEPLOY / "examples/tenant-rbac.yaml").read_text())
+    assert find(stored, "ClusterRole")["rules"] == yaml.safe_load(*blocks("rbac.md", "yaml"))["rules"]
+    user = f"system:serviceaccount:{HOME}:team-a"
+    eventually(lambda: may(cluster, user, "patch", "namespaces", name="team-a"))
+    assert not may(cluster, user, "patch", "namespaces", name="default")
+
+
+def test_the_upstream_example_grants_what_the_chart_does_locally(cluster):
+    stored = cluster.apply((DEPLOY / "examples/upstream-rbac.yaml").read_text())
+    local = render_chart(HOME, {"source": {"mode": "fromFleet", "fleetNamespace": "fleet-default"}})
+    assert find(stored, "Role")["rules"] == find(local, "Role", f"fleetns:{HOME}:from-fleet")["rules"]
+    user = "system:serviceaccount:fleet-default:fleetns-reader"
+    eventually(
+        lambda: may(cluster, user, "list", "gitrepos", group="fleet.cattle.io", namespace="fleet-default")
+    )
+
+
+def test_the_table_of_values_gives_the_real_defaults():
+    values = yaml.safe_load((DEPLOY / "chart/values.yaml").read_text())
+    section = (DEPLOY.parent / "docs/install.md").read_text().split("## Values")[1].split("\n## ")[0]
+    rows = re.findall(r"^\| (`.*?) \|(.*?)\|", section, re.M)
+    assert rows
+    for names, defaults in rows:
+        stated = [yaml.safe_load(text) for text in re.findall("`(.*?)`", defaults)] or [""]
+        actual = []
+        for name in re.findall("`(.*?)`", names):
+            group, _, key = name.partition(".")
+            actual.append(values[group][key] if key else values[group])
+        assert stated == actual, names
