@@ -27,7 +27,7 @@ def blocks(page, language):
 
 @pytest.fixture(scope="module")
 def cluster():
-    """A control plane of its own, for the pages' real names. Like a real cluster, it mounts tokens in pods."""
+    """Its own control plane, for the pages' real names. Like a real cluster, it mounts tokens in pods."""
 
     def with_accounts(program, args, directory, server=_plane.Server):
         return server(
