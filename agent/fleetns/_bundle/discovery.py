@@ -191,7 +191,9 @@ class Discovery:
             else:
                 has_yaml |= posixpath.splitext(name)[1] in (".yaml", ".yml")
         is_whole = all(child.is_whole for child in children.values())
-        return Folder(place, tuple(candidates), tuple(submodules), has_yaml and not own, children, is_whole)
+        folder = Folder(place, tuple(candidates), tuple(submodules), has_yaml and not own, is_whole=is_whole)
+        # Walking the inside of one changed bundle again costs less than remembering that of all.
+        return folder if not children or candidates == [own] else folder._replace(children=children)
 
 
 def malformed(pattern: str, field: str) -> Problem:

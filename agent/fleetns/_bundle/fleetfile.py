@@ -10,9 +10,11 @@ from fleetns._config.fleet import Criteria
 from fleetns._config.scalars import Unquoted
 from fleetns._config.schema import Document, FieldPath
 from fleetns._config.syntax import Fault, closest, name_fault, quoted, quoting_fault
-from fleetns._config.yaml import Items, Map, documents, fold
+from fleetns._config.yaml import Documents, Items, Map, fold
 from fleetns._model.problems import FleetnsError
 from fleetns._podsecurity.levels import PREFIX
+
+MAX_ENTRIES = 10_000
 
 _MAPS = ("namespaceLabels", "namespaceAnnotations")
 _USED_FIELDS = (
@@ -58,9 +60,9 @@ class FleetFile:
     values_files: frozenset[str]
 
 
-def parse_fleet_file(content: bytes, report: Report) -> FleetFile:
+def parse_fleet_file(documents: Documents, report: Report) -> FleetFile:
     """Reports what is wrong and carries on, so that all errors show at once. Sets the report's bundle."""
-    top = _Section(_first_document(content, report), (), report)
+    top = _Section(_first_document(documents, report), (), report)
     if name := top.text("name"):
         fault = name_fault(name.text, "bundle")
         report.error(name, fault)
@@ -85,15 +87,14 @@ def parse_fleet_file(content: bytes, report: Report) -> FleetFile:
     )
 
 
-def _first_document(content: bytes, report: Report) -> Any:
-    stream = documents(content, report.file or "")
+def _first_document(documents: Documents, report: Report) -> Any:
     try:
-        first = next(stream, None)
+        first = next(documents, None)
     except FleetnsError as error:
         report.add_errors(*error.problems)
         return None
     with suppress(FleetnsError):
-        if later := next((each for each in stream if each and isinstance(each, Map)), None):
+        if later := next((each for each in documents if each and isinstance(each, Map)), None):
             fault = Fault(
                 "only the first document of a fleet file is read", "Remove the --- above this line."
             )
@@ -147,6 +148,12 @@ class _Section:
                 self._report.error(
                     self._at(name), Fault("this must be a list", "Start each entry with '- '.")
                 )
+            return []
+        if len(node) > MAX_ENTRIES:
+            fault = Fault(
+                f"this has more than {MAX_ENTRIES:,} entries", "Use selectors that match more clusters."
+            )
+            self._report.error(self._at(name), fault)
             return []
         return [
             _Section(item, (name, index), self._report, line=node.lines[index], coerces=coerces)

@@ -3,11 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from fleetns._bundle.clusters import Target
 from fleetns._bundle.discovery import Candidate, Discovery, Folder, malformed
-from fleetns._bundle.files import Files, LimitError, Place, join
+from fleetns._bundle.files import Files, Limit, LimitError, Place, join
 from fleetns._bundle.fleetfile import FleetFile, parse_fleet_file
 from fleetns._bundle.names import bundle_name
 from fleetns._bundle.policy import AdmittedRepo
@@ -15,6 +16,7 @@ from fleetns._bundle.report import Report
 from fleetns._bundle.resolution import Context, resolve
 from fleetns._bundle.resources import has_resources
 from fleetns._config.fleet import GitRepoSpec
+from fleetns._config.yaml import Documents
 from fleetns._model import globs
 from fleetns._model.declarations import Declaration, Reading
 from fleetns._model.problems import FleetnsError, Problem
@@ -30,6 +32,7 @@ class _Outcome(NamedTuple):
     warnings: tuple[Problem, ...] = ()
     errors: tuple[Problem, ...] = ()
     linked_file: Place | None = None
+    weight: int = 0
     is_reusable: bool = True
 
 
@@ -95,10 +98,12 @@ def _outcome(
     files: Files, candidate: Candidate, context: Context, earlier: _Outcome | None, is_same_context: bool
 ) -> _Outcome:
     if earlier and is_same_context and _still_holds(earlier, files, candidate):
-        return earlier
-    outcome = _read_bundle(files, candidate, context)
-    if earlier and earlier.declaration == outcome.declaration:
-        return outcome._replace(declaration=earlier.declaration)
+        outcome = earlier
+    else:
+        outcome = _read_bundle(files, candidate, context)
+        if earlier and earlier.declaration == outcome.declaration:
+            outcome = outcome._replace(declaration=earlier.declaration)
+    files.spend(Limit.VALUES, outcome.weight)
     return outcome
 
 
@@ -113,26 +118,32 @@ def _still_holds(earlier: _Outcome, files: Files, candidate: Candidate) -> bool:
 
 def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _Outcome:
     name = bundle_name(context.repo, candidate.path, (candidate.is_options and candidate.file) or "")
-    path = join(candidate.directory.path, candidate.file) if candidate.file else None
-    report = Report(context.repo, name, path)
+    report = Report(context.repo, name, candidate.file and join(candidate.directory.path, candidate.file))
     try:
         linked = None if candidate.is_direct else _linked_file(files, candidate)
-        report.file = linked.path if linked else path
-        file = parse_fleet_file(files.read(report.file) if report.file else b"", report)
-        declaration = resolve(
-            file,
-            candidate.path,
-            context,
-            report,
-            fleet_deploys=lambda: _fleet_deploys(files, candidate, file),
-        )
+        report.file = linked.path if linked else report.file
+        documents = Documents(files.read(report.file) if report.file else b"", report.file or "")
+        file = parse_fleet_file(documents, report)
+        fleet_deploys = partial(_fleet_deploys, files, candidate, file)
+        declaration = resolve(file, candidate.path, context, report, fleet_deploys=fleet_deploys)
     except FleetnsError as error:
         # The tree failed, perhaps for a moment only.
         report.add_errors(*error.problems)
         return _Outcome(candidate, report.bundle, errors=report.errors, is_reusable=False)
-    if report.failed:
-        return _Outcome(candidate, report.bundle, None, report.warnings, report.errors, linked)
-    return _Outcome(candidate, report.bundle, declaration, report.warnings, (), linked)
+    warnings, errors = report.warnings, report.errors
+    weight = documents.weight + _weight(file, declaration, len(warnings) + len(errors))
+    return _Outcome(
+        candidate, report.bundle, None if errors else declaration, warnings, errors, linked, weight
+    )
+
+
+def _weight(file: FleetFile, declaration: Declaration | None, problems: int) -> int:
+    """What a bundle costs in time and memory beyond its parsing, as a number of YAML values."""
+    weight = 30 * (len(file.customizations) + len(file.override_targets or ())) + 50 * problems
+    if declaration:
+        weight += 4 * (len(declaration.labels) + len(declaration.annotations))
+        weight += sum(map(len, declaration.annotations.values())) // 8
+    return weight
 
 
 def _linked_file(files: Files, candidate: Candidate) -> Place:

@@ -16,6 +16,7 @@ from fleetns._model.problems import FleetnsError, Problem
 
 FieldPath = tuple[str | int, ...]
 
+_MAX_ERRORS = 200
 _EXPECTED = {
     "bool_type": "true or false, without quotes",
     "dict_type": "a mapping",
@@ -133,7 +134,7 @@ class Document:
         try:
             return model.model_validate(self.value)
         except ValidationError as error:
-            details = error.errors(include_url=False, include_input=False)
+            details = error.errors(include_url=False, include_input=False)[:_MAX_ERRORS]
         raise FleetnsError(*(self.problem(_path(each), _fault(each)) for each in details))
 
     def strays(self, model: type[Model]) -> Iterator[Stray]:

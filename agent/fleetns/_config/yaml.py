@@ -4,8 +4,8 @@ Values are built from the C parser's events, because its composer recurses and d
 """
 
 from base64 import b64decode
-from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, NamedTuple, Self
 
 import yaml
 
@@ -17,6 +17,7 @@ MAX_VALUES = 1_000_000
 MAX_ALIASED_VALUES = 100_000
 """How much aliases may add to a file. Text counts as one more value for every 32 characters."""
 
+_TOO_DEEP = f"values are nested more than {MAX_DEPTH} levels deep"
 _TAG = "tag:yaml.org,2002:"
 _RESOLVED_TAGS = frozenset(_TAG + name for name in ("null", "bool", "int", "float"))
 
@@ -30,6 +31,10 @@ class Map(dict[str, Any]):
         self.lines: dict[str, int] = {}
         self.repeated: tuple[str, ...] = ()
 
+    def absorb(self, other: "Map") -> None:
+        self.update(other)
+        self.lines.update(other.lines)
+
 
 class Items(list[Any]):
     """A list that knows the line of each item."""
@@ -40,26 +45,20 @@ class Items(list[Any]):
         self.lines: list[int] = []
 
 
-def documents(content: bytes, file: str) -> Iterator[Any]:
-    """Each document, as `Map`, `Items`, `str`, `Unquoted` and None. One is parsed only when asked for."""
-    try:
-        yield from _Builder(content, file).documents()
-    except yaml.MarkedYAMLError as error:
-        raise FleetnsError(_syntax_problem(error, content, file)) from None
-    except (yaml.YAMLError, UnicodeDecodeError):
-        message = "the file is not UTF-8 text, or it holds a control character"
-        raise FleetnsError(Problem(message=message, remedy="Save it as UTF-8.", file=file)) from None
-
-
 def fold(fields: Mapping[str, Any]) -> Map:
     """The mapping by lower-case field name. Spellings of one name combine as Go's JSON decoder has it."""
     folded = Map()
     lines = fields.lines if isinstance(fields, Map) else {}
+    copies: dict[str, Map] = {}
     for spelling in sorted(fields):
         name, value = spelling.lower(), fields[spelling]
         earlier = folded.get(name)
         if isinstance(earlier, Map) and isinstance(value, Map):
-            value = _merged(earlier, value)
+            if copies.get(name) is not earlier:
+                copies[name] = Map()
+                copies[name].absorb(earlier)
+            copies[name].absorb(value)
+            value = copies[name]
         elif isinstance(earlier, str) and value is None:
             continue
         folded[name] = value
@@ -84,16 +83,11 @@ def line_of(node: Any, path: Iterable[str | int]) -> int | None:
     return line
 
 
-def _merged(*maps: Map) -> Map:
-    merged = Map()
-    for each in maps:
-        merged.update(each)
-        merged.lines.update(each.lines)
-    return merged
-
-
 def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes, file: str) -> Problem:
     line = error.problem_mark.line + 1 if error.problem_mark else None
+    if "nesting depth" in str(error.problem):
+        # The scanner looks ahead, so it can reach a limit of its own before we reach ours.
+        return Problem(message=_TOO_DEEP, remedy="Flatten them.", file=file, line=line)
     message = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         message += f" {error.context} that starts on line {error.context_mark.line + 1}"
@@ -108,22 +102,38 @@ class _Anchor(NamedTuple):
     height: int
 
 
-class _Builder:
+class Documents:
+    """A file's documents, as `Map`, `Items`, `str`, `Unquoted` and None. Each is parsed when asked for."""
+
     def __init__(self, content: bytes, file: str) -> None:
-        self._next: Any = yaml.CBaseLoader(content).get_event
+        self._content = content
         self._file = file
+        self._next: Any = yaml.CBaseLoader(content).get_event
         self._anchors: dict[str, _Anchor | None] = {}
-        self._weight = 0
         self._aliased = 0
         self._deepest = 0
+        self.weight = 0
+        """The number of values so far, with aliases expanded."""
 
-    def documents(self) -> Iterator[Any]:
-        while (event := self._next()) is not None:
-            if type(event) is yaml.DocumentStartEvent:
-                self._anchors.clear()
-                value = self._value(self._next(), 0)
-                self._next()
-                yield value
+    def __iter__(self) -> Self:
+        return self
+
+    def __next__(self) -> Any:
+        try:
+            while (event := self._next()) is not None:
+                if type(event) is yaml.DocumentStartEvent:
+                    self._anchors.clear()
+                    value = self._value(self._next(), 0)
+                    self._next()
+                    return value
+        except yaml.MarkedYAMLError as error:
+            raise FleetnsError(_syntax_problem(error, self._content, self._file)) from None
+        except (yaml.YAMLError, UnicodeDecodeError):
+            message = "the file is not UTF-8 text, or it holds a control character"
+            raise FleetnsError(
+                Problem(message=message, remedy="Save it as UTF-8.", file=self._file)
+            ) from None
+        raise StopIteration
 
     def _value(self, event: Any, depth: int) -> Any:
         if event.anchor is None:
@@ -131,18 +141,18 @@ class _Builder:
         if type(event) is yaml.AliasEvent:
             return self._alias(event, depth)
         self._anchors[event.anchor] = None
-        weight, deepest, self._deepest = self._weight, self._deepest, depth
+        weight, deepest, self._deepest = self.weight, self._deepest, depth
         value = self._build(event, depth)
-        self._anchors[event.anchor] = _Anchor(value, self._weight - weight, self._deepest - depth)
+        self._anchors[event.anchor] = _Anchor(value, self.weight - weight, self._deepest - depth)
         self._deepest = max(deepest, self._deepest)
         return value
 
     def _build(self, event: Any, depth: int) -> Any:
-        self._weight += 1
-        if self._weight > MAX_VALUES:
+        self.weight += 1
+        if self.weight > MAX_VALUES:
             raise self._error(event, f"the file holds more than {MAX_VALUES:,} values", "Split it.")
         if type(event) is yaml.ScalarEvent:
-            self._weight += len(event.value) // 32
+            self.weight += len(event.value) // 32
             if event.tag is not None:
                 return self._tagged(event)
             return event.value if event.style else resolve(event.value)
@@ -190,8 +200,7 @@ class _Builder:
         for source in reversed(value) if isinstance(value, Items) else [value]:
             if not isinstance(source, Map):
                 raise self._error(event, "<< takes a mapping or a list of mappings")
-            fields.update(source)
-            fields.lines.update(source.lines)
+            fields.absorb(source)
 
     def _alias(self, event: Any, depth: int) -> Any:
         anchor = self._anchors.get(event.anchor)
@@ -199,7 +208,7 @@ class _Builder:
             # Its name is left out: it may be an unquoted password.
             message = "this alias has no complete anchor before it"
             raise self._error(event, message, "Define the anchor first, or quote text that starts with *.")
-        self._weight += anchor.weight
+        self.weight += anchor.weight
         self._aliased += anchor.weight
         if self._aliased > MAX_ALIASED_VALUES:
             message = f"aliases expand to more than {MAX_ALIASED_VALUES:,} values"
@@ -209,7 +218,7 @@ class _Builder:
 
     def _reach(self, event: Any, depth: int) -> None:
         if depth > MAX_DEPTH:
-            raise self._error(event, f"values are nested more than {MAX_DEPTH} levels deep", "Flatten them.")
+            raise self._error(event, _TOO_DEEP, "Flatten them.")
         self._deepest = max(self._deepest, depth)
 
     def _error(self, event: Any, message: str, remedy: str = "") -> FleetnsError:

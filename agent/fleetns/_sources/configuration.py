@@ -18,7 +18,7 @@ from fleetns._config.kinds import kind_of, objects_in, parse_resource
 from fleetns._config.schema import Document
 from fleetns._config.settings import parse_settings
 from fleetns._config.syntax import Fault, closest
-from fleetns._config.yaml import Map, documents, fold, line_of
+from fleetns._config.yaml import Documents, Map, fold, line_of
 from fleetns._model.problems import FleetnsError, Problem
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
@@ -67,7 +67,7 @@ def _completed(entry: PluginEntry) -> PluginEntry:
 
 
 def _first_document(path: Path) -> Document:
-    return Document(next(documents(_read(path), str(path)), None), str(path))
+    return Document(next(Documents(_read(path), str(path)), None), str(path))
 
 
 def _read(path: Path) -> bytes:
@@ -131,7 +131,7 @@ class _Loader:
     def _add_file(self, path: Path, *, named: bool) -> None:
         self._files.append(path)
         kinds = []
-        for value in documents(_read(path), str(path)):
+        for value in Documents(_read(path), str(path)):
             for document in objects_in(Document(value, str(path))):
                 with self._collecting():
                     kinds.append(kind := kind_of(document, self._warnings))
