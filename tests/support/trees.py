@@ -79,3 +79,10 @@ def read(files, *, cluster=None, objects=(), reader=None, scope=(), **spec):
     tree = MemoryTree(files) if isinstance(files, dict) else files
     admitted = admit(git_repo(**spec), Configuration().with_objects(objects))
     return (reader or RepoReader()).read(tree, admitted, cluster or Target(), scope=scope)
+
+
+def fleet_object(kind, name, *, labels=None, **fields):
+    """`name` may be `namespace/name`."""
+    namespace, _, name = name.rpartition("/")
+    metadata = {"name": name, "namespace": namespace, "labels": labels}
+    return {"apiVersion": "fleet.cattle.io/v1alpha1", "kind": kind, "metadata": metadata, **fields}

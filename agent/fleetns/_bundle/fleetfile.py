@@ -125,6 +125,7 @@ class _Section:
         self._report = report
         self._coerces = coerces
         """Whether Fleet turns an unquoted boolean or number into text here, in maps and criteria."""
+        self._check_field_names()
 
     def has(self, name: str) -> bool:
         return self._fields.get(name.lower()) is not None
@@ -161,7 +162,6 @@ class _Section:
         ]
 
     def options(self) -> Options:
-        self._check_field_names()
         return Options(
             namespace=self.text("namespace"),
             default_namespace=self.text("defaultNamespace"),
@@ -173,7 +173,6 @@ class _Section:
 
     def criteria(self) -> Criteria:
         document = Document(self._node, self._report.file, self._path)
-        # `options` checks the entry's own field names.
         for stray in document.strays(Criteria):
             if len(stray.path) > 1:
                 fault = Fault("unknown field, ignored", f"The fields here are {', '.join(stray.known)}.")

@@ -18,6 +18,13 @@ MAX_ALIASED_VALUES = 100_000
 """How much aliases may add to a file. Text counts as one more value for every 32 characters."""
 
 _TOO_DEEP = f"values are nested more than {MAX_DEPTH} levels deep"
+_NO_BREAK_SPACE = "\u00a0"
+_SYNTAX_REMEDIES = {
+    _NO_BREAK_SPACE: "Replace the no-break spaces here with ordinary ones.",
+    "\t": "Indent with spaces, not tabs.",
+    "```": "Remove the Markdown fence.",
+    "": "Check the indentation and the quotes.",
+}
 _TAG = "tag:yaml.org,2002:"
 _RESOLVED_TAGS = frozenset(_TAG + name for name in ("null", "bool", "int", "float"))
 
@@ -72,7 +79,8 @@ def line_of(node: Any, path: Iterable[str | int]) -> int | None:
     for step in path:
         if isinstance(node, Map) and isinstance(step, str):
             if step not in node:
-                node, step = fold(node), step.lower()
+                name = step.lower()
+                step = max((key for key in node if key.lower() == name), default=step)
             if step not in node:
                 break
             line, node = node.lines[step], node[step]
@@ -91,8 +99,9 @@ def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes, file: str) -> P
     message = f"invalid YAML: {error.problem}"
     if error.context and error.context_mark and error.context_mark.line + 1 != line:
         message += f" {error.context} that starts on line {error.context_mark.line + 1}"
-    has_tab = line is not None and b"\t" in b"".join(content.split(b"\n", line)[line - 1 : line])
-    remedy = "Indent with spaces, not tabs." if has_tab else "Check the indentation and the quotes."
+    # The parser often notices a line late.
+    nearby = b"".join(content.split(b"\n", line)[max(line - 2, 0) : line]) if line else b""
+    remedy = next((remedy for sign, remedy in _SYNTAX_REMEDIES.items() if sign.encode() in nearby))
     return Problem(message=message, remedy=remedy, file=file, line=line)
 
 
@@ -183,6 +192,10 @@ class Documents:
             key = self._value(event, depth)
             if not isinstance(key, str):
                 raise self._error(event, "a key must be text", "Quote it, or the value that it is part of.")
+            if key.startswith(_NO_BREAK_SPACE):
+                # It would pass for a field of its own, and leave the mapping above it empty.
+                message = "this line is indented with no-break spaces"
+                raise self._error(event, message, _SYNTAX_REMEDIES[_NO_BREAK_SPACE])
             value = self._value(self._next(), depth)
             if key == "<<" and not getattr(event, "style", None):
                 self._merge(fields, value, event)

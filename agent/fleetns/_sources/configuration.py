@@ -131,7 +131,8 @@ class _Loader:
     def _add_file(self, path: Path, *, named: bool) -> None:
         self._files.append(path)
         kinds = []
-        for value in Documents(_read(path), str(path)):
+        content = _read(path)
+        for value in Documents(content, str(path)):
             for document in objects_in(Document(value, str(path))):
                 with self._collecting():
                     kinds.append(kind := kind_of(document, self._warnings))
@@ -139,7 +140,7 @@ class _Loader:
                         self._settings.append(document)
                     elif kind:
                         self._add_resource(kind, document)
-        if named and not any(kinds):
+        if not any(kinds) and (named or not content):
             message = "the file holds no GitRepo, Settings or other kind that fleetns reads"
             self._warnings.append(Problem(message=message, reason="Ignored", file=str(path)))
 
