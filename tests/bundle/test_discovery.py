@@ -142,10 +142,15 @@ def test_too_many_bundles_are_refused_unread():
     assert {method for method, _ in tree.calls} == {"entries"}
 
 
+def test_a_glob_cannot_multiply_through_symlinks():
+    reading = read({name * 200: Link(".") for name in "abcdefghij"}, paths=["*/" * 12 + "*"])
+    assert "more than 200,000 directories" in reading.errors[0].message
+
+
 def test_a_few_git_objects_that_stand_for_billions_of_files_are_refused():
     class Endless:
         def __init__(self):
-            self.files = {str(number): Entry(Kind.SYMLINK) for number in range(5_000)}
+            self.files = {str(number): Entry(Kind.FILE) for number in range(50_000)}
             self.directories = {str(number): Entry(Kind.DIRECTORY) for number in range(1_000)}
 
         def entries(self, directory):

@@ -140,7 +140,11 @@ class Discovery:
             return []
         matches = []
         for name in sorted(children):
-            if globs.matches(segment, name) and (place := self._enter(directory, name, children[name])):
+            entry = children[name]
+            if (entry and entry.kind is Kind.FILE) or not globs.matches(segment, name):
+                continue
+            self._files.visit(join(path, name))
+            if place := self._enter(directory, name, entry):
                 matches.append(_Match(join(path, name), place, place.path != join(directory.path, name)))
         return matches
 
@@ -166,6 +170,7 @@ class Discovery:
             return earlier
         try:
             if place.path.count("/") >= MAX_DEPTH:
+                self._files.visit(path)
                 message = f"directories are nested more than {MAX_DEPTH} levels deep"
                 raise FleetnsError(Problem(message=message, remedy="Flatten them.", file=path))
             entries = self._files.entries(place.path)
@@ -187,6 +192,7 @@ class Discovery:
                 submodules += child.submodules
                 has_yaml |= child.has_loose_yaml
             elif entry.kind is Kind.SUBMODULE:
+                self._files.visit(join(path, name))
                 submodules.append(join(path, name))
             else:
                 has_yaml |= posixpath.splitext(name)[1] in (".yaml", ".yml")

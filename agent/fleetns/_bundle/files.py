@@ -62,9 +62,13 @@ class Files:
         if self._spent[limit] > limit.value[0]:
             raise LimitError(limit)
 
+    def visit(self, path: str) -> None:
+        """Accounts for a directory whose path may be kept. A very long path counts as several."""
+        self.spend(Limit.DIRECTORIES, 1 + len(path) // 256)
+
     def entries(self, directory: str) -> Mapping[str, Entry]:
+        self.visit(directory)
         entries = self._listings.get(directory) or self._tree.entries(directory)
-        self.spend(Limit.DIRECTORIES)
         self.spend(Limit.ENTRIES, len(entries))
         return entries
 
