@@ -1,1 +1,48 @@
 """The fleetns command."""
+
+import os
+import sys
+
+import click
+
+from fleetns._cli import approver, commands, demo, policies
+from fleetns._model.problems import FleetnsError
+from fleetns._model.version import __version__
+
+_INTERRUPTED = 130
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="fleetns", message="%(prog)s %(version)s")
+def fleetns() -> None:
+    """Keep Kubernetes namespaces labelled and annotated as the fleet.yaml files in git say.
+
+    Start with `fleetns render .`, which needs no cluster, then `fleetns diff .`, which writes nothing.
+    """
+
+
+for _command in (*commands.ALL, policies.guard, policies.shield, approver.approver, demo.demo):
+    fleetns.add_command(_command)
+
+
+def main() -> None:
+    """Exit code 1 means "differs" or "not ready", so no failure may end with it."""
+    try:
+        code = fleetns.main(prog_name="fleetns", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        code = 2
+    except click.Abort:
+        code = _INTERRUPTED
+    except FleetnsError as error:
+        from fleetns._cli.text import Printer
+
+        Printer().problems(errors=error.problems)
+        code = 2
+    except SystemExit as exit:
+        # This is how click ends on a closed pipe, as after `| head`.
+        code = 2 if exit.code == 1 and "_FLEETNS_COMPLETE" not in os.environ else exit.code
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        code = 2
+    sys.exit(code)

@@ -9,6 +9,7 @@ from fleetns._engine.ledger import LedgerView
 from fleetns._engine.outcome import INTERRUPTED, Outcome, Standing
 from fleetns._engine.writer import Writer
 from fleetns._kube.client import ApiError, Reply
+from fleetns._model.keys import Key
 from fleetns._model.managers import PINS
 from fleetns._model.problems import Problem
 from fleetns._model.results import Change
@@ -50,7 +51,11 @@ class Attempt:
     @property
     def needs_rehearsal(self) -> bool:
         """Whether the ledger must not be told of the plan before the server has had its say."""
-        return bool(self.plan.contested) or self.plan.displaces or self.plan.needs_clean_pods
+        plan = self.plan
+        new_debt = plan.displaces and any(
+            self.recorded.get(m) != record for m, record in plan.records.items()
+        )
+        return bool(plan.contested) or new_debt or plan.needs_clean_pods
 
     def rehearse(self) -> list[Problem]:
         """Dry-run the plan until the server objects to none of it. Returns the server's warnings."""
@@ -71,9 +76,13 @@ class Attempt:
             try:
                 reply = self._writer.send(step.write, self._live)
             except ApiError as error:
+                self.outcome.writes += error.status == 409
                 self._learn(error, step.write.claim, step.changes)
                 return
             self.outcome.writes += 1
+            for change in step.changes:
+                holders = self._live.holders(Key(change.field, change.key))
+                self.outcome.overruled.update(m for m in holders if m != step.write.manager)
             self._note(step, self._server_warnings(step, reply))
             self._live = self._cluster.namespaces.observe(reply.body)
         self.finish()
@@ -108,6 +117,7 @@ class Attempt:
 
     def conclude(self, *, dry_run: bool) -> Outcome:
         """Standings come from the settled plan, so that the next pass finds no status to rewrite."""
+        self.outcome.version = self._live.version
         made = () if dry_run else self.outcome.changes
         planned = [change for step in self.plan.steps for change in step.changes if change not in made]
         warnings = self.outcome.warnings if dry_run else self.plan.warnings

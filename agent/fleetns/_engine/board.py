@@ -27,7 +27,7 @@ class Board:
 
     def post(self, outcomes: Iterable[Outcome], intent: Intent) -> set[BundleId]:
         """Returns the bundles for which anything is new."""
-        news = set()
+        news: set[BundleId] = set()
         with self._lock:
             for outcome in outcomes:
                 before = {

@@ -134,7 +134,8 @@ def _why(key: Key, manager: str, record: Record | None) -> str:
     names = split_manager(manager)
     if names is None:
         return _ROLES.get(manager, f"set by {manager}")
-    why = f"declared by bundle {record.bundle if record else names[1]} of repo {record.repo if record else names[0]}"
+    repo, bundle = (record.repo, record.bundle) if record else names
+    why = f"declared by bundle {bundle} of repo {repo}"
     if record:
         why += f" as {record.account or 'fleetns itself'}"
     if record and key in record.displaced:

@@ -83,7 +83,7 @@ def _once(request: Request, *, dry_run: bool) -> Result:
                 board.post(outcomes, intent)
                 request.report("Reporting", 0, 1)
                 warnings += reporter.publish(found.repos, board, pool)
-                reporter.announce(outcomes, pool)
+                reporter.announce((change for outcome in outcomes for change in outcome.changes), pool)
         faults = cluster.ledger.view().faults
     errors = [*found.errors, *(faults[repo.name] for repo in found.repos if repo.name in faults)]
     return summarize(outcomes, warnings, errors, dry_run=dry_run)

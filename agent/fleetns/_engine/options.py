@@ -102,6 +102,11 @@ class Request:
         return bool(self.source or self.config or self.from_fleet or self.from_agent)
 
     @property
+    def covers_configuration(self) -> bool:
+        """Whether it means every GitRepo of the configuration, whole."""
+        return not (self.source or self.name or self.paths or self.from_agent)
+
+    @property
     def home(self) -> str:
         """The agent's namespace."""
         return self.agent_namespace or default_agent_namespace()

@@ -37,6 +37,11 @@ class Outcome:
     changes: list[Change] = field(default_factory=list)
     created: bool = False
     writes: int = 0
+    """Requests to write, lost races included."""
+    overruled: set[str] = field(default_factory=set)
+    """Other field managers whose values were replaced."""
+    version: str = ""
+    """The resourceVersion that all this holds for."""
     pending: list[Pending] = field(default_factory=list)
     notes: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)

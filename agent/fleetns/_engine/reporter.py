@@ -8,7 +8,6 @@ from hashlib import sha256
 
 from fleetns._engine.board import Board, BundleId
 from fleetns._engine.options import is_name
-from fleetns._engine.outcome import Outcome
 from fleetns._engine.published import Published, Publisher
 from fleetns._engine.repos import RepoState
 from fleetns._engine.resources import BundleSpec, RepoSpec, Status
@@ -81,13 +80,12 @@ class Reporter:
             jobs.append(partial(self.repos.delete, repo))
         return _run(jobs, pool)
 
-    def announce(self, outcomes: Iterable[Outcome], pool: Executor) -> None:
+    def announce(self, changes: Iterable[Change], pool: Executor) -> None:
         """One Event for what each bundle changed in a namespace."""
         made: defaultdict[tuple[str, str | None, str | None], list[Change]] = defaultdict(list)
-        for outcome in outcomes:
-            for change in outcome.changes:
-                made[change.namespace, change.repo, change.bundle].append(change)
-        _run([partial(self._announce, changes) for changes in made.values()], pool)
+        for change in changes:
+            made[change.namespace, change.repo, change.bundle].append(change)
+        _run([partial(self._announce, group) for group in made.values()], pool)
 
     def warn(self, problem: Problem) -> None:
         about = self._subject(problem.repo, problem.bundle, problem.namespace)

@@ -59,6 +59,10 @@ class RepoState:
         )
 
     @property
+    def tried(self) -> bool:
+        return bool(self.intent or self.errors)
+
+    @property
     def all_errors(self) -> tuple[Problem, ...]:
         return self.errors + (self.intent.reading.errors if self.intent else ())
 

@@ -74,7 +74,7 @@ def namesakes(repos: list[RepoState]) -> list[Problem]:
     first_in: dict[str, str] = {}
     return [
         Problem(
-            message=f"repo {first_in[bundle.name]} also has a bundle named {bundle.name}; Fleet would mix them up",
+            message=f"repo {first_in[bundle.name]} also has a bundle named {bundle.name}",
             remedy="Give one of them another `name` in its fleet file.",
             reason="NameCollision",
             repo=repo.name,

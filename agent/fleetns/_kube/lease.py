@@ -17,6 +17,7 @@ _DURATION = 15
 # The leader stops writing this long after its last renewal, well before another may take over.
 _TENURE = 10.0
 _INTERVAL = 2.0
+_NUDGE = "fleetns.io/nudged-at"
 
 
 class Lease:
@@ -28,14 +29,26 @@ class Lease:
         self._held_until = 0.0
         self._seen: Json | None = None
         self._seen_at = 0.0
+        self._nudging = False
+        self._last_nudge: str | None = None
         self.trouble: ApiError | None = None
+        self.succeeding: Callable[[], None] = lambda: None
+        """Called just before a term that follows another replica's."""
+        self.elected: Callable[[], None] = lambda: None
+        """Called once a term has started."""
+        self.nudged: Callable[[], None] = lambda: None
+        """Called on the leader after another replica's `nudge`."""
 
     def held(self) -> bool:
         """Goes by the clock alone, so it is right at once in a process that was paused."""
         return time.monotonic() < self._held_until
 
-    def run(self, stop: threading.Event, elected: Callable[[], None]) -> None:
-        """Compete until `stop`, calling `elected` whenever a term starts. Then free the lease."""
+    def nudge(self) -> None:
+        """Let the leader know, through the lease, that this replica has heard some news."""
+        self._nudging = True
+
+    def run(self, stop: threading.Event) -> None:
+        """Compete until `stop`. Then free the lease."""
         while not stop.is_set():
             try:
                 asked_at = time.monotonic()
@@ -44,7 +57,7 @@ class Lease:
                 self._held_until, self.trouble = asked_at + _TENURE if won else 0.0, None
                 if won and not continuous:
                     _log.info("this replica, %s, is the leader", self._holder)
-                    elected()
+                    self.elected()
             except ApiError as error:
                 if error.status != 409 and self.trouble is None:
                     _log.warning("cannot renew or take the lease: %s", error)
@@ -64,21 +77,36 @@ class Lease:
         if self._seen is None or spec != self._seen["spec"]:
             # Expiry is timed from when we saw it change: the holder's clock may differ from ours.
             self._seen, self._seen_at = lease, time.monotonic()
+        nudge = lease["metadata"].get("annotations", {}).get(_NUDGE)
         if spec.get("holderIdentity") != self._holder:
+            self._held_until = 0.0
             expiry = self._seen_at + spec.get("leaseDurationSeconds", _DURATION)
             if spec.get("holderIdentity") and time.monotonic() < expiry:
+                self._pass_on_nudge(lease, now)
                 return False
             ours |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
         self._put(lease, ours)
+        if spec.get("holderIdentity") != self._holder:
+            self.succeeding()
+        elif nudge != self._last_nudge or self._nudging:
+            self.nudged()
+        self._last_nudge, self._nudging = nudge, False
         return True
+
+    def _pass_on_nudge(self, lease: Json, now: str) -> None:
+        if self._nudging:
+            annotations = {**lease["metadata"].get("annotations", {}), _NUDGE: now}
+            self._put({**lease, "metadata": {**lease["metadata"], "annotations": annotations}}, {})
+            self._nudging = False
 
     def _free(self) -> None:
         self._held_until = 0.0
-        if self._seen and self._seen["spec"].get("holderIdentity") == self._holder:
-            try:
-                self._put(self._seen, {"holderIdentity": ""})
-            except ApiError as error:
-                _log.warning("cannot free the lease, which will expire instead: %s", error)
+        try:
+            lease = self._seen and self._kube.get(f"{self._collection}/{self._name}")
+            if lease and lease["spec"].get("holderIdentity") == self._holder:
+                self._put(lease, {"holderIdentity": ""})
+        except ApiError as error:
+            _log.warning("cannot free the lease, which will expire instead: %s", error)
 
     def _put(self, lease: Json, spec: Json) -> None:
         updated = {**lease, "spec": {**lease["spec"], **spec}}

@@ -28,6 +28,12 @@ class WorkQueue:
     def __len__(self) -> int:
         return len(self._ready) + len(self._again)
 
+    @property
+    def idle(self) -> bool:
+        """Nothing is ready or being worked on. Delayed keys do not count."""
+        with self._wake:
+            return not self._ready and not self._working
+
     def add(self, keys: Iterable[str]) -> None:
         with self._wake:
             for key in keys:

@@ -24,8 +24,25 @@ class Problem:
         return f"{self.file}:{self.line}" if self.file and self.line else self.file or ""
 
     def __str__(self) -> str:
-        text = ": ".join(part for part in (self.place, self.field, self.message) if part)
-        return f"{text.rstrip('.')}. {self.remedy}" if self.remedy else text
+        return _with_remedy(_joined(self.place, self.field, self.message), self.remedy)
+
+
+def headline(problem: Problem) -> str:
+    """The message, led by all that it is about."""
+    owner = f"bundle {problem.bundle}" if problem.bundle else f"repo {problem.repo}" if problem.repo else None
+    return _joined(problem.namespace, problem.place or owner, problem.field, problem.message)
+
+
+def in_full(problem: Problem) -> str:
+    return _with_remedy(headline(problem), problem.remedy)
+
+
+def _joined(*parts: str | None) -> str:
+    return ": ".join(filter(None, parts))
+
+
+def _with_remedy(text: str, remedy: str) -> str:
+    return f"{text.rstrip('.')}. {remedy}".replace("\n", " ") if remedy else text
 
 
 class FleetnsError(Exception):

@@ -42,6 +42,12 @@ class Change:
     pod_security: Effect | None = None
     note: str = ""
 
+    @property
+    def author(self) -> str:
+        """Who makes it, in words."""
+        account = f" as {self.service_account}" if self.service_account else ""
+        return f"{self.bundle}{account}" if self.bundle else "a pin"
+
     def __str__(self) -> str:
         values = " -> ".join(value[:80] or '""' for value in (self.old, self.new) if value is not None)
         effect = f" ({self.pod_security})" if self.pod_security else ""
@@ -99,3 +105,8 @@ class Comparison:
     unchanged_clusters: tuple[str, ...] = ()
     warnings: tuple[Problem, ...] = ()
     errors: tuple[Problem, ...] = ()
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        """Those of all groups."""
+        return tuple(change for group in self.groups for change in group.changes)

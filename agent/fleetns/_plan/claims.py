@@ -21,9 +21,8 @@ class Stance(Enum):
     ACTIVE = "declares this namespace"
     LEAVING = "is gone or has moved: its keys are pruned"
     RELEASING = "gives its keys up, leaving them in place"
-    FROZEN = "is paused, or its absence is in doubt"
+    FROZEN = "is paused or broken, or its absence is in doubt"
     FOREIGN = "belongs to a repo or path that this pass was not given"
-    BROKEN = "has errors"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -34,6 +33,8 @@ class Claim:
     """What the ledger holds, with the bundle's present particulars."""
     wanted: Mapping[Key, str] = field(default_factory=dict)
     may_create: bool = False
+    broken: bool = False
+    """Its file has errors, so what it wants now is unknown. `wanted` is its last good state, if any."""
     fault: Problem | None = None
     """Why it cannot write."""
     remark: Problem | None = None
@@ -53,7 +54,7 @@ class Claim:
 
     @property
     def frozen(self) -> bool:
-        return self.stance in (Stance.FROZEN, Stance.FOREIGN, Stance.BROKEN)
+        return self.stance in (Stance.FROZEN, Stance.FOREIGN)
 
     @property
     def in_reach(self) -> bool:
@@ -123,6 +124,7 @@ def _declared(
         record=record,
         wanted=wanted,
         may_create=may_create,
+        broken=manager in repo.broken_managers,
         fault=fault,
     )
 
@@ -145,7 +147,7 @@ def _absent(
     if repo is None or not _in_reach(record, repo):
         return Claim(manager=manager, stance=Stance.FOREIGN, record=record)
     if manager in repo.broken_managers:
-        return Claim(manager=manager, stance=Stance.BROKEN, record=record)
+        return Claim(manager=manager, stance=Stance.FROZEN, record=record, broken=True)
 
     terms, moved = repo.reading.terms, repo.by_manager.get(manager)
     if terms.paused or (moved and moved.paused):

@@ -111,12 +111,12 @@ class Intent:
         """All that need a plan, given each record's manager and namespace."""
         names = {name for repo in self.repos for name in repo.by_namespace}
         names.update(name for manager, name in recorded if name not in names and self.acts_for(manager))
-        names.update(
-            namespace.name
-            for namespace in live
-            if namespace.name not in names
-            and (
-                any(map(self.acts_for, namespace.holdings)) or pinned_labels(namespace.name, self.pins or ())
-            )
-        )
+        names.update(each.name for each in live if each.name not in names and self._has_stake_in(each))
         return names
+
+    def concerns(self, name: str, *versions: LiveNamespace | None) -> bool:
+        """Whether a namespace needs a plan, leaving the ledger aside."""
+        return any(self.declared_in(name)) or any(self._has_stake_in(each) for each in versions if each)
+
+    def _has_stake_in(self, live: LiveNamespace) -> bool:
+        return any(map(self.acts_for, live.holdings)) or bool(pinned_labels(live.name, self.pins or ()))

@@ -61,7 +61,7 @@ class Judge:
         self._wanting: defaultdict[Key, list[Claim]] = defaultdict(list)
         self._settled = set(pinned)
         self._frozen = {claim.manager: claim for claim in claims if claim.frozen}
-        self._broken = {claim.repo: claim for claim in claims if claim.stance is Stance.BROKEN}
+        self._broken = {claim.repo: claim for claim in claims if claim.broken}
 
     def decide(self) -> Verdicts:
         dropping: defaultdict[Key, list[Claim]] = defaultdict(list)

@@ -1,0 +1,3 @@
+from fleetns._cli import main
+
+main()

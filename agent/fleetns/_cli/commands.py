@@ -1,0 +1,180 @@
+"""The commands that wrap the library. Heavy imports wait until one runs."""
+
+import logging
+import os
+import sys
+import threading
+from typing import Any
+
+import click
+from click.shell_completion import get_completion_class
+
+import fleetns
+from fleetns._cli import flags
+from fleetns._cli.documents import as_json
+from fleetns._cli.process import log_format_option, log_to_stderr, stop_on_signals
+from fleetns._cli.shipped import shipped
+
+OK, DIFFERS, FAILED = 0, 1, 2
+
+
+@click.command()
+@flags.inputs
+@flags.output("text", "json")
+def render(source: str | None, output: str, **options: Any) -> int:
+    """Print what git declares for one cluster.
+
+    SOURCE is a directory or a git URL. It needs no cluster, so it also serves as a lint.
+    """
+    from fleetns._cli.text import Printer
+
+    printer = Printer()
+    with printer.progress() as progress:
+        rendering = fleetns.render(_or_here(source, options), progress=progress, **options)
+    if output == "json":
+        click.echo(as_json(rendering))
+    else:
+        printer.rendering(rendering)
+    printer.problems(rendering.warnings, rendering.errors)
+    return FAILED if rendering.errors else OK
+
+
+@click.command()
+@flags.inputs
+@click.option("--base", metavar="REV", help="Compare with this revision instead of with a cluster.")
+@flags.output("text", "json", "markdown")
+def diff(source: str | None, base: str | None, output: str, **options: Any) -> int:
+    """Show what sync would do, and write nothing.
+
+    The server checks each change as its bundle's account. With --base no cluster is needed: it previews a pull
+    request for every Cluster in the configuration. Exits 0 if nothing differs, 1 if something does, 2 on an error.
+    """
+    from fleetns._cli.text import Printer
+
+    printer = Printer()
+    with printer.progress() as progress:
+        if base is None:
+            result: fleetns.Result | fleetns.Comparison = fleetns.diff(source, progress=progress, **options)
+        else:
+            result = fleetns.compare(_or_here(source, options), base=base, progress=progress, **options)
+    _show(result, output)
+    return FAILED if result.errors else DIFFERS if result.changes else OK
+
+
+@click.command()
+@flags.inputs
+@flags.output("text", "json")
+def sync(source: str | None, output: str, **options: Any) -> int:
+    """Reconcile once.
+
+    Exits 2 if anything failed; everything else is applied all the same.
+    """
+    from fleetns._cli.text import Printer
+
+    with Printer().progress() as progress:
+        result = fleetns.sync(source, progress=progress, **options)
+    _show(result, output)
+    return FAILED if result.errors else OK
+
+
+@click.command()
+@click.argument("repo", required=False)
+@click.option("--name", metavar="REPO", help="Another way to give REPO.")
+@click.option("--bundle", metavar="NAME", help="Only this bundle of the repo.")
+@click.option("--as-self", is_flag=True, help="Write as yourself, not as each bundle's account.")
+@click.option("--dry-run", is_flag=True, help="Show what would be released.")
+@flags.cluster
+@flags.output("text", "json")
+def release(repo: str | None, name: str | None, output: str, **options: Any) -> int:
+    """Give up a repo's keys, leaving them in place, and forget it."""
+    if not (chosen := repo or name) or (name and chosen != name):
+        raise click.UsageError("Name one repo. `fleetns status` lists them.")
+    result = fleetns.release(chosen, **options)
+    _show(result, output)
+    return FAILED if result.errors else OK
+
+
+@click.command()
+@flags.inputs
+@click.option("--dry-run", is_flag=True, help="Report to status, and write no namespace.")
+@click.option(
+    "--listen", metavar="HOST:PORT", default=":8090", show_default=True, help="For webhook and probes."
+)
+@click.option("--identity", metavar="NAME", help="Ask for a client certificate, and act as this user.")
+@log_format_option
+def run(source: str | None, log_format: str, **options: Any) -> int:
+    """Keep reconciling: on each push, and on drift.
+
+    Serves /webhook, /healthz, /readyz and /metrics, and runs until SIGTERM.
+    """
+    stop = stop_on_signals()
+    log_to_stderr(log_format)
+    with fleetns.Agent(source, **options):
+        stop.wait()
+    if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
+        # Python would wait for a request that hangs. It can no longer write, and the lease is free.
+        logging.shutdown()
+        os._exit(OK)
+    return OK
+
+
+@click.command()
+@click.option(
+    "-n", "--namespace", metavar="NAME", help="Show each key of this namespace, who holds it and why."
+)
+@flags.cluster
+@flags.output("text", "json")
+def status(namespace: str | None, output: str, **options: Any) -> int:
+    """Show repos and bundles.
+
+    Exits 0 if all are ready, 1 if not, 2 on an error.
+    """
+    from fleetns._cli.tables import print_overview
+    from fleetns._engine.inspection import inspect
+    from fleetns._engine.options import Request
+
+    overview = inspect(Request(**options), namespace)
+    if output == "json":
+        click.echo(as_json(overview))
+    else:
+        print_overview(overview, namespace)
+    return OK if overview.ready else DIFFERS
+
+
+@click.command()
+def crds() -> None:
+    """Print the CRDs of the status objects."""
+    click.echo("---\n".join(path.read_text() for path in sorted(shipped("crds").glob("*.yaml"))), nl=False)
+
+
+@click.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_context
+def completion(context: click.Context, shell: str) -> None:
+    """Print a shell's completion script.
+
+    For example, in ~/.bashrc: eval "$(fleetns completion bash)"
+    """
+    script = get_completion_class(shell)
+    assert script
+    sys.stdout.write(script(context.find_root().command, {}, "fleetns", "_FLEETNS_COMPLETE").source())
+
+
+ALL = (render, diff, sync, release, run, status, crds, completion)
+
+
+def _or_here(source: str | None, options: dict[str, Any]) -> str | None:
+    """Commands that cannot write default to the current directory."""
+    configured = options["config"] or options["from_fleet"] or options["from_agent"]
+    return "." if source is None and not configured else source
+
+
+def _show(result: "fleetns.Result | fleetns.Comparison", output: str) -> None:
+    from fleetns._cli.markdown import as_markdown
+    from fleetns._cli.text import Printer
+
+    if output == "text":
+        Printer().result(result)
+    else:
+        click.echo(as_json(result) if output == "json" else as_markdown(result))
+        Printer().problems(errors=result.errors)

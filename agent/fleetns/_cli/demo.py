@@ -1,0 +1,14 @@
+"""`fleetns demo`."""
+
+import click
+
+
+@click.command()
+def demo() -> None:
+    """Tell the whole story on a throwaway real control plane.
+
+    The first run downloads etcd and kube-apiserver, which needs the extra `sandbox`.
+    """
+    from fleetns._cli.story import tell
+
+    tell()

@@ -1,0 +1,27 @@
+"""Results as JSON: every field of the library's types, in camelCase."""
+
+import json
+import re
+from dataclasses import fields
+from functools import cache
+from typing import Any
+
+from fleetns._model.results import Comparison
+
+
+def as_json(result: object) -> str:
+    document = _as_object(result)
+    if isinstance(result, Comparison):
+        # The fields of any other diff, with each change naming its clusters.
+        changes = [{**_as_object(c), "clusters": g.clusters} for g in result.groups for c in g.changes]
+        document = {"changes": changes, "pending": [], **document}
+    return json.dumps(document, default=_as_object, indent=2)
+
+
+def _as_object(value: Any) -> dict[str, Any]:
+    return {_camel(field.name): getattr(value, field.name) for field in fields(value)}
+
+
+@cache
+def _camel(name: str) -> str:
+    return re.sub("_(.)", lambda letter: letter[1].upper(), name)

@@ -1,0 +1,118 @@
+"""Results as text, in colour on a terminal."""
+
+import os
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+
+from fleetns._cli.summary import by_namespace, cluster_names, shown, summary
+from fleetns._model.keys import Key, keyed
+from fleetns._model.problems import Problem, headline
+from fleetns._model.results import Action, Change, Comparison, Effect, Rendering, Result
+from fleetns._model.text import counted, printable
+
+_SIGNS = {Action.ADD: ("+", "green"), Action.UPDATE: ("~", "yellow"), Action.PRUNE: ("-", "red")}
+_MARKS = {Effect.TIGHTENING: "cyan", Effect.WEAKENING: "red"}
+
+
+class Printer:
+    """Results go to stdout; warnings, errors and progress to stderr."""
+
+    def __init__(self) -> None:
+        self._colour = (
+            False if os.environ.get("NO_COLOR") else True if os.environ.get("FORCE_COLOR") else None
+        )
+
+    def rendering(self, rendering: Rendering) -> None:
+        lines = []
+        for bundle in rendering.bundles:
+            if values := keyed(bundle.labels, bundle.annotations):
+                account = f" as {bundle.service_account}" if bundle.service_account else ""
+                about = f"{bundle.name}{account}, from {bundle.path}{', paused' if bundle.paused else ''}"
+                lines.append(f"{_styled(bundle.namespace, bold=True)}  {_styled(about, dim=True)}")
+                lines += (f"  {key} = {shown(values[key])}" for key in sorted(values, key=Key.order))
+                lines.append("")
+        declaring = [bundle for bundle in rendering.bundles if bundle.labels or bundle.annotations]
+        namespaces = counted(len({bundle.namespace for bundle in declaring}), "namespace")
+        total = counted(len(rendering.bundles), "bundle")
+        self._echo([*lines, f"{total} for this cluster, {len(declaring):,} with keys, in {namespaces}."])
+
+    def result(self, result: Result | Comparison) -> None:
+        if isinstance(result, Comparison):
+            for group in result.groups:
+                named = [_styled(cluster_names(group.clusters), underline=True), ""] * any(group.clusters)
+                self._echo([*named, *_namespaces(Result(changes=group.changes))])
+            self.problems(result.warnings, result.errors)
+        else:
+            self._echo(list(_namespaces(result)))
+            self.problems([warning for warning in result.warnings if not warning.namespace], result.errors)
+        self._echo([_styled(summary(result), bold=True)])
+
+    def problems(self, warnings: Sequence[Problem] = (), errors: Sequence[Problem] = ()) -> None:
+        lines = [line for warning in warnings for line in _problem("warning", "yellow", warning)]
+        self._echo(
+            [*lines, *(line for error in errors for line in _problem("error", "red", error))], err=True
+        )
+
+    @contextmanager
+    def progress(self) -> Iterator[Callable[[str, int, int], None] | None]:
+        if not sys.stderr.isatty():
+            yield None
+            return
+        from rich.console import Console
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
+
+        columns = SpinnerColumn(), "{task.description}", BarColumn(), MofNCompleteColumn()
+        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("Starting", total=None)
+            yield lambda doing, done, total: bar.update(task, description=doing, completed=done, total=total)
+
+    def _echo(self, lines: Sequence[str], *, err: bool = False) -> None:
+        if lines:
+            click.echo("\n".join(lines), err=err, color=self._colour)
+
+
+def _styled(text: str, **style: Any) -> str:
+    return click.style(printable(text), **style)
+
+
+def _namespaces(result: Result) -> Iterator[str]:
+    """What is said about a namespace belongs with its changes: it is part of the diff."""
+    changes, remarks = by_namespace(result.changes), defaultdict(list)
+    for wait in result.pending:
+        remarks[wait.namespace].append(_styled(f"? pending: {wait.bundle}: {wait.message}", fg="blue"))
+    for note in result.notes:
+        remarks[note.namespace or ""].append(_styled(f"= {note.bundle or 'pins'}: {note}", dim=True))
+    for warning in result.warnings:
+        if warning.namespace:
+            remarks[warning.namespace].append(_styled(f"! {warning}", fg="yellow"))
+    for name in sorted({*changes, *remarks}):
+        new = ("  (to be created)" if result.dry_run else "  (created)") if name in result.created else ""
+        yield _styled(name, bold=True) + new
+        author = None
+        for change in changes.get(name, ()):
+            if author != (author := change.author):
+                yield f"  {_styled(author, dim=True)}"
+            yield from _change(change)
+        yield from (f"  {remark}" for remark in remarks[name])
+        yield ""
+
+
+def _change(change: Change) -> Iterator[str]:
+    sign, colour = _SIGNS[change.action]
+    values = " -> ".join(shown(value) for value in (change.old, change.new) if value is not None)
+    line = "    " + _styled(f"{sign} {change.field} {change.key}: {values}", fg=colour)
+    if change.pod_security:
+        line += "  " + _styled(f"[{change.pod_security}]", fg=_MARKS[change.pod_security], bold=True)
+    yield line
+    if change.note:
+        yield f"      {_styled(change.note, dim=True)}"
+
+
+def _problem(level: str, colour: str, problem: Problem) -> Iterator[str]:
+    yield f"{_styled(f'{level}:', fg=colour, bold=True)} {printable(headline(problem))}"
+    yield from (f"  {printable(line)}" for line in problem.remedy.split("\n") if line)

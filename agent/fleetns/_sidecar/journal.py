@@ -1,0 +1,171 @@
+"""Telling the world what the loop did: the log, metrics, the host's callback, and the status writer."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence, Set
+
+from fleetns._engine.board import Board, BundleId
+from fleetns._engine.outcome import Outcome, summarize
+from fleetns._engine.repos import RepoState
+from fleetns._model.problems import Problem, in_full
+from fleetns._model.results import Change, Result
+from fleetns._plan.intent import Intent
+from fleetns._sidecar.metrics import Metrics
+
+_log = logging.getLogger("fleetns")
+
+# Events that the server cannot keep up with are dropped, oldest first. The log has them all.
+_EVENT_BACKLOG = 2000
+
+
+class Journal:
+    """What lasts, such as a refusal, is told when it starts and not on each pass."""
+
+    def __init__(
+        self, metrics: Metrics, on_result: Callable[[Result], None] | None, *, dry_run: bool
+    ) -> None:
+        self._metrics = metrics
+        self._on_result = on_result
+        self._dry_run = dry_run
+        self._lock = threading.Lock()
+        self._told: dict[str, frozenset[object]] = {}
+        self._failing: set[str] = set()
+        self._repos: dict[str, RepoState] = {}
+        self._stale: set[BundleId] | None = None
+        self._results: deque[Result] = deque()
+        self.board = Board()
+        self.events: deque[Sequence[Change] | Problem] = deque(maxlen=_EVENT_BACKLOG)
+        self.unreported = threading.Event()
+        self.undelivered = threading.Event()
+
+    def reconciled(self, outcomes: Sequence[Outcome], intent: Intent, seconds: float) -> None:
+        self._metrics.reconcile_seconds.observe(seconds)
+        news = [outcome for outcome in outcomes if self._is_news(outcome)]
+        failed = sum(bool(outcome.errors) for outcome in outcomes)
+        self._metrics.reconciles.labels("error").inc(failed)
+        self._metrics.reconciles.labels("success").inc(len(outcomes) - failed)
+        self._metrics.namespaces_failing.set(len(self._failing))
+        if news:
+            self._tell(summarize(news, dry_run=self._dry_run))
+        if not self._dry_run:
+            self.events.extend(outcome.changes for outcome in news if outcome.changes)
+        # A bundle's errors become Events when they reach its status. A pin has no status.
+        self.events.extend(error for outcome in news for error in outcome.errors if not error.repo)
+        if (stale := self.board.post(outcomes, intent)) or self.events:
+            self.mark_stale(stale)
+
+    def repos_changed(self, states: Sequence[RepoState], stale: Set[BundleId] | None) -> None:
+        present = [state for state in states if not (state.intent and state.intent.departed)]
+        self._metrics.repos.set(len(present))
+        self._metrics.repos_failing.set(sum(bool(state.all_errors) for state in present))
+        self._metrics.bundles.set(sum(len(state.intent.reading.bundles) for state in present if state.intent))
+        known, self._repos = self._repos, {}
+        for state in present:
+            before = known.get(state.name, RepoState(name=state.name))
+            self._repos[state.name] = state if state.tried else before
+            if state.tried and state is not before:
+                self._tell_of_repo(before, state)
+        self.mark_stale(stale)
+
+    def warn(self, problem: Problem) -> None:
+        self._tell(Result(warnings=(problem,), dry_run=self._dry_run))
+        self.events.append(problem)
+        self.unreported.set()
+
+    def mark_stale(self, bundles: Iterable[BundleId] | None) -> None:
+        """Their status objects need a look. None is all."""
+        with self._lock:
+            if bundles is None or self._stale is None:
+                self._stale = None
+            else:
+                self._stale.update(bundles)
+        self.unreported.set()
+
+    def take_stale(self) -> set[BundleId] | None:
+        with self._lock:
+            stale, self._stale = self._stale, set()
+            return stale
+
+    def deliver(self, stop: threading.Event) -> None:
+        """Calls the host's callback, on a thread of its own so that it can hold nothing up."""
+        while self._on_result and not stop.is_set():
+            self.undelivered.wait()
+            self.undelivered.clear()
+            while self._results:
+                try:
+                    self._on_result(self._results.popleft())
+                except Exception:
+                    _log.exception("the on_result callback failed")
+
+    def _is_news(self, outcome: Outcome) -> bool:
+        lasting = frozenset[object](
+            (
+                *outcome.pending,
+                *outcome.warnings,
+                *outcome.errors,
+                *(outcome.changes if self._dry_run else ()),
+            )
+        )
+        with self._lock:
+            before = self._told.pop(outcome.namespace, frozenset())
+            if lasting:
+                self._told[outcome.namespace] = lasting
+            (self._failing.add if outcome.errors else self._failing.discard)(outcome.namespace)
+        return bool(lasting - before or (not self._dry_run and (outcome.changes or outcome.notes)))
+
+    def _tell_of_repo(self, before: RepoState, state: RepoState) -> None:
+        old, new = (each.intent.reading.revision if each.intent else None for each in (before, state))
+        if new and new != old:
+            _log.info("repo %s is at %s", state.name, new, extra=_fields(repo=state.name, revision=new))
+        told = {*before.all_warnings, *before.all_errors}
+        warnings = tuple(problem for problem in state.all_warnings if problem not in told)
+        errors = tuple(problem for problem in state.all_errors if problem not in told)
+        if warnings or errors:
+            self._tell(Result(warnings=warnings, errors=errors, dry_run=self._dry_run))
+
+    def _tell(self, result: Result) -> None:
+        for name in result.created:
+            _log.info("%s: %s", name, "would be created" if result.dry_run else "created")
+        for change in result.changes:
+            self._log_change(change)
+        for wait in result.pending:
+            about = _fields(repo=wait.repo, bundle=wait.bundle, namespace=wait.namespace, reason=wait.reason)
+            _log.info("%s: bundle %s is pending: %s", wait.namespace, wait.bundle, wait.message, extra=about)
+        levels = (
+            (logging.INFO, result.notes),
+            (logging.WARNING, result.warnings),
+            (logging.ERROR, result.errors),
+        )
+        for level, problems in levels:
+            for each in problems:
+                about = _fields(
+                    repo=each.repo, bundle=each.bundle, namespace=each.namespace, reason=each.reason
+                )
+                _log.log(level, "%s", in_full(each), extra=about)
+        if self._on_result:
+            self._results.append(result)
+            self.undelivered.set()
+
+    def _log_change(self, change: Change) -> None:
+        if not self._dry_run:
+            self._metrics.changes.labels(change.action).inc()
+        about = _fields(
+            namespace=change.namespace,
+            repo=change.repo,
+            bundle=change.bundle,
+            serviceAccount=change.service_account,
+            field=change.field,
+            key=change.key,
+            action=change.action,
+            old=change.old,
+            new=change.new,
+            podSecurity=change.pod_security,
+            dryRun=self._dry_run,
+        )
+        would, note = "would " if self._dry_run else "", f"; {change.note}" if change.note else ""
+        _log.info("%s: %s%s, by %s%s", change.namespace, would, change, change.author, note, extra=about)
+
+
+def _fields(**fields: object) -> dict[str, object]:
+    return {"fields": {name: value for name, value in fields.items() if value is not None}}
