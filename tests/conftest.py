@@ -5,6 +5,7 @@ from fleetns.testing import ControlPlane
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.cluster import Cluster  # noqa: E402  (after the line above, for readable failures)
+from tests.support.scene import Scene  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -17,3 +18,10 @@ def plane():
 @pytest.fixture
 def cluster(plane):
     return Cluster(plane)
+
+
+@pytest.fixture
+def scene(cluster, tmp_path):
+    scene = Scene(cluster, tmp_path)
+    yield scene
+    scene.close()

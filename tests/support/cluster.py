@@ -1,11 +1,15 @@
 """Sets a scene on a real control plane and reads the result, as the administrator `operator`."""
 
+import json
 import secrets
+import subprocess
 import time
 from functools import cached_property
 from urllib.parse import parse_qs, urlsplit
 
 import yaml
+
+from fleetns.testing import find_program
 
 RBAC = "rbac.authorization.k8s.io"
 MUTATING_VERBS = {"create", "update", "patch", "delete", "deletecollection"}
@@ -87,6 +91,21 @@ class Cluster:
             {"metadata": metadata},
             content_type="application/merge-patch+json",
             params={"fieldManager": manager},
+        )
+
+    def label_history(self, ns, since):
+        """The namespace's labels in each version after the resourceVersion `since`."""
+        query = f"watch=1&timeoutSeconds=1&resourceVersion={since}&fieldSelector=metadata.name={ns}"
+        command = ["--kubeconfig", self.plane.kubeconfig, "get", "--raw", f"/api/v1/namespaces?{query}"]
+        events = subprocess.check_output([find_program("kubectl"), *command]).splitlines()
+        return [json.loads(event)["object"]["metadata"]["labels"] for event in events]
+
+    def privileged_pod(self, ns, name):
+        container = {"name": "main", "image": "none", "securityContext": {"privileged": True}}
+        self._must(
+            "POST",
+            f"/api/v1/namespaces/{ns}/pods",
+            {"metadata": {"name": name}, "spec": {"containers": [container]}},
         )
 
     def remove_namespace(self, ns):

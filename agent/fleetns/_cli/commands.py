@@ -46,8 +46,10 @@ def render(source: str | None, output: str, **options: Any) -> int:
 def diff(source: str | None, base: str | None, output: str, **options: Any) -> int:
     """Show what sync would do, and write nothing.
 
-    The server checks each change as its bundle's account. With --base no cluster is needed: it previews a pull
-    request for every Cluster in the configuration. Exits 0 if nothing differs, 1 if something does, 2 on an error.
+    The server checks each change as its bundle's account. With --base no cluster is needed: it previews a
+    pull request for every Cluster in the configuration.
+
+    Exits 0 if nothing differs, 1 if something does, 2 on an error.
     """
     from fleetns._cli.text import Printer
 

@@ -34,7 +34,7 @@ cluster = _together(
     click.option(
         "--agent-namespace",
         metavar="NAME",
-        help="Where the service accounts, ledger and status are. Default: the pod's own, else cattle-fleet-system.",
+        help="Home of accounts, ledger and status. Default: the pod's own, else cattle-fleet-system.",
     ),
     click.option("--kubeconfig", type=click.Path(), help="Default: as kubectl, else the pod's account."),
     click.option("--context", metavar="NAME", help="The kubeconfig context to use."),
@@ -77,6 +77,9 @@ inputs = _together(
     ),
     click.option("--create-namespaces", is_flag=True, help="Create missing namespaces, with their labels."),
     click.option("--allow-empty", is_flag=True, help="Prune even if no bundle or no repo is left."),
+    click.option(
+        "--never-as-self", is_flag=True, help="Refuse bundles for which no service account resolves."
+    ),
     click.option("--prune-leftovers", is_flag=True, help="Remove undeclared keys that only Fleet holds."),
     cluster,
 )

@@ -13,7 +13,8 @@ NAMESPACES = "/api/v1/namespaces"
 
 
 class ClusterState:
-    def __init__(self, kube: Kube, agent_namespace: str) -> None:
+    def __init__(self, kube: Kube, agent_namespace: str, *, never_as_self: bool = False) -> None:
+        self._never_as_self = never_as_self
         self.kube = kube
         self.agent_namespace = agent_namespace
         self.namespaces = Mirror(kube, NAMESPACES, LiveNamespace.parse, metadata_only=True)
@@ -37,7 +38,7 @@ class ClusterState:
         self.ledger.load_fallback()
 
     def accounts(self) -> Accounts:
-        return Accounts(self.agent_namespace, self.service_accounts.snapshot().keys())
+        return Accounts(self.agent_namespace, self.service_accounts.snapshot().keys(), self._never_as_self)
 
     def namespace(self, name: str) -> LiveNamespace:
         return self.namespaces.get(name) or LiveNamespace(name)

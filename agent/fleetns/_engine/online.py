@@ -68,7 +68,7 @@ def release(
 def _once(request: Request, *, dry_run: bool) -> Result:
     request.require_input()
     with closing(Links(request)) as links, ThreadPoolExecutor(links.kube.concurrency) as pool:
-        cluster = ClusterState(links.kube, request.home)
+        cluster = ClusterState(links.kube, request.home, never_as_self=request.never_as_self)
         listed = pool.submit(cluster.load)
         found = survey(request, links)
         listed.result()

@@ -44,6 +44,7 @@ class Options(ClusterOptions, total=False):
     cluster_groups: Sequence[str]
     create_namespaces: bool
     allow_empty: bool
+    never_as_self: bool
     prune_leftovers: bool
     from_fleet: str | None
     upstream_kubeconfig: StrPath | None
@@ -72,6 +73,7 @@ class Request:
     cluster_groups: Sequence[str] = ()
     create_namespaces: bool = False
     allow_empty: bool = False
+    never_as_self: bool = False
     prune_leftovers: bool = False
     from_fleet: str | None = None
     upstream_kubeconfig: StrPath | None = None

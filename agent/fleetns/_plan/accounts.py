@@ -14,6 +14,7 @@ class Accounts:
 
     namespace: str
     existing: Set[str]
+    never_as_self: bool = False
 
     def resolve(self, named: str | None) -> str | None:
         """None is fleetns itself."""
@@ -28,6 +29,12 @@ class Accounts:
             return Problem(
                 message="a Policy requires a service account, and none resolves",
                 remedy="Set serviceAccount in the GitRepo, or a default in the Policy.",
+                reason="AccountRequired",
+            )
+        if account is None and self.never_as_self:
+            return Problem(
+                message="no service account resolves, and fleetns is set never to write as itself",
+                remedy=f"Name one, or create {DEFAULT_ACCOUNT} in {self.namespace}.",
                 reason="AccountRequired",
             )
         if account is not None and account not in self.existing:

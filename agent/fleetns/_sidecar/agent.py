@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Self, Unpack
 
 from fleetns._engine.options import Options, Request, StrPath, usage
@@ -28,8 +29,8 @@ class Agent:
     ) -> None:
         request = Request(source=source, **options)
         request.require_input()
-        self._launch = lambda: Runtime(
-            request, dry_run=dry_run, listen=listen, identity=identity, on_result=on_result
+        self._launch = partial(
+            Runtime, request, dry_run=dry_run, listen=listen, identity=identity, on_result=on_result
         )
         self._runtime: Runtime | None = None
 

@@ -146,9 +146,9 @@ class Poller:
         if spec.admitted is None:
             return False
         try:
-            with (self._tools.ailing if self._failures else self._tools.healthy).slot():
-                with self._tools.metrics.fetch_seconds.time():
-                    state = self._load(spec, secrets, last, expect_change)
+            slots = self._tools.ailing if self._failures else self._tools.healthy
+            with slots.slot(), self._tools.metrics.fetch_seconds.time():
+                state = self._load(spec, secrets, last, expect_change)
             self._failures = 0
         except Exception as error:
             if self._closed.is_set():
@@ -182,7 +182,7 @@ class Poller:
         return RepoState.of(spec, self._intent(spec, with_last_good(reading, previous)))
 
     def _cached(self, spec: RepoSpec) -> RepoIntent | None:
-        """The last commit under the new terms. It may be stale, so a bundle's absence from it proves nothing."""
+        """The last commit under the new terms. It may be stale, so absence from it proves nothing."""
         if self._fetched is None:
             return None
         old, commit = self._fetched

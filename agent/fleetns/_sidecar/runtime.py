@@ -61,7 +61,7 @@ class Runtime:
             self._links = links = Links(request)
             stack.callback(links.close)
             self._identity = self._certify(identity, stack) if identity else None
-            self._cluster = ClusterState(links.kube, request.home)
+            self._cluster = ClusterState(links.kube, request.home, never_as_self=request.never_as_self)
             links.kube.may_write = self.leading
             _ = links.upstream
             metrics = Metrics()
