@@ -22,6 +22,10 @@ COPY . /src
 RUN --mount=type=secret,id=pip.conf --mount=type=secret,id=pip-ca.crt \
     PIP_CONFIG_FILE=/run/secrets/pip.conf PIP_CONSTRAINT=/src/requirements-dev.txt \
     /opt/installer/bin/pip --python /opt/fleetns/bin/python install --quiet --no-cache-dir '/src[identity]'
+# The Kubernetes client's asyncio twin and the bytecode of its typed classes: 90 MB that fleetns never loads.
+RUN cd /opt/fleetns/lib/python3*/site-packages/kubernetes \
+ && rm -rf aio client/api/__pycache__ client/models/__pycache__ \
+ && /opt/fleetns/bin/python -c 'import fleetns._kube.connect'
 
 FROM system
 LABEL org.opencontainers.image.title="fleetns" \
