@@ -86,6 +86,14 @@ class Stage:
         self.show(f"In git, {bundle}/fleet.yaml:", "\n".join(line for line in lines if line[0] in "+-"))
         self.commit(f"Change {bundle}")
 
+    @contextmanager
+    def extra_bundle(self, bundle: str, text: str) -> Iterator[None]:
+        (self.repo / bundle).mkdir()
+        (self.repo / bundle / "fleet.yaml").write_text(text)
+        self.show(f"A new {bundle}/fleet.yaml:", text.rstrip())
+        yield
+        shutil.rmtree(self.repo / bundle)
+
     def commit(self, message: str) -> None:
         self._git("add", "--all")
         self._git("-c", "user.name=demo", "-c", "user.email=demo@example.com", "commit", "--message", message)

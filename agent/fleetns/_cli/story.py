@@ -13,6 +13,9 @@ from fleetns._podsecurity.levels import ENFORCE
 from fleetns.testing import ControlPlane, ControlPlaneError
 
 _NAMESPACES = ["monitoring", "payments", "storefront"]
+_ESCAPE = (
+    f"namespace: storefront\nserviceAccount: payments-team\nnamespaceLabels:\n  {ENFORCE}-version: v1.0\n"
+)
 _FLOOR = "apiVersion: fleetns.io/v1alpha1\nkind: Settings\nspec:\n  podSecurity:\n    floor: baseline\n"
 
 
@@ -69,9 +72,8 @@ def _prune(stage: Stage) -> None:
 
 def _tenant(stage: Stage) -> None:
     stage.scene("A tenant reaches for a namespace that is not theirs, and RBAC refuses")
-    stage.edit("payments", "defaultNamespace: payments", "defaultNamespace: kube-system")
-    stage.fleetns("diff", "bundles", expect=2)
-    stage.edit("payments", "defaultNamespace: kube-system", "defaultNamespace: payments")
+    with stage.extra_bundle("payments/escape", _ESCAPE):
+        stage.fleetns("sync", "bundles", expect=2)
 
 
 def _sidecar(stage: Stage) -> None:

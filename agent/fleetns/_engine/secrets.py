@@ -13,6 +13,8 @@ from fleetns._model.problems import FleetnsError, Problem
 from fleetns._sources.access import Access
 from fleetns._sources.urls import parse
 
+_RANCHER_AUTHORITIES = {"tls-ca": "cacerts.pem", "tls-ca-additional": "ca-additional.pem"}
+
 
 class Secrets:
     def __init__(self, request: Request, configuration: Configuration, links: Links) -> None:
@@ -25,7 +27,7 @@ class Secrets:
         repo, address = spec.admitted.repo, parse(spec.source)
         access = Access(
             spec.source,
-            ca_bundle=repo.spec.ca_bundle,
+            ca_bundle=repo.spec.ca_bundle or self._rancher_authority(spec.source),
             insecure_skip_tls_verify=repo.spec.insecure_skip_tls_verify,
             trusted=spec.trusted,
         )
@@ -53,6 +55,13 @@ class Secrets:
         for namespace in dict.fromkeys((self._request.home, FLEET_NAMESPACE)):
             secret = secret or self._stored(namespace, "gitjob-webhook", optional=True)
         return secret.values if secret else None
+
+    def _rancher_authority(self, url: str) -> bytes | None:
+        """Fleet trusts Rancher's own certificate authorities where a GitRepo names none."""
+        if not (self._request.from_fleet and url.startswith("https://")):
+            return None
+        found = ((self._optional("cattle-system", name), key) for name, key in _RANCHER_AUTHORITIES.items())
+        return b"\n".join(secret.values.get(key, b"") for secret, key in found if secret).strip() or None
 
     def _required(self, namespace: str, name: str) -> Secret:
         where, why = f"{namespace or self._request.home}/{name}", "does not exist"

@@ -114,12 +114,8 @@ class Runtime:
         self._cleanup.close()
 
     def _certify(self, user: str, stack: ExitStack) -> "Identity":
-        try:
-            from fleetns._identity.certificate import Identity
-        except ImportError as error:
-            raise usage(
-                "--identity needs cryptography", "Install fleetns with the extra `identity`."
-            ) from error
+        from fleetns._identity.certificate import Identity
+
         memory = os.environ.get("FLEETNS_KEY_DIR") or ("/dev/shm" if Path("/dev/shm").is_dir() else None)
         identity = Identity(self._links.kube, user, _scratch(stack, memory))
         stack.callback(identity.close)

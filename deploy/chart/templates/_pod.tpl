@@ -65,6 +65,9 @@ args:
   {{- if include "fleetns.createsNamespaces" . }}
   - --create-namespaces
   {{- end }}
+  {{- if not .Values.rbac.writeAsSelf }}
+  - --never-as-self
+  {{- end }}
   {{- if .Values.identity.enabled }}
   - {{ print "--identity=" .Values.identity.user | quote }}
   {{- end }}

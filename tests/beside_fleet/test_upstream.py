@@ -1,0 +1,283 @@
+"""--from-fleet and --from-agent, with a second control plane as the management cluster."""
+
+import base64
+
+import pytest
+
+from fleetns.testing import ControlPlane
+from tests.support.chart import install_chart, may
+from tests.support.cluster import Cluster, eventually
+from tests.support.fleet import PLURALS, fleet_crds
+from tests.support.gitservers import serve_http, serve_https
+from tests.support.scene import ENFORCE, FLEET_API, fleet_object, fleetns, impersonated
+
+EVERYWHERE = [{"clusterSelector": {}}]
+RBAC = "rbac.authorization.k8s.io"
+
+
+@pytest.fixture(scope="module")
+def management():
+    with ControlPlane() as plane:
+        Cluster(plane).apply(*fleet_crds().values())
+        yield plane
+
+
+class Upstream(Cluster):
+    """Its `agent_namespace` serves as the workspace, and holds the reader's account."""
+
+    def put(self, kind, name, namespace=None, **fields):
+        self.apply(fleet_object(kind, name, namespace or self.agent_namespace, **fields))
+
+    def path(self, kind, name, namespace=None):
+        return f"/apis/{FLEET_API}/namespaces/{namespace or self.agent_namespace}/{PLURALS[kind]}/{name}"
+
+    def patch(self, path, body):
+        assert (
+            self.plane.request("PATCH", path, body, content_type="application/merge-patch+json").status == 200
+        )
+
+    def reader(self, name, rules, namespace=None):
+        """A kubeconfig with these rules in one namespace, and no others."""
+        user, metadata = self.account(name), {"name": name, "namespace": namespace or self.agent_namespace}
+        binding = {
+            "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name},
+            "subjects": [{"kind": "User", "name": user}],
+        }
+        self.apply(
+            {"apiVersion": f"{RBAC}/v1", "kind": "Role", "metadata": metadata, "rules": rules},
+            {"apiVersion": f"{RBAC}/v1", "kind": "RoleBinding", "metadata": metadata, **binding},
+        )
+        question = {"group": "fleet.cattle.io", "namespace": metadata["namespace"]}
+        eventually(lambda: may(self, user, "list", rules[0]["resources"][0], **question))
+        return self.plane.kubeconfig_for(self.agent_namespace, name)
+
+    def flags(self, without=None):
+        kinds = [plural for kind, plural in PLURALS.items() if kind not in (without, "BundleDeployment")]
+        rules = [rule("fleet.cattle.io", kinds, "list", "watch"), rule("", ["secrets"], "list", "watch")]
+        kubeconfig = self.reader(self.unique("reader"), rules)
+        return "--from-fleet", self.agent_namespace, "--upstream-kubeconfig", kubeconfig
+
+
+def rule(group, resources, *verbs):
+    return {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
+
+
+def secret(namespace, name, values, **more):
+    data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": name, "namespace": namespace},
+        "data": data,
+        **more,
+    }
+
+
+@pytest.fixture
+def upstream(management):
+    return Upstream(management)
+
+
+class TestFromFleet:
+    @pytest.fixture
+    def served(self, scene):
+        scene.repo.commit()
+        with serve_http(scene.repo) as server:
+            yield server
+
+    def test_every_kind_takes_effect_at_once(self, scene, cluster, upstream):
+        ns, repo = cluster.namespace(), scene.repo
+        prod = {"clusterGroup": "prod", "namespaceLabels": {"tier": "prod"}}
+        repo.bundle("app", ns, {"tier": "dev"}, targetCustomizations=[prod])
+        repo.commit()
+        kubeconfig = install_chart(cluster, {"rbac": {"impersonate": ["tenant"]}})
+        cluster.account("tenant", [ns])
+        upstream.put("Cluster", "here", spec={})
+        upstream.put("Cluster", "elsewhere", spec={})
+        scene.sidecar(*upstream.flags(), "--cluster-name", "here", kubeconfig=kubeconfig)
+
+        with serve_http(repo, auth=("bot", "right")) as server:
+            spec = {
+                "repo": server.url,
+                "targets": EVERYWHERE,
+                "disablePolling": True,
+                "clientSecretName": "git",
+            }
+            upstream.put("GitRepo", repo.name, spec=spec)
+            eventually(lambda: scene.ready(repo.name, "namespacerepos").get("reason") == "SecretMissing")
+            credentials = {"username": "bot", "password": "right"}
+            upstream.apply(
+                secret(upstream.agent_namespace, "git", credentials, type="kubernetes.io/basic-auth")
+            )
+            eventually(lambda: cluster.labels(ns) == {"tier": "dev"})
+
+            upstream.put("Policy", "p", gitRepo={"defaultServiceAccount": "tenant"})
+            eventually(
+                lambda: (
+                    scene.status(f"{repo.name}-app")["status"]["identity"].endswith(":tenant")
+                    if scene.ready(f"{repo.name}-app")
+                    else None
+                )
+            )
+            mark = cluster.mark()
+            upstream.put("ClusterGroup", "prod", spec={"selector": {"matchLabels": {"env": "prod"}}})
+            upstream.patch(upstream.path("Cluster", "here"), {"metadata": {"labels": {"env": "prod"}}})
+            eventually(lambda: cluster.labels(ns) == {"tier": "prod"})
+            upstream.delete(upstream.path("ClusterGroup", "prod"))
+            eventually(lambda: cluster.labels(ns) == {"tier": "dev"})
+            assert {impersonated(event) for event in cluster.writes(mark)} == {"tenant"}
+
+            for field in ("commit", "webhookCommit"):
+                repo.bundle("app", ns, {"via": field})
+                upstream.patch(
+                    upstream.path("GitRepo", repo.name) + "/status", {"status": {field: repo.commit()}}
+                )
+                eventually(lambda field=field: cluster.labels(ns) == {"via": field})
+
+            upstream.put("GitRepoRestriction", "r", allowedRepoPatterns=["^https://only.example.com/"])
+            eventually(lambda: scene.ready(repo.name, "namespacerepos").get("reason") == "PolicyViolation")
+            assert cluster.labels(ns) == {"via": "webhookCommit"}
+
+    def test_a_deleted_gitrepo_is_pruned_but_a_deleted_cluster_prunes_nothing(
+        self, scene, cluster, upstream, served
+    ):
+        ns = cluster.namespace()
+        scene.repo.bundle("app", ns, {"a": "1"})
+        scene.repo.commit()
+        upstream.put("Cluster", "here", spec={})
+        for name in (scene.repo.name, "other"):
+            upstream.put("GitRepo", name, spec={"repo": served.url, "targets": [{"clusterName": "here"}]})
+        sidecar = scene.sidecar(*upstream.flags(), "--allow-empty")
+        eventually(lambda: len(cluster.owners(ns, "a")) == 2)
+        upstream.delete(upstream.path("GitRepo", "other"))
+        eventually(lambda: cluster.owners(ns, "a") == {scene.repo.manager("app")})
+        upstream.delete(upstream.path("Cluster", "here"))
+        eventually(lambda: "lost its Cluster" in sidecar.log)
+        cluster.edit(ns, {"a": "drift"})
+        eventually(lambda: cluster.labels(ns) == {"a": "1"})
+
+    def test_moving_a_gitrepo_from_files_changes_no_label_and_no_owner(
+        self, scene, cluster, upstream, served
+    ):
+        scene.repo.bundle("app", cluster.namespace(), {"a": "1"})
+        scene.repo.commit()
+        assert scene.command("sync", *scene.configure(scene.repo.git_repo(repo=served.url))).changes
+        upstream.put("GitRepo", scene.repo.name, spec={"repo": served.url})
+        flags, mark = upstream.flags(), cluster.mark()
+        assert len(fleetns("render", *flags, "-o", "json", code=0).json["bundles"]) == 1
+        scene.command("diff", *flags)
+        scene.command("sync", *flags)
+        assert cluster.writes(mark, None) == []
+
+    def test_a_policy_that_cannot_be_read_is_not_taken_as_absent(self, scene, cluster, upstream, served):
+        ns = cluster.namespace()
+        scene.repo.bundle("app", ns, {"a": "1"})
+        scene.repo.commit()
+        upstream.put("GitRepo", scene.repo.name, spec={"repo": served.url})
+        flags = upstream.flags(without="Policy")
+        assert "cannot read Fleet's Policy objects" in scene.command("sync", *flags, code=2).err
+        sidecar = scene.sidecar(*flags, ready=False)
+        eventually(lambda: b"Policy" in sidecar.get("/readyz").data)
+        assert cluster.labels(ns) == {} and served.requests == []
+
+    def test_an_older_fleet_without_the_policy_crd(self, scene, cluster, upstream, served):
+        ns = cluster.namespace()
+        scene.repo.bundle("app", ns, {"a": "1"})
+        scene.repo.commit()
+        upstream.put("GitRepo", scene.repo.name, spec={"repo": served.url})
+        upstream.delete("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/policies.fleet.cattle.io")
+        try:
+            eventually(lambda: "policies" not in str(upstream.get(f"/apis/{FLEET_API}")))
+            scene.command("sync", *upstream.flags())
+        finally:
+            Cluster(upstream.plane).apply(fleet_crds()["Policy"])
+        assert cluster.labels(ns) == {"a": "1"}
+
+    def test_a_gitrepo_from_the_cluster_cannot_name_a_local_path(self, scene, cluster, upstream):
+        scene.repo.bundle("app", cluster.namespace(), {"a": "1"})
+        scene.repo.commit()
+        upstream.put("GitRepo", "by-url", spec={"repo": scene.repo.url})
+        upstream.put("GitRepo", "by-path", spec={"repo": str(scene.repo.path)})
+        run = scene.command("sync", *upstream.flags(), code=2)
+        assert (run.changes, run.reasons()) == ([], ["FetchFailed"] * 2)
+
+    def test_ranchers_certificate_authority_is_trusted(self, scene, cluster, upstream):
+        scene.repo.bundle("app", "somewhere", {"a": "1"})
+        scene.repo.commit()
+        flags = "--from-fleet", upstream.agent_namespace, "--kubeconfig", upstream.plane.kubeconfig
+        with serve_https(scene.repo) as server:
+            upstream.put("GitRepo", "private", spec={"repo": server.url})
+            fleetns("render", *flags, code=2)
+            home = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "cattle-system"}}
+            upstream.apply(home, secret("cattle-system", "tls-ca", {"cacerts.pem": server.ca_pem.decode()}))
+            fleetns("render", *flags, code=0)
+
+
+class TestFromAgent:
+    def register(self, cluster, upstream):
+        """Gives the agent a new namespace of BundleDeployments, with just the rights that Fleet grants."""
+        deployments = upstream.namespace("cluster")
+        rules = [
+            rule("fleet.cattle.io", ["bundledeployments"], "get", "list", "watch"),
+            rule("fleet.cattle.io", ["bundledeployments/status"], "update", "patch"),
+            rule("", ["secrets", "configmaps"], "get"),
+        ]
+        kubeconfig = upstream.reader(upstream.unique("request"), rules, deployments)
+        values = {
+            "kubeconfig": kubeconfig.read_text(),
+            "deploymentNamespace": deployments,
+            "clusterName": "c",
+        }
+        cluster.apply(secret(cluster.agent_namespace, "fleet-agent", values))
+        return deployments
+
+    def deploy(self, upstream, deployments, name, ns, labels, account="", **spec):
+        options = {"defaultNamespace": ns, "namespaceLabels": labels, "serviceAccount": account}
+        upstream.put(
+            "BundleDeployment", name, deployments, spec={"deploymentID": "s-1:a", "options": options, **spec}
+        )
+
+    def test_follows_the_rollout_pausing_and_re_registration(self, scene, cluster, upstream):
+        ns, other = cluster.namespace(), cluster.namespace()
+        kubeconfig = install_chart(cluster, {"source": {"mode": "fromAgent"}})
+        cluster.account("fleet-default", "*")
+        scene.sidecar("--from-agent", kubeconfig=kubeconfig)
+        eventually(lambda: scene.ready("fleet-agent", "namespacerepos").get("reason") == "Unregistered")
+        first, mark = self.register(cluster, upstream), len(upstream.plane.audit())
+        staged = {
+            "stagedOptions": {"namespaceLabels": {ENFORCE: "privileged"}},
+            "stagedDeploymentID": "s-2:b",
+        }
+        self.deploy(upstream, first, "app", ns, {ENFORCE: "restricted"}, **staged)
+        self.deploy(upstream, first, "other", other, {"a": "1"})
+        eventually(lambda: cluster.labels(ns) == {ENFORCE: "restricted"} and cluster.labels(other))
+
+        self.deploy(upstream, first, "app", ns, {ENFORCE: "baseline"}, paused=True)
+        eventually(lambda: scene.ready("app").get("reason") == "Paused")
+        assert cluster.labels(ns) == {ENFORCE: "restricted"}
+
+        second = self.register(cluster, upstream)
+        self.deploy(upstream, second, "app", ns, {ENFORCE: "baseline"})
+        eventually(lambda: cluster.labels(ns) == {ENFORCE: "baseline"})
+        eventually(lambda: "registered anew" in scene.ready("other").get("message", ""))
+        assert cluster.labels(other) == {"a": "1"}
+        upstream.delete(upstream.path("BundleDeployment", "app", second))
+        self.deploy(upstream, second, "other", other, {"a": "2"})
+        eventually(lambda: (cluster.labels(ns), cluster.labels(other)) == ({}, {"a": "2"}))
+        asked = [e for e in upstream.plane.audit()[mark:] if ":request-" in e["user"]["username"]]
+        assert {(e["objectRef"]["resource"], e["responseStatus"]["code"]) for e in asked} == {
+            ("bundledeployments", 200)
+        }
+
+    def test_forged_labels_and_accounts_authorize_nothing(self, scene, cluster, upstream):
+        victim, own = cluster.namespace(), cluster.namespace()
+        scene.repo.bundle("app", victim, {ENFORCE: "restricted"})
+        scene.sync()
+        deployments, name = self.register(cluster, upstream), f"{scene.repo.name}-app"
+        cluster.account("fleet-agent", "*")
+        self.deploy(upstream, deployments, name, own, {"a": "1"})
+        self.deploy(upstream, deployments, "admin", victim, {"b": "1"}, account="fleet-agent")
+        forged = {"metadata": {"labels": {"fleet.cattle.io/repo-name": scene.repo.name}}}
+        upstream.patch(upstream.path("BundleDeployment", name, deployments), forged)
+        assert "fleet-agent" in scene.command("sync", "--from-agent", code=2).err
+        assert (cluster.labels(victim), cluster.labels(own)) == ({ENFORCE: "restricted"}, {"a": "1"})
