@@ -5,7 +5,7 @@ import sys
 
 import click
 
-from fleetns._cli import approver, commands, demo, policies
+from fleetns._cli import approver, commands, demo, doctor, policies
 from fleetns._model.problems import FleetnsError
 from fleetns._model.version import __version__
 
@@ -21,7 +21,7 @@ def fleetns() -> None:
     """
 
 
-for _command in (*commands.ALL, policies.guard, policies.shield, approver.approver, demo.demo):
+for _command in (*commands.ALL, policies.guard, policies.shield, doctor.doctor, approver.approver, demo.demo):
     fleetns.add_command(_command)
 
 

@@ -1,0 +1,163 @@
+"""An API server's admission flags and file, judged for one version of Kubernetes. Needs no cluster."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from fleetns._config.admission import POD_SECURITY, PluginEntry
+from fleetns._config.schema import Document
+from fleetns._config.syntax import Fault, closest, quoted
+from fleetns._doctor.plugins import NEWEST, OLDEST, PLUGINS, POD_SECURITY_VERSIONS
+from fleetns._doctor.remarks import Check, Said, Verdict, finding, note, passed, said, unchecked
+from fleetns._engine.options import usage
+from fleetns._model.problems import FleetnsError
+from fleetns._model.text import counted
+from fleetns._sources.configuration import load_admission_file
+
+_ENABLE, _DISABLE = "--enable-admission-plugins", "--disable-admission-plugins"
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class AdmissionFlags:
+    file: Path | None = None
+    enable: Sequence[str] = ()
+    disable: Sequence[str] = ()
+
+    def checks(self, version: str) -> dict[str, Check]:
+        minor = _minor_of(version)
+        checks: dict[str, Check] = {}
+        if self.enable or self.disable:
+            checks["admission-plugins"] = partial(_check_lists, self, minor)
+        if self.file:
+            checks["admission-configuration"] = partial(_check_file, self.file, self.disable, minor)
+        return checks
+
+
+def _minor_of(version: str) -> int:
+    if match := re.fullmatch(r"v?1\.([0-9]{1,3})(\.[0-9]+)?([-+].*)?", version.strip()):
+        return int(match[1])
+    raise usage(f"{quoted(version)} is not a Kubernetes version", "Write it as 1.34 or v1.34.3.")
+
+
+def _coverage(minor: int) -> Iterator[Said]:
+    if not OLDEST <= minor <= NEWEST:
+        yield unchecked(
+            "VersionUnknown",
+            f"fleetns knows the plugins of Kubernetes 1.{OLDEST} to 1.{NEWEST}, and 1.{minor} may differ",
+            "Compare the names with those in `kube-apiserver --help`.",
+        )
+
+
+def _check_lists(flags: AdmissionFlags, minor: int) -> Iterator[Said]:
+    yield from _coverage(minor)
+    for index, name in enumerate(flags.enable):
+        yield from _check_use(name, minor, field=f"{_ENABLE}[{index}]")
+    for index, name in enumerate(flags.disable):
+        yield from _check_disabled(name, minor, flags.enable, field=f"{_DISABLE}[{index}]")
+    yield passed(f"{len(flags.enable)} enabled and {len(flags.disable)} disabled, as 1.{minor} allows")
+
+
+def _check_disabled(name: str, minor: int, enabled: Sequence[str], **place: Any) -> Iterator[Said]:
+    plugin = PLUGINS.get(name)
+    if plugin and name == "PodSecurityPolicy" and not plugin.is_in(minor):
+        # Cluster managers want it listed as disabled before the upgrade that removes it, and drop it then.
+        message = f"{name} is gone from 1.{plugin.removed}, and kube-apiserver itself refuses the name"
+        yield note("PluginGone", message, "Remove it, unless your cluster manager filters it out.", **place)
+    elif faults := list(_check_name(name, minor, **place)):
+        yield from faults
+    elif plugin and plugin.required:
+        message = f"{name} is required, and must not be disabled"
+        yield finding("PluginRequired", message, "Remove it from this list.", **place)
+    if name in enabled:
+        message = f"{quoted(name)} is both enabled and disabled, which the API server refuses"
+        yield finding("PluginConflict", message, "Remove it from one list.", **place)
+
+
+def _check_use(name: str, minor: int, **place: Any) -> Iterator[Said]:
+    yield from _check_name(name, minor, **place)
+    if name in PLUGINS and PLUGINS[name].forbidden and PLUGINS[name].is_in(minor):
+        message = f"{name} is forbidden: it refuses pods that the restricted level asks for"
+        yield finding("PluginForbidden", message, "Remove it, and rely on PodSecurity.", **place)
+
+
+def _check_name(name: str, minor: int, **place: Any) -> Iterator[Said]:
+    plugin = PLUGINS.get(name)
+    if plugin is None:
+        meant = closest(name, PLUGINS, cutoff=0.8)
+        if meant or OLDEST <= minor <= NEWEST:
+            remedy = f"Did you mean {meant}?" if meant else "Remove it."
+            yield finding("PluginUnknown", f"{quoted(name)} is not an admission plugin", remedy, **place)
+        else:
+            yield unchecked("PluginUnknown", f"fleetns does not know the plugin {quoted(name)}", **place)
+    elif not plugin.is_in(minor):
+        when = f"came in 1.{plugin.added}" if minor < plugin.added else f"was removed in 1.{plugin.removed}"
+        yield finding("PluginNotInVersion", f"{name} is not in 1.{minor}: it {when}", "Remove it.", **place)
+
+
+def _check_file(file: Path, disabled: Sequence[str], minor: int) -> Iterator[Said]:
+    yield from _coverage(minor)
+    try:
+        entries = load_admission_file(file)
+    except FleetnsError as error:
+        if error.problems[0].reason == "Unreadable":
+            raise
+        yield from (said(Verdict.FINDING, problem) for problem in error.problems)
+        yield unchecked("Invalid", "its entries are not read until the file itself is valid", file=str(file))
+        return
+    seen = set()
+    for entry in entries:
+        field = "kind" if entry.position is None else f"plugins[{entry.position}].name"
+        place: dict[str, Any] = {"file": str(file), "line": entry.line, "field": field}
+        yield from _check_use(entry.name, minor, **place)
+        if entry.name in seen:
+            message = f"the API server goes by the first entry for {quoted(entry.name)}, and ignores this one"
+            yield finding("PluginRepeated", message, "Keep one.", **place)
+        seen.add(entry.name)
+        if entry.name in disabled:
+            yield note("PluginDisabled", f"{quoted(entry.name)} is configured, but disabled", **place)
+        yield from _check_entry(entry, minor)
+    yield passed(f"{file} suits 1.{minor}, with {counted(len(entries), 'plugin')}")
+
+
+def _check_entry(entry: PluginEntry, minor: int) -> Iterator[Said]:
+    plugin, document = PLUGINS.get(entry.name), entry.configuration
+    if document is None:
+        place = {"file": str(entry.file), "line": entry.line, "field": f"plugins[{entry.position}].path"}
+        for problem in entry.problems:
+            yield said(Verdict.FINDING, problem, message=f"{problem.place}: {problem.message}", **place)
+        return
+    kubeconfigs = [] if plugin is None or plugin.takes_kubeconfig else list(_kubeconfigs(document.value))
+    strays = [
+        _fault_at(document, path, "KubeconfigNotTaken", f"{entry.name} takes no kubeconfig", "Remove it.")
+        for path in kubeconfigs
+    ]
+    yield from strays
+    named = {stray.remark.field for stray in strays}
+    yield from (said(Verdict.FINDING, problem) for problem in entry.problems if problem.field not in named)
+    if plugin and not plugin.is_configurable_in(minor) and not strays:
+        message = f"{entry.name} takes no configuration, so this does nothing"
+        yield _fault_at(document, (), "ConfigurationNotTaken", message, "Remove the entry.")
+    if entry.name == POD_SECURITY and minor < (
+        since := POD_SECURITY_VERSIONS.get(entry.api_version or "", 0)
+    ):
+        readable = [version for version, first in POD_SECURITY_VERSIONS.items() if first <= minor]
+        message = f"Kubernetes 1.{minor} cannot read {entry.api_version}, which came in 1.{since}"
+        remedy = f"Use {readable[0]}." if readable else "Upgrade Kubernetes."
+        yield _fault_at(document, ("apiVersion",), "VersionUnreadable", message, remedy)
+
+
+def _fault_at(document: Document, path: tuple[str, ...], reason: str, message: str, remedy: str) -> Said:
+    return said(Verdict.FINDING, document.problem(path, Fault(message, remedy)), reason=reason)
+
+
+def _kubeconfigs(value: object, depth: int = 2) -> Iterator[tuple[str, ...]]:
+    """Plugins have the field at the top or, like ImagePolicyWebhook, one level down."""
+    if depth and isinstance(value, dict):
+        for key, child in value.items():
+            if key.lower().startswith("kubeconfig"):
+                yield (key,)
+            else:
+                yield from ((key, *rest) for rest in _kubeconfigs(child, depth - 1))

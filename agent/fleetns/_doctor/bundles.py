@@ -1,0 +1,106 @@
+"""The bundles to check: from the sources that were given, else as the cluster remembers them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from fleetns._doctor.remarks import Said, Verdict, note, passed, said
+from fleetns._doctor.site import Site
+from fleetns._engine.published import collection
+from fleetns._engine.resources import GROUP_VERSION, BundleSpec
+from fleetns._engine.survey import Survey, survey
+from fleetns._kube.client import Json
+from fleetns._model.declarations import Declaration, Reading
+from fleetns._model.text import counted
+
+
+@dataclass(frozen=True, slots=True)
+class Bundle:
+    declared: Declaration
+    needs_account: bool = False
+    may_create: bool = True
+
+
+class Inventory:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+
+    @cached_property
+    def bundles(self) -> list[Bundle]:
+        """Those with keys to write or to prune."""
+        if self._survey is None:
+            return self._remembered()
+        readings = (repo.intent.reading for repo in self._survey.repos if repo.intent)
+        return [bundle for reading in readings for bundle in _bundles_of(reading)]
+
+    @property
+    def repos(self) -> set[str]:
+        if self._survey:
+            return {repo.name for repo in self._survey.repos}
+        return {each["spec"]["repo"] for each in self._objects("NamespaceRepo")}
+
+    @property
+    def is_whole(self) -> bool:
+        return self._survey is None or not any(repo.all_errors for repo in self._survey.repos)
+
+    def check(self) -> Iterator[Said]:
+        count = counted(len(self.bundles), "bundle")
+        if self._survey:
+            yield from (said(Verdict.FINDING, problem) for problem in self._survey.errors)
+            yield from (said(Verdict.NOTE, problem) for problem in self._survey.warnings)
+            yield passed(f"{count} with keys, in {counted(len(self._survey.repos), 'repo')}")
+            return
+        faults = self._site.state.ledger.view().faults.values()
+        yield from (said(Verdict.FINDING, fault) for fault in faults)
+        if self.bundles:
+            yield passed(f"{count} in the ledger and the status objects")
+        else:
+            message = f"the ledger and the status objects of {self._site.agent_namespace} hold no bundle"
+            yield note(
+                "NoBundles", message, "Give a SOURCE or --config to check some before they are synced."
+            )
+
+    @cached_property
+    def _survey(self) -> Survey | None:
+        """None when the input names no repo, as with Settings alone."""
+        site = self._site
+        found = survey(site.request, site.links) if site.request.has_input else None
+        return found if found and found.repos else None
+
+    def _remembered(self) -> list[Bundle]:
+        ledger = self._site.state.ledger
+        ledger.mirror.load()
+        ledger.load_fallback()
+        recorded = [
+            Declaration(name=r.bundle, repo=r.repo, path="", namespace=r.namespace, service_account=r.account)
+            for r in ledger.view().records()
+            if r.keys
+        ]
+        reported = [_declared(BundleSpec(**each["spec"])) for each in self._objects("NamespaceBundle")]
+        latest = {(each.repo, each.name, each.namespace): each for each in (*recorded, *reported)}
+        return [Bundle(each) for each in latest.values() if each.namespace]
+
+    def _objects(self, kind: str) -> Iterator[Json]:
+        if self._site.serves(GROUP_VERSION, f"{kind.lower()}s"):
+            for page in self._site.kube.pages(collection(self._site.home, kind)):
+                yield from page["items"]
+
+
+def _bundles_of(reading: Reading) -> Iterator[Bundle]:
+    for each in reading.bundles:
+        if each.labels or each.annotations:
+            may_create = reading.terms.may_create_namespaces and each.name not in reading.uncreatable
+            yield Bundle(each, reading.terms.require_service_account, may_create)
+
+
+def _declared(spec: BundleSpec) -> Declaration:
+    return Declaration(
+        name=spec.bundle,
+        repo=spec.repo,
+        path=spec.path,
+        namespace=spec.namespace,
+        service_account=spec.service_account or None,
+        labels=spec.labels,
+        annotations=spec.annotations,
+        paused=spec.paused,
+    )

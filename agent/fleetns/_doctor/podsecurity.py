@@ -1,0 +1,116 @@
+"""Whether Pod Security admission is on, and whether the namespaces' labels say what was meant."""
+
+import secrets
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+
+from fleetns._config.syntax import closest
+from fleetns._doctor.bundles import Inventory
+from fleetns._doctor.remarks import Said, finding, passed, some, unchecked
+from fleetns._doctor.site import Site
+from fleetns._engine.cluster import NAMESPACES
+from fleetns._kube.client import MERGE, ApiError, Reply
+from fleetns._model.keys import Field, Key
+from fleetns._model.pins import pinned_labels
+from fleetns._model.text import counted
+from fleetns._podsecurity.levels import ENFORCE, ENFORCE_VERSION, LABELS, PREFIX, fault, strictness
+
+# Only Pod Security objects to this label. It is the one of the six least likely to be pinned or guarded.
+_PROBE_KEY, _PROBE_VALUE = f"{PREFIX}audit-version", "fleetns-doctor"
+# With no field manager, the shield would undo the probe before Pod Security saw it.
+_DRY_RUN = {"dryRun": "All", "fieldManager": "fleetns-doctor"}
+_MOST_ACCOUNTS_TRIED = 5
+
+
+def check_admission(site: Site, inventory: Inventory) -> Iterator[Said]:
+    obstacles = []
+    for probe in _probes(site, inventory):
+        try:
+            stored = probe().body["metadata"].get("labels", {})
+        except ApiError as error:
+            if error.status in (0, 401):
+                raise
+            if f"metadata.labels[{_PROBE_KEY}]" in error.message:
+                yield passed("admission is on: it refused an invalid label in a dry run")
+                return
+            obstacles.append(error.message)
+            continue
+        if stored.get(_PROBE_KEY) == _PROBE_VALUE:
+            yield finding(
+                "PodSecurityOff",
+                "Pod Security admission is off, so its labels do nothing: a dry run took an invalid one",
+                "Remove PodSecurity from the API server's --disable-admission-plugins.",
+            )
+            return
+        obstacles.append("an admission policy or webhook removed the label")
+    yield unchecked(
+        "NoProbe",
+        f"no dry run reached Pod Security admission: {obstacles[0]}",
+        "Run doctor as a user who may patch or create a namespace.",
+    )
+
+
+def check_floor(site: Site) -> Iterator[Said]:
+    policy, pins = site.configuration.pod_security, site.configuration.pins
+    if not (policy.floor or policy.floor_version):
+        return
+    low: dict[tuple[str, str, str, bool], list[str]] = defaultdict(list)
+    for name, live in sorted(site.namespaces.items()):
+        labels, pinned = live.labels, pinned_labels(name, pins)
+        for label in (ENFORCE, ENFORCE_VERSION):
+            floor, value = policy.floor_of(name, label), policy.effective(label, labels)
+            if floor and strictness(label, value) < strictness(label, floor) and pinned.get(label) != value:
+                low[label, value, floor, label in labels].append(name)
+    for (label, value, floor, labelled), names in low.items():
+        origin = "" if labelled else " by default" if policy.admission else " by the assumed default"
+        remedy = f"Declare or pin {label}: {floor}, or list the namespace in podSecurity.exemptNamespaces."
+        if not (labelled or policy.admission):
+            remedy += " If the default is stricter, name its file in podSecurity.admissionConfiguration."
+        message = f"{label.removeprefix(PREFIX)} is {value}{origin}, below the floor of {floor}"
+        yield finding("BelowFloor", f"{some(names)}: {message}", remedy, names=tuple(names))
+    yield passed("no namespace is below it, but for exempt and pinned ones")
+
+
+def check_keys(site: Site) -> Iterator[Said]:
+    holders: dict[tuple[Key, str], list[str]] = defaultdict(list)
+    for name, live in sorted(site.namespaces.items()):
+        for key, value in live.values.items():
+            # The value matters only under a real key, and elsewhere would only split the groups.
+            holders[key, value if key.name in LABELS else ""].append(name)
+    for (key, value), names in holders.items():
+        if mistake := _mistake(key, value):
+            message, remedy = mistake
+            verb = "label" if key.field is Field.LABEL else "annotate"
+            remedy += f" To remove it: kubectl {verb} namespace {' '.join(names)} {key.name}-"
+            yield finding("Misspelt", f"{some(names)}: {message}", remedy, names=tuple(names))
+    yield passed(f"no misspelt Pod Security key in {counted(len(site.namespaces), 'namespace')}")
+
+
+def _mistake(key: Key, value: str) -> tuple[str, str] | None:
+    if key.field is Field.ANNOTATION:
+        ignored = f"{key.name} is an annotation, and Pod Security reads only labels", "Make it a label."
+        return ignored if key.name in LABELS else None
+    if key.name.startswith(PREFIX):
+        return fault(key.name, value)
+    prefix, _, name = key.name.rpartition("/")
+    if PREFIX + name in LABELS and closest(f"{prefix}/", [PREFIX], cutoff=0.8):
+        return f"{key.name} is not a Pod Security label", f"Did you mean {PREFIX}{name}?"
+    return None
+
+
+def _probes(site: Site, inventory: Inventory) -> Iterator[partial[Reply]]:
+    """Dry runs that set the label, by each route that the caller might have the right to."""
+    labels = {_PROBE_KEY: _PROBE_VALUE}
+    send = partial(site.kube.request, params=_DRY_RUN)
+    patch = partial(send, "PATCH", body={"metadata": {"labels": labels}}, content_type=MERGE)
+    yield partial(patch, f"{NAMESPACES}/{site.home}")
+    new = {"name": f"fleetns-doctor-{secrets.token_hex(4)}", "labels": labels}
+    yield partial(send, "POST", NAMESPACES, {"metadata": new})
+    targets = {
+        site.accounts.resolve(bundle.declared.service_account): bundle.declared.namespace
+        for bundle in inventory.bundles
+        if bundle.declared.namespace in site.namespaces
+    }
+    for account, namespace in list(targets.items())[:_MOST_ACCOUNTS_TRIED]:
+        yield partial(patch, f"{NAMESPACES}/{namespace}", as_user=account and site.accounts.user(account))

@@ -1,0 +1,167 @@
+"""The cluster under examination. Each fact is read when a check first asks, so a refusal stops only those."""
+
+from collections.abc import Mapping
+from concurrent.futures import Executor
+from dataclasses import replace
+from functools import cached_property
+
+from fleetns._config.configuration import Configuration
+from fleetns._doctor.access import Reviewer, Subject
+from fleetns._doctor.pods import Container
+from fleetns._doctor.remarks import CannotCheckError
+from fleetns._doctor.settings import CONFIG_MAP, installed_configuration
+from fleetns._engine.cluster import NAMESPACES, ClusterState
+from fleetns._engine.links import Links
+from fleetns._engine.options import Request
+from fleetns._kube.client import ApiError, Json
+from fleetns._model.problems import Problem
+from fleetns._plan.accounts import Accounts
+from fleetns._plan.live import LiveNamespace
+
+FLEET_AGENT = "fleet-agent"
+
+
+class Site:
+    def __init__(
+        self,
+        request: Request,
+        files: Configuration,
+        links: Links,
+        pool: Executor,
+        *,
+        identity: str | None,
+        installed: bool,
+    ) -> None:
+        self.request = request
+        self.links = links
+        self.kube = links.kube
+        self.agent_namespace = request.home
+        self.installed = installed
+        self.reviewer = Reviewer(self.kube, pool)
+        self.state = ClusterState(self.kube, request.home)
+        self._files = files
+        self._identity = identity
+        self._served: dict[str, set[str]] = {}
+
+    def serves(self, group_version: str, resource: str) -> bool:
+        if group_version not in self._served:
+            listed = self.kube.get(f"/apis/{group_version}") or {"resources": []}
+            self._served[group_version] = {each["name"] for each in listed["resources"]}
+        return resource in self._served[group_version]
+
+    def workload(self, name: str, plural: str = "deployments") -> Json | None:
+        return self.kube.get(f"/apis/apps/v1/namespaces/{self.agent_namespace}/{plural}/{name}")
+
+    @cached_property
+    def namespaces(self) -> Mapping[str, LiveNamespace]:
+        self.state.namespaces.load()
+        return self.state.namespaces.snapshot()
+
+    @cached_property
+    def home(self) -> str:
+        """Where the ledger and the status objects go."""
+        try:
+            self.state.namespaces.refresh(self.agent_namespace)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return self.agent_namespace
+        return self.state.home
+
+    @cached_property
+    def accounts(self) -> Accounts:
+        self.state.service_accounts.load()
+        return replace(self.state.accounts(), never_as_self=self.run.never_as_self)
+
+    @cached_property
+    def configuration(self) -> Configuration:
+        """That of --config if it has Settings, else the chart's."""
+        if self._files.has_settings:
+            return self._files
+        stored = self.kube.get(f"{NAMESPACES}/{self.agent_namespace}/configmaps/{CONFIG_MAP}")
+        return installed_configuration(stored.get("data", {})) if stored else self._files
+
+    @cached_property
+    def fleet_agent(self) -> Container | None:
+        workload = self.workload(FLEET_AGENT) or self.workload(FLEET_AGENT, "statefulsets")
+        if workload is None:
+            return None
+        pod = workload["spec"]["template"]["spec"]
+        return Container.named(FLEET_AGENT, pod) or Container(pod["containers"][0], pod)
+
+    @cached_property
+    def container(self) -> Container | None:
+        """Ours: standalone, patched into the Fleet agent, or injected into its pods."""
+        if workload := self.workload("fleetns"):
+            return Container.named("fleetns", workload["spec"]["template"]["spec"])
+        if self.fleet_agent is None:
+            return None
+        if patched := Container.named("fleetns", self.fleet_agent.pod):
+            return patched
+        pages = self.kube.pages(
+            f"{NAMESPACES}/{self.agent_namespace}/pods", {"labelSelector": "app=fleet-agent"}
+        )
+        pods = (pod["spec"] for page in pages for pod in page["items"])
+        return next(filter(None, (Container.named("fleetns", pod) for pod in pods)), None)
+
+    @cached_property
+    def visible_container(self) -> Container | None:
+        """For what merely gains from knowing it."""
+        try:
+            return self.container
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return None
+
+    @cached_property
+    def run(self) -> Request:
+        """The flags that decide which rights `run` needs."""
+        if not self.installed:
+            return self.request
+        container = self._required_container()
+        return Request(
+            create_namespaces=container.has("--create-namespaces"),
+            never_as_self=container.has("--never-as-self"),
+            from_agent=container.has("--from-agent"),
+            from_fleet=container.value("--from-fleet"),
+            upstream_kubeconfig=container.value("--upstream-kubeconfig"),
+        )
+
+    @property
+    def creates_namespaces(self) -> bool:
+        return self.run.create_namespaces or self.configuration.create_namespaces
+
+    @cached_property
+    def identity(self) -> str | None:
+        container = self.container if self.installed else None
+        return self._identity or (container.value("--identity") if container else None)
+
+    @cached_property
+    def account(self) -> Subject:
+        """Whose credentials `run` starts with."""
+        if self.installed:
+            return Subject.account(self.agent_namespace, self._required_container().account)
+        if self.identity and self.visible_container:
+            return Subject.account(self.agent_namespace, self.visible_container.account)
+        return Subject(self._own_name(), is_caller=True)
+
+    @property
+    def agent(self) -> Subject:
+        """Who `run` acts as."""
+        return Subject(self.identity) if self.identity else self.account
+
+    def _required_container(self) -> Container:
+        if self.container is None:
+            raise CannotCheckError(Problem(message="fleetns is not installed", reason="NotInstalled"))
+        return self.container
+
+    def _own_name(self) -> str:
+        """Empty before Kubernetes 1.28, which has no way to ask."""
+        try:
+            reply = self.kube.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            return ""
+        return str(reply.body["status"]["userInfo"]["username"])
