@@ -16,6 +16,10 @@ lint: $(ENV)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# For example: make bench ARGS="--only large". ARGS=--help lists the options.
+bench: $(ENV)
+	@$(BIN)/python -m benchmarks $(ARGS)
+
 image:
 	PYTHON=$(PYTHON) deploy/build-image.sh
 

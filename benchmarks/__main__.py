@@ -1,0 +1,98 @@
+"""Prints the table on stdout, as Markdown, and each row on stderr as it is measured. Needs Linux."""
+
+import argparse
+import gc
+import os
+import platform
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+from benchmarks.suite import EXTRAS, VARIANTS, WORKS, Suite
+from benchmarks.table import markdown
+from fleetns.testing import find_program
+
+_NAMES = """\
+names for --only:
+  first, sync, diff   the commands: with no ledger yet, with all changed, with none changed
+  push, one, drift    the sidecar: all changed, one changed, a foreign edit
+  plain, impersonated, repos
+                      narrow those six to one repo, one repo and a service account, or repos of 10 bundles
+  status              `sync` and a push with the CRDs installed, and the time until status has followed
+  memory, idle        of the sidecar, with the CRDs installed
+  large               ten times the bundles: time and memory. It runs only when named
+"""
+_METHOD = """\
+Times are medians, with their range and sample count. fleetns and its peer take turns, each on its own
+control plane (etcd without fsync, audit log on) with the same namespaces, keys and count of field managers.
+Git is served over HTTP. Everything shares the cores above. The CRDs are installed only where a row says so."""
+
+
+def main():
+    options = _options()
+    only = set(options.only or {*WORKS, *EXTRAS} - {"large"})
+    works = only & set(WORKS) or (set(WORKS) if only & set(VARIANTS) else set())
+    suite = Suite(options.bundles, options.repeats, options.profile)
+    setting, start = _setting(), time.monotonic()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the sidecars and files go too.
+    gc.disable()  # The audit events pile up, and a walk over them would land in somebody's sample.
+    for name in [name for name in VARIANTS if name in only] or VARIANTS:
+        # The ledger of one repo is written alike whoever writes the namespaces.
+        if chosen := works - ({"first"} if name == "impersonated" and name not in only else set()):
+            suite.variant(name, chosen)
+            gc.collect()
+    if only & {"status", "memory", "idle"}:
+        suite.with_crds(only)
+    if "large" in only:
+        suite.large()
+    print(f"measured in {time.monotonic() - start:.0f} s\n", file=sys.stderr)
+    print(setting, _METHOD, markdown(suite.rows), sep="\n\n")
+
+
+def _options():
+    parser = argparse.ArgumentParser(
+        "python -m benchmarks",
+        description=__doc__,
+        epilog=_NAMES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--only", nargs="+", choices=[*WORKS, *VARIANTS, *EXTRAS], metavar="NAME")
+    parser.add_argument("--bundles", type=int, default=1000, metavar="N", help="default: 1000")
+    parser.add_argument("--repeats", type=int, default=3, metavar="N", help="default: 3")
+    parser.add_argument("--profile", type=Path, metavar="DIR", help="for py-spy's profiles of extra runs")
+    options = parser.parse_args()
+    if options.bundles < 10 or options.repeats < 1:
+        parser.error("it takes at least 10 bundles and 1 repeat")
+    if options.profile:
+        if not shutil.which("py-spy"):
+            parser.error("--profile needs py-spy on PATH")
+        options.profile.mkdir(parents=True, exist_ok=True)
+    return options
+
+
+def _setting():
+    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text())
+    gibibytes = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 2**30
+    programs = {
+        "kube-apiserver": [find_program("kube-apiserver"), "--version"],
+        "etcd": [find_program("etcd"), "--version"],
+        "kubectl": [find_program("kubectl"), "version", "--client"],
+        "git": ["git", "--version"],
+    }
+    versions = {"fleetns": version("fleetns"), "Python": platform.python_version()}
+    for name, command in programs.items():
+        versions[name] = re.search(r"\d+\.\d+\.\d+", subprocess.check_output(command, text=True))[0]
+    return (
+        f"- Hardware: {len(os.sched_getaffinity(0))} cores of {model[1] if model else platform.machine()}, "
+        f"{gibibytes:.0f} GiB, Linux; load average {os.getloadavg()[0]:.1f} at the start\n"
+        f"- Versions: {', '.join(' '.join(pair) for pair in versions.items())}"
+    )
+
+
+if __name__ == "__main__":
+    main()

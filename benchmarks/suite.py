@@ -1,0 +1,194 @@
+"""The rows of the table: what is run beside what, and against which target."""
+
+import sys
+from functools import partial
+from itertools import cycle
+
+from benchmarks import commands, profiles
+from benchmarks.estate import Change, Estate
+from benchmarks.sidecar import BareClone, bare_applies, running
+from benchmarks.table import Idle, Memory, Timing
+from benchmarks.wire import CONNECTIONS
+from tests.support.scene import install_crds
+
+VARIANTS = ("plain", "impersonated", "repos")
+WORKS = ("first", "sync", "diff", "push", "one", "drift")
+EXTRAS = ("status", "memory", "idle", "large")
+
+_APPLY = "`kubectl apply --server-side`"
+_BARE = f"bare applies on {CONNECTIONS} connections"
+_MEBIBYTES = {1_000: 96, 10_000: 192}
+_QUICK_SAMPLES = 5  # For each repeat, of work that takes milliseconds.
+_IDLE_SECONDS = 35  # Long enough for each watch to be renewed, and for two ref checks.
+
+
+class Suite:
+    def __init__(self, bundles, repeats, profile_directory):
+        self.rows = []
+        self._count = bundles
+        self._repeats = repeats
+        self._profiles = profile_directory
+
+    def variant(self, name, works):
+        repos = max(2, self._count // 10) if name == "repos" else 1
+        note = {"plain": "", "impersonated": ", impersonating", "repos": f", in {repos} repos"}[name]
+        with Estate(self._count, repos=repos, impersonate=name == "impersonated") as estate:
+            _warm_up(estate)
+            self._commands(estate, works, name, f"{self._count:,} bundles{note}")
+            if works & {"push", "one", "drift"}:
+                with running(estate) as agent:
+                    self._sidecar(estate, agent, works, name, f"{self._count:,} bundles{note}")
+
+    def with_crds(self, extras):
+        size = f"{self._count:,} bundles, with the CRDs"
+        with Estate(self._count) as estate:
+            install_crds(estate.ours.cluster)
+            commands.sync_with_status(estate, estate.commit())
+            if "status" in extras:
+                commands.kubectl_apply(estate, estate.latest)
+                row = Timing(f"`sync` and status, all changed, {size}", _APPLY)
+                self._compare(
+                    row, estate.commit, *_on(estate, commands.sync_with_status, commands.kubectl_apply)
+                )
+                self._profile_command("status-sync", estate, "sync", estate.commit)
+                with running(estate) as agent:
+                    self._status(estate, agent, size)
+            if "memory" in extras:
+                self._memory(estate)
+            if "idle" in extras:
+                with running(estate, polling=True) as agent:
+                    self._add(Idle(f"Idle for {_IDLE_SECONDS} s, {size}", *agent.idle(_IDLE_SECONDS)))
+
+    def large(self):
+        """Ten times the bundles, with fleetns itself as the peer."""
+        with Estate(self._count * 10) as large, Estate(self._count) as small:
+
+            def compare(work, ours, theirs):
+                row = Timing(f"{work}, {self._count * 10:,} bundles", f"the same of {self._count:,}", 12)
+                self._compare(row, lambda: None, lambda _: ours(), lambda _: theirs())
+
+            def sync(estate):
+                return commands.sync(estate, estate.commit())
+
+            for estate in (large, small):
+                sync(estate)
+                commands.check_that_diff_looks(estate, estate.commit())
+                commands.sync(estate, estate.latest)
+            compare("`sync`, all changed", partial(sync, large), partial(sync, small))
+            self._profile_command("large-sync", large, "sync", large.commit)
+            compare("`diff`, none changed", partial(commands.diff, large), partial(commands.diff, small))
+            self._profile_command("large-diff", large, "diff")
+            with running(large) as big, running(small) as little:
+                pushes = (lambda: big.push(large.commit())), (lambda: little.push(small.commit()))
+                compare("Push to the last label, all changed", *pushes)
+                self._profile_sidecar("large-push", big, pushes[0])
+            small.close()
+            install_crds(large.ours.cluster)
+            self._memory(large)
+
+    def _commands(self, estate, works, name, size):
+        def afresh():
+            for side in (estate.ours, estate.twin):
+                side.strip(estate.bundles)
+            return estate.latest
+
+        syncs = _on(estate, commands.sync, commands.kubectl_apply)
+        if "first" in works:
+            self._compare(Timing(f"First `sync`, with the ledger, {size}", _APPLY, 0.75), afresh, *syncs)
+            self._profile_command(f"{name}-first", estate, "sync", afresh)
+        if "sync" in works:
+            self._compare(Timing(f"`sync`, all changed, {size}", _APPLY, 0.75), estate.commit, *syncs)
+            self._profile_command(f"{name}-sync", estate, "sync", estate.commit)
+        if "diff" in works:
+            commands.check_that_diff_looks(estate, estate.commit())
+            commands.sync(estate, estate.latest)
+            bare_applies(estate, estate.latest)
+            row = Timing(f"`diff`, none changed, {size}", "`kubectl diff --server-side`", 0.25)
+            self._compare(row, lambda: estate, commands.diff, commands.kubectl_diff)
+            self._profile_command(f"{name}-diff", estate, "diff")
+
+    def _sidecar(self, estate, agent, works, name, size):
+        def measure(work, row, prepare, ours, theirs, times=1):
+            if work in works:
+                self._compare(row, prepare, ours, theirs, times)
+                self._profile_sidecar(f"{name}-{work}", agent, lambda: ours(prepare()), times * times)
+
+        bare = partial(bare_applies, estate)
+        row = Timing(f"Push to the last label, all changed, {size}", _BARE, 1.5)
+        measure("push", row, estate.commit, agent.push, bare)
+
+        # The sidecar would take many repairs of one namespace for a fight, and back off.
+        victims = cycle(estate.bundles)
+
+        def next_victim():
+            return Change([next(victims)], estate.latest.value)
+
+        def bare_patch(change):
+            return bare(change._replace(value=estate.new_value()))
+
+        row = Timing(f"Drift to repair, {size}", "one bare patch", 10)
+        measure("drift", row, next_victim, agent.repair, bare_patch, _QUICK_SAMPLES)
+
+        bundle = estate.bundles[-1]
+        clone = BareClone(estate, bundle.repo)
+        row = Timing(f"Webhook to label, one changed of {size}", "a bare `git fetch` and one patch", 3)
+        commit = partial(estate.commit, [bundle])
+        measure("one", row, commit, agent.push, clone.fetch_and_apply, _QUICK_SAMPLES)
+
+    def _status(self, estate, agent, size):
+        labels = Timing(f"Push to the last label, all changed, {size}", _BARE, 1.5)
+        status = Timing(f"Push to the last status, all changed, {size}", _BARE, theirs=labels.theirs)
+
+        def push(change):
+            seconds = agent.push(change)
+            status.ours.append(agent.status_delay(change))
+            return seconds
+
+        self._compare(labels, estate.commit, push, partial(bare_applies, estate))
+        self._add(status)
+        self._profile_sidecar("status-push", agent, lambda: agent.push(estate.commit()))
+
+    def _memory(self, estate):
+        count = len(estate.bundles)
+        with running(estate) as agent:
+            for _ in range(self._repeats):
+                agent.push(estate.commit())
+                agent.status_delay(estate.latest)
+            work = f"Peak memory of the sidecar, {count:,} bundles, with the CRDs, all changed"
+            self._add(Memory(f"{work} {self._repeats}x", agent.peak_mebibytes(), _MEBIBYTES.get(count)))
+
+    def _compare(self, row, prepare, ours, theirs, times=1):
+        """Both do what `prepare` gives, taking turns to go first."""
+        turns = [(ours, row.ours), (theirs, row.theirs)]
+        for _ in range(self._repeats * times):
+            work = prepare()
+            for run, samples in turns:
+                samples.append(run(work))
+            turns.reverse()
+        self._add(row)
+
+    def _add(self, row):
+        self.rows.append(row)
+        print(*filter(None, row.cells()), sep=" | ", file=sys.stderr)
+
+    def _profile_command(self, name, estate, verb, prepare=None):
+        if self._profiles:
+            change = prepare() if prepare else None
+            profiles.of_command(self._profiles / f"{name}.txt", commands.fleetns_command(estate, verb))
+            if change and estate.has_twin:
+                bare_applies(estate, change)  # So that the twin stays one.
+
+    def _profile_sidecar(self, name, agent, action, times=1):
+        if self._profiles:
+            path = self._profiles / f"{name}.txt"
+            profiles.of_process(path, agent.pid, lambda: [action() for _ in range(times)])
+
+
+def _on(estate, *functions):
+    return [partial(function, estate) for function in functions]
+
+
+def _warm_up(estate):
+    """Fills kubectl's discovery cache, Python's bytecode cache and the servers' own."""
+    commands.sync(estate, estate.commit())
+    commands.kubectl_apply(estate, estate.latest)
