@@ -199,15 +199,16 @@ def test_accounts_pins_and_secrets(cluster, scene):
 
     visit = Visit(cluster, *args)
     assert [each["file"] for each in visit.of("bundles")] == ["bad/fleet.yaml"]
-    assert visit.reasons("accounts")[:2] == ["AccountMissing", "WritesAsAgent"]
-    assert visit.of("accounts")[1]["names"] == [f"{repo.name}-own"]
+    assert visit.reasons("accounts")[:2] == ["AccountMissing", "AccountRequired"]
+    # Without the pod's --never-as-self, that bundle would be written.
+    as_agent = Visit(cluster, *args[1:]).of("accounts")[1]
+    assert (as_agent["reason"], as_agent["names"]) == ("WritesAsAgent", [f"{repo.name}-own"])
     agent = f"system:serviceaccount:{cluster.agent_namespace}:fleetns"
     assert sorted(
         (u, *r["verbs"], r.get("resourceNames")) for u, _, r in visit.rules("rights", "accounts")
     ) == [
         (agent, "get", ["hook"]),
         (agent, "impersonate", ["team"]),
-        (agent, "patch", [namespace]),
         (agent, "patch", [namespace]),
         (team, "create", None),
         (team, "patch", [absent, namespace]),
@@ -414,7 +415,7 @@ def test_the_identity(cluster):
     values["approver"] = {"enabled": True}
     install_chart(cluster, values)
     visit = Visit(cluster, "--installed")
-    assert (visit.code, visit.json["unchecked"]) == (0, [])
+    assert visit.of("rights", "identity") == visit.json["unchecked"] == []
     assert visit.reasons("identity", kind="notes") == ["NoRequest"]
     assert Visit(cluster, "--identity", "other").reasons("identity") == ["WrongIdentity", "ApproverMismatch"]
 
@@ -442,10 +443,17 @@ def test_the_identity(cluster):
     assert visit.reasons("identity") == expected
 
     install_chart(cluster, values)
-    ask()
+    latest = ask()
     visit = Visit(cluster, "--installed")
     assert "identity" in visit.checks("passed")
     assert visit.reasons("identity", kind="notes") == ["RequestUnderWay"]
+
+    decide(cluster, latest, "Approved")
+    issued = {"certificate": base64.b64encode(cluster.plane.ca_file.read_bytes()).decode()}
+    merge(cluster, f"{REQUESTS}/{latest}/status", {"status": issued})
+    cluster.delete(f"{deployments}/fleetns-approver")
+    visit = Visit(cluster, "--installed")
+    assert (visit.of("identity"), visit.reasons("identity", kind="notes")) == ([], ["OtherApprover"])
 
 
 def test_a_server_with_pod_security_off_and_nothing_installed():
