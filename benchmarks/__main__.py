@@ -29,8 +29,9 @@ names for --only:
 """
 _METHOD = """\
 Times are medians, with their range and sample count. fleetns and its peer take turns, each on its own
-control plane (etcd without fsync, audit log on) with the same namespaces, keys and count of field managers.
-Git is served over HTTP. Everything shares the cores above. The CRDs are installed only where a row says so."""
+control plane (etcd without fsync, audit log on) with the same namespaces, keys and count of field
+managers. Git is served over HTTP. Everything shares the cores above. The CRDs are installed only where
+a row says so."""
 
 
 def main():
