@@ -1,5 +1,7 @@
 """fleetns and a double of the Fleet agent, writing the same namespace."""
 
+from itertools import pairwise
+
 import pytest
 
 from tests.support.cluster import eventually
@@ -26,7 +28,7 @@ def test_with_the_shield_the_rules_hold_whoever_writes_first(scene, cluster, fle
     with install_shield(cluster):
         scene.repo.bundle("app", ns, commits[0][0], {"note": "x"})
         scene.sync()
-        for (previous, _), (declared, expected) in zip(commits, commits[1:], strict=False):
+        for (previous, _), (declared, expected) in pairwise(commits):
             scene.repo.bundle("app", ns, declared)
             if order == "fleet first":
                 fleet.sync(ns, declared, {"note": "x"})

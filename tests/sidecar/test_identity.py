@@ -9,7 +9,7 @@ from tests.support.scene import COMMAND, Scene, impersonated
 
 
 def test_from_request_to_approval_to_a_write_and_on_through_renewals(tmp_path):
-    signing = {"controllers": ["csrsigning"], "controller_args": ["--cluster-signing-duration=5m8s"]}
+    signing = {"controllers": ["csrsigning"], "controller_args": ["--cluster-signing-duration=6s"]}
     with ControlPlane(**signing) as plane:
         cluster = Cluster(plane)
         scene, ns, home = Scene(cluster, tmp_path), cluster.namespace(), cluster.agent_namespace
