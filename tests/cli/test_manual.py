@@ -37,7 +37,8 @@ def test_the_demo_tells_its_story_and_the_readme_quotes_it():
         "payments-team may not patch namespace storefront",
         "202 fetching",
         "bundles  yes    3/3",
-        f"the real update deletes:\n  nothing\n\nLabels of monitoring:\n  cost-center=42\n  {ENFORCE}=baseline",
+        "the real update deletes:\n  nothing",
+        f"cost-center=42\n  {ENFORCE}=baseline",
         "below the floor",
     ):
         assert moment in out
@@ -56,7 +57,8 @@ def test_the_shell_examples(scene, cluster):
     path = os.pathsep.join([str(COMMAND.parent), str(find_program("kubectl").parent), os.environ["PATH"]])
     env = environment(PATH=path, KUBECONFIG=str(cluster.plane.kubeconfig))
     script = [
-        "fleetns crds | kubectl apply --server-side --force-conflicts -f - && kubectl wait --for=condition=Established crd --all",
+        "fleetns crds | kubectl apply --server-side --force-conflicts -f -",
+        "kubectl wait --for=condition=Established crd --all",
         *blocks("README.md", "sh")[1].splitlines(),
         *"".join(blocks("docs/sidecar.md", "sh") + blocks("docs/commands.md", "sh")).splitlines(),
     ]

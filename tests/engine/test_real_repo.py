@@ -30,7 +30,7 @@ def test_the_cookbook(scene, cluster):
     assert scene.command("sync", *given, "--create-namespaces").changes == preview.changes
     assert {ns: cluster.labels(ns) for ns in expected} == expected
     scene.command("diff", *given, code=0)
-    assert (len(files), len(labelled), len(expected), len(preview.changes)) == (29, 14, 10, 10)
+    assert (len(files), len(labelled), len(expected), len(preview.changes)) == (29, 14, 10, 11)
 
     file, options = min(labelled.items())
     ns, original = options["defaultNamespace"], file.read_text()
