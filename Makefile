@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/.installed
 
-.PHONY: demo test lint lock image bench chaos
+.PHONY: demo test lint lock image bench chaos bytecode
 
 demo: $(ENV)
 	@$(BIN)/fleetns demo
 
-test: $(ENV)
+test: bytecode
 	$(BIN)/pytest -n 3 --dist loadfile
 
 lint: $(ENV)
@@ -17,8 +17,13 @@ lint: $(ENV)
 	$(BIN)/lint-imports
 
 # For example: make bench ARGS="--only large". ARGS=--help lists the options.
-bench: $(ENV)
+bench: bytecode
 	@$(BIN)/python -m benchmarks $(ARGS)
+
+# SEED replays a run. DURATION, in seconds, and ROUNDS bound it.
+chaos: bytecode
+	$(BIN)/python -m tests.chaos.soak $(if $(SEED),--seed $(SEED)) $(if $(DURATION),--seconds $(DURATION)) \
+		$(if $(ROUNDS),--rounds $(ROUNDS))
 
 image:
 	PYTHON=$(PYTHON) deploy/build-image.sh
@@ -27,6 +32,10 @@ image:
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-header --no-annotate \
 		--output-file requirements-dev.txt pyproject.toml
+
+# As an installed package has. Under PYTHONDONTWRITEBYTECODE, each start of the command would compile it all.
+bytecode: $(ENV)
+	@$(BIN)/python -m compileall -q agent
 
 $(ENV): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
