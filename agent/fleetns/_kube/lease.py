@@ -29,6 +29,8 @@ class Lease:
         self._held_until = 0.0
         self._seen: Json | None = None
         self._seen_at = 0.0
+        self._follows_another = False
+        """Kept until a claim is known to have won, since the answer to the winning write may be lost."""
         self._nudging = False
         self._last_nudge: str | None = None
         self.trouble: ApiError | None = None
@@ -70,8 +72,11 @@ class Lease:
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         ours = {"holderIdentity": self._holder, "leaseDurationSeconds": _DURATION, "renewTime": now}
         if lease is None:
+            if self._seen:  # It has been deleted, and with it the record of who led last.
+                self._held_until, self._follows_another = 0.0, True
             lease = {"metadata": {"name": self._name}, "spec": {**ours, "acquireTime": now}}
             self._seen = self._kube.request("POST", self._collection, lease, fenced=False).body
+            self._announce(None)
             return True
         spec = lease["spec"]
         if self._seen is None or spec != self._seen["spec"]:
@@ -79,19 +84,22 @@ class Lease:
             self._seen, self._seen_at = lease, time.monotonic()
         nudge = lease["metadata"].get("annotations", {}).get(_NUDGE)
         if spec.get("holderIdentity") != self._holder:
-            self._held_until = 0.0
+            self._held_until, self._follows_another = 0.0, True
             expiry = self._seen_at + spec.get("leaseDurationSeconds", _DURATION)
             if spec.get("holderIdentity") and time.monotonic() < expiry:
                 self._pass_on_nudge(lease, now)
                 return False
             ours |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", 0) + 1}
         self._put(lease, ours)
-        if spec.get("holderIdentity") != self._holder:
+        self._announce(nudge)
+        return True
+
+    def _announce(self, nudge: str | None) -> None:
+        if self._follows_another:
             self.succeeding()
         elif nudge != self._last_nudge or self._nudging:
             self.nudged()
-        self._last_nudge, self._nudging = nudge, False
-        return True
+        self._last_nudge, self._nudging, self._follows_another = nudge, False, False
 
     def _pass_on_nudge(self, lease: Json, now: str) -> None:
         if self._nudging:

@@ -82,11 +82,14 @@ class Mirror(Generic[T]):
 
     def refresh(self, name: str) -> T | None:
         """Ask the server for one object, after a write has shown the copy to be stale."""
-        obj = self._kube.get(f"{self._path}/{name}")
-        if obj is None:
-            self.forget(name)
-            return None
-        return self.observe(obj)
+        held = self._version_held(name)
+        if obj := self._kube.get(f"{self._path}/{name}"):
+            return self.observe(obj)
+        with self._lock:
+            # A 404 has no version, and the watch may have seen the object come back since.
+            if self._version_held(name) == held:
+                self._objects.pop(name, None)
+            return self.get(name)
 
     def load(self) -> None:
         """List the collection. A list that fails midway changes nothing."""
@@ -189,7 +192,8 @@ class Mirror(Generic[T]):
         self.changed(name, old, new)
 
     def _version_held(self, name: str) -> int:
-        return self._objects[name][0] if name in self._objects else 0
+        entry = self._objects.get(name)
+        return entry[0] if entry else 0
 
     def _kind_is_absent(self) -> bool:
         """A 404 might be a proxy's, so discovery has to agree."""
