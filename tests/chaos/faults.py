@@ -1,0 +1,294 @@
+"""The faults. Each is in force during a `with` block, and yields a function that counts its hits so far."""
+
+import random
+import signal
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+
+from tests.chaos.checker import ALIVE, CONVERGED, Violation
+from tests.chaos.stage import MERGE, PATIENCE, ViolationError
+from tests.support.cluster import RBAC, eventually
+from tests.support.proxy import Drop, Refusal
+
+
+@contextmanager
+def _meddling(stage, share, act):
+    """Has the proxies pick that share of the requests, and do to them what `act` says."""
+    dice, hits = random.Random(stage.rng.random()), []
+
+    def meddle(exchange):
+        if dice.random() >= share:
+            return None
+        hits.append(exchange)
+        return act(exchange, dice)
+
+    for replica in stage.replicas:
+        replica.proxy.meddle = meddle
+    yield hits.__len__
+    for replica in stage.replicas:
+        replica.proxy.meddle = lambda exchange: None
+
+
+def _answers(stage, status):
+    """Counts how often the real server gives a replica that status from now on."""
+    marks = [(replica.proxy.exchanges, len(replica.proxy.exchanges)) for replica in stage.replicas]
+    return lambda: sum(each.status == status for exchanges, mark in marks for each in exchanges[mark:])
+
+
+@contextmanager
+def proxy_drops(stage):
+    with _meddling(stage, 0.4, lambda _, dice: dice.choice(list(Drop))) as hits:
+        for replica in stage.replicas:
+            replica.proxy.end_watches(cleanly=False)
+        yield hits
+
+
+@contextmanager
+def proxy_stalls(stage):
+    released = threading.Event()
+    with _meddling(stage, 0.4, lambda *_: released.wait(60) and None) as hits:
+        yield hits
+    released.set()
+
+
+@contextmanager
+def proxy_stalls_past_timeouts(stage):
+    with proxy_stalls(stage) as hits:
+        yield hits
+        time.sleep(16)
+
+
+def proxy_answers_429(stage):
+    return _meddling(stage, 0.5, lambda *_: Refusal(429, retry_after=1))
+
+
+def proxy_answers_5xx(stage):
+    return _meddling(stage, 0.5, lambda _, dice: Refusal(dice.choice([500, 502, 503, 504])))
+
+
+@contextmanager
+def watch_expires(stage):
+    """The watches miss what happens meanwhile, and the server then says that it is too late to catch up."""
+    expiries = _answers(stage, 410)
+    for replica in stage.replicas:
+        replica.proxy.mute_watches()
+    yield None
+    with _meddling(stage, 1, lambda exchange, _: exchange.backdate()):
+        for replica in stage.replicas:
+            replica.proxy.end_watches(cleanly=True)
+        time.sleep(0.5)
+        with suppress(AssertionError):
+            eventually(expiries, 30)
+    stage.hits["watch_expires"] += expiries()
+
+
+@contextmanager
+def api_server_restarts(stage):
+    yield lambda: 1
+    before = stage.history.revision()
+    stage.plane.audit()  # Waits for the events of the writes so far.
+    stage.push(stage.followed[0], None, wide=True)
+    stage.hook(stage.followed[0], stage.replicas[-1])
+    time.sleep(stage.rng.uniform(0, 0.3))
+    stage.plane.restart_apiserver()
+    stage.diary.outages.append(range(before + 1, stage.history.revision() + 1))
+
+
+@contextmanager
+def _git_servers(stage, switch):
+    marks = [(server, len(server.requests)) for server in stage.servers.values()]
+    for server, _ in marks:
+        setattr(server, switch, True)
+    yield lambda: sum(len(server.requests) - mark for server, mark in marks)
+    for server, _ in marks:
+        setattr(server, switch, False)
+
+
+def git_is_down(stage):
+    return _git_servers(stage, "down")
+
+
+def git_hangs(stage):
+    return _git_servers(stage, "hang")
+
+
+@contextmanager
+def clone_is_damaged(stage):
+    dice, damaged = random.Random(stage.rng.random()), 0
+    for pattern in (
+        "objects/pack/*.pack",
+        dice.choice(["objects/pack/*.idx", "refs/*/*", "HEAD", "shallow"]),
+    ):
+        with suppress(OSError):  # Git is at work in there.
+            for file in list(stage.scratch.glob(f"*/fleetns-*/*/{pattern}")):
+                size = file.stat().st_size
+                file.chmod(0o600)
+                with file.open("r+b") as content:
+                    content.seek(dice.randrange(size + 1) // 2)
+                    content.write(dice.randbytes(size // 2))
+                damaged += 1
+    yield lambda: damaged
+
+
+@contextmanager
+def scratch_is_full(stage):
+    ballast, healed = stage.scratch / "ballast", threading.Event()
+
+    def complaints():
+        return sum(replica.log.count("the disk is full") for replica in stage.replicas)
+
+    def fill():
+        with ballast.open("wb", buffering=0) as file:
+            while not healed.is_set():  # A replica that discards its clone frees some.
+                try:
+                    file.write(bytes(1 << 16))
+                except OSError:
+                    healed.wait(0.002)
+
+    earlier, filler = complaints(), threading.Thread(target=fill, daemon=True)
+    filler.start()
+    try:
+        yield lambda: complaints() - earlier
+    finally:
+        healed.set()
+        filler.join()
+        ballast.unlink()
+
+
+@contextmanager
+def tenant_rbac_is_revoked(stage):
+    refusals = _answers(stage, 403)
+    stage.allow(stage.rng.sample(stage.accounts, len(stage.accounts) // 2))
+    stage.push(stage.followed[0], wide=True)
+    yield refusals
+    stage.allow(stage.accounts)
+
+
+@contextmanager
+def own_rbac_is_revoked(stage):
+    home, refusals = stage.cluster.agent_namespace, _answers(stage, 403)
+    paths = [f"clusterrolebindings/fleetns:{home}", f"namespaces/{home}/rolebindings/fleetns"]
+
+    def bind(*subjects):
+        for path in paths:
+            patch = {"subjects": subjects}
+            assert (
+                stage.plane.request("PATCH", f"/apis/{RBAC}/v1/{path}", patch, content_type=MERGE).status
+                == 200
+            )
+
+    bind()
+    yield refusals
+    bind({"kind": "ServiceAccount", "name": "fleetns", "namespace": home})
+
+
+@contextmanager
+def namespace_is_recreated(stage):
+    """One comes back at once, and one after the pushes and edits."""
+    quick, slow = stage.rng.sample(stage.namespaces, 2)
+    stage.delete(quick)
+    stage.create(quick)
+    stage.delete(slow)
+    stage.absent.add(slow)
+    yield lambda: 2
+    stage.create(slow)
+    stage.absent.clear()
+
+
+@contextmanager
+def webhooks_flood(stage):
+    """Each has to be answered. A replica that cannot read the webhook's Secret says 503."""
+    deliveries, over = [], threading.Event()
+
+    def flood(name):
+        while not over.wait(0.005):
+            deliveries.append(delivery := stage.hook(name, stage.veteran))
+            wait([delivery])
+
+    with ThreadPoolExecutor() as pool:
+        for name in stage.followed * 2:
+            pool.submit(flood, name)
+        try:
+            yield deliveries.__len__
+        finally:
+            over.set()
+    if answers := {each.exception() or each.result() for each in deliveries} - {202, 503}:
+        raise ViolationError([Violation(ALIVE, f"webhooks were answered with {answers}")])
+
+
+def _signal_mid_write(stage, proxy, number, provoke):
+    """Signals the process that `provoke` returns when the server has taken a write, and it does not know."""
+    countdown, sent, provoked = iter(range(stage.rng.randrange(4))), threading.Event(), threading.Event()
+
+    def answered(exchange):
+        if exchange.writes_namespace and next(countdown, None) is None and not sent.is_set():
+            provoked.wait()
+            process.send_signal(number)
+            sent.set()
+
+    proxy.answered = answered
+    process = provoke()
+    provoked.set()
+    if not sent.wait(PATIENCE):
+        raise ViolationError([Violation(CONVERGED, "a push to every bundle was not applied")])
+    proxy.answered = lambda exchange: None
+    return process
+
+
+def _interrupt(stage, replica, number):
+    def provoke():
+        for name in stage.followed:
+            stage.push(name, None, None, wide=True)
+            stage.hook(name, replica)
+        return replica.process
+
+    eventually(lambda: replica.leads, PATIENCE)
+    return _signal_mid_write(stage, replica.proxy, number, provoke)
+
+
+@contextmanager
+def sync_is_killed(stage):
+    stage.push(stage.manual, None, None, None, wide=True)
+    process = _signal_mid_write(stage, stage.sync_proxy, signal.SIGKILL, stage.start_sync)
+    yield lambda: int(process.wait() == -signal.SIGKILL)
+
+
+@contextmanager
+def leader_is_paused(stage):
+    """It wakes up halfway through a pass, after the standby has taken over and applied newer commits."""
+    veteran, standby = stage.replicas
+    if standby.leads:
+        standby.terminate()
+        eventually(lambda: veteran.leads, PATIENCE)
+        standby.start()
+    process = _interrupt(stage, veteran, signal.SIGSTOP)
+    stage.asleep.add(veteran)
+    yield lambda: 1
+    eventually(lambda: standby.leads, PATIENCE)
+    stage.checkpoint()
+    process.send_signal(signal.SIGCONT)
+    stage.asleep.clear()
+
+
+@contextmanager
+def leader_is_killed(stage):
+    """Follows `leader_is_paused`, so that the veteran leads again."""
+    leader = stage.replicas[1]
+    process = _interrupt(stage, leader, signal.SIGKILL)
+    process.wait()
+    # The pause has shown a lease running out by itself, so this one is cut short.
+    lease = f"/apis/coordination.k8s.io/v1/namespaces/{stage.cluster.agent_namespace}/leases/fleetns"
+    stage.plane.request("PATCH", lease, {"spec": {"leaseDurationSeconds": 1}}, content_type=MERGE)
+    stage.asleep.add(leader)
+    yield lambda: int(process.returncode == -signal.SIGKILL)
+    eventually(lambda: stage.veteran.leads, PATIENCE)
+    leader.start()
+    stage.asleep.clear()
+
+
+ON_THE_WIRE = [proxy_drops, proxy_stalls, proxy_answers_429, proxy_answers_5xx, watch_expires]
+SLOW_ON_THE_WIRE = [proxy_stalls_past_timeouts, api_server_restarts]
+IN_GIT = [git_is_down, git_hangs, clone_is_damaged, scratch_is_full]
+IN_THE_CLUSTER = [tenant_rbac_is_revoked, own_rbac_is_revoked, namespace_is_recreated, webhooks_flood]
