@@ -1,5 +1,6 @@
 """The fleetns command."""
 
+import gc
 import os
 import sys
 
@@ -27,6 +28,8 @@ for _command in (*commands.ALL, policies.guard, policies.shield, doctor.doctor, 
 
 def main() -> None:
     """Exit code 1 means "differs" or "not ready", so no failure may end with it."""
+    # Nearly all that is allocated stays alive, and looking through it for cycles took a fifth of a run.
+    gc.set_threshold(100_000)
     try:
         code = fleetns.main(prog_name="fleetns", standalone_mode=False)
     except click.ClickException as error:
@@ -45,4 +48,5 @@ def main() -> None:
     except Exception:
         sys.excepthook(*sys.exc_info())
         code = 2
+    gc.freeze()
     sys.exit(code)

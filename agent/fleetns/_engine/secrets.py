@@ -13,6 +13,9 @@ from fleetns._model.problems import FleetnsError, Problem
 from fleetns._sources.access import Access
 from fleetns._sources.urls import parse
 
+SECRET_MISSING = "SecretMissing"
+
+_WEBHOOK = "gitjob-webhook"
 _RANCHER_AUTHORITIES = {"tls-ca": "cacerts.pem", "tls-ca-additional": "ca-additional.pem"}
 
 
@@ -51,10 +54,13 @@ class Secrets:
         repo = spec.admitted.repo
         if repo.spec.webhook_secret:
             return self._required(repo.metadata.namespace, repo.spec.webhook_secret).values
-        secret = self._configured("", "gitjob-webhook")
-        for namespace in dict.fromkeys((self._request.home, FLEET_NAMESPACE)):
-            secret = secret or self._stored(namespace, "gitjob-webhook", optional=True)
-        return secret.values if secret else None
+        if configured := self._configured("", _WEBHOOK):
+            return configured.values
+        # In our own namespace a refusal is an error: taking it for absence would switch authentication off.
+        if own := self._links.kube.get(f"/api/v1/namespaces/{self._request.home}/secrets/{_WEBHOOK}"):
+            return Secret.model_validate(own).values
+        fleets = self._stored(FLEET_NAMESPACE, _WEBHOOK, optional=True)
+        return fleets.values if fleets else None
 
     def _rancher_authority(self, url: str) -> bytes | None:
         """Fleet trusts Rancher's own certificate authorities where a GitRepo names none."""
@@ -64,16 +70,14 @@ class Secrets:
         return b"\n".join(secret.values.get(key, b"") for secret, key in found if secret).strip() or None
 
     def _required(self, namespace: str, name: str) -> Secret:
-        where, why = f"{namespace or self._request.home}/{name}", "does not exist"
+        where, why, reason = f"{namespace or self._request.home}/{name}", "does not exist", SECRET_MISSING
         try:
             if secret := self._configured(namespace, name) or self._stored(namespace, name, optional=False):
                 return secret
         except FleetnsError as error:
-            why = f"is not in the configuration, and {error.problems[0].message}"
+            why, reason = f"is not in the configuration, and {error.problems[0].message}", "SecretUnreadable"
         remedy = "Create it, or add it to the configuration."
-        raise FleetnsError(
-            Problem(message=f"the Secret {where} {why}", remedy=remedy, reason="SecretMissing")
-        )
+        raise FleetnsError(Problem(message=f"the Secret {where} {why}", remedy=remedy, reason=reason))
 
     def _optional(self, namespace: str, name: str) -> Secret | None:
         return self._configured(namespace, name) or self._stored(namespace, name, optional=True)

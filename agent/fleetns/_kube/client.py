@@ -29,6 +29,7 @@ CONCURRENCY = 16
 _TIMEOUT = urllib3.Timeout(connect=5, read=15)
 _ATTEMPTS = 5
 _LONGEST_WAIT = 30
+_CREDENTIAL_SECONDS = 1.0
 _PAGE_SIZE = 500
 _WARNING = re.compile(r'299 - "(.*)"')
 
@@ -55,6 +56,7 @@ class Kube:
         self._api = api
         self._reload = reload
         self._reloading = threading.Lock()
+        self._last_headers: tuple[ApiClient | None, float, dict[str, str]] = None, 0.0, {}
         self.may_write: Callable[[], bool] = lambda: True
         """Asked before each attempt at a write, so that a deposed leader stops at once."""
 
@@ -184,17 +186,25 @@ class Kube:
             time.sleep(int(wait))
 
     def _headers(self, as_user: str | None) -> dict[str, str]:
-        api = self._api
-        headers = {name.lower(): value for name, value in api.default_headers.items()}
-        headers["user-agent"] = f"fleetns/{__version__}"
-        for credential in api.configuration.auth_settings().values():
-            if credential["value"]:
-                headers[credential["key"].lower()] = credential["value"].strip()
+        headers = self._own_headers()
         if as_user:
             # Groups that the caller's client impersonates must not add to the account's rights.
             headers = {name: value for name, value in headers.items() if not name.startswith("impersonate-")}
             headers["impersonate-user"] = as_user
         return headers
+
+    def _own_headers(self) -> dict[str, str]:
+        """The client's refresh hook is slow, and may run a plugin, so it is not asked for each request."""
+        with self._reloading:
+            api, (asked, at, headers) = self._api, self._last_headers
+            if asked is not api or time.monotonic() - at > _CREDENTIAL_SECONDS:
+                headers = {name.lower(): value for name, value in api.default_headers.items()}
+                headers["user-agent"] = f"fleetns/{__version__}"
+                for credential in api.configuration.auth_settings().values():
+                    if credential["value"]:
+                        headers[credential["key"].lower()] = credential["value"].strip()
+                self._last_headers = api, time.monotonic(), headers
+            return headers
 
     def _reloaded(self, rejected: ApiClient) -> bool:
         with self._reloading:

@@ -45,7 +45,7 @@ class Plan:
     records: dict[str, Record | None] = field(default_factory=dict)
     """By manager: what the ledger must hold before the first step. None is nothing."""
     provisional: bool = False
-    """Whether keys are being dropped, so that records and warnings will differ after the last step."""
+    """Whether keys may go or change hands, so that records and warnings will differ after the last step."""
     contested: Sequence[Claim] = ()
     displaces: bool = False
     needs_clean_pods: bool = False
@@ -101,6 +101,7 @@ def plan_namespace(
         if claim.in_reach:
             plan.records[claim.manager] = record_after(claim, claims, live, verdicts, intent, now)
             plan.provisional |= claim.able and bool(dropped_by(claim, live))
+    plan.provisional |= bool(plan.steps) and (len(claims) > 1 or bool(pinned))
     return plan
 
 
