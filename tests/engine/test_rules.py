@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from tests.support.scene import ENFORCE, fleet_object, fleetns, impersonated, install_crds
+from tests.support.scene import ENFORCE, fleet_object, fleetns, impersonated, install_crds, settings
 
 
 def delete_account(cluster, name):
@@ -151,6 +151,22 @@ class TestGivingBack:
         other.bundle("app", ns)
         scene.sync(repo=other)
         assert cluster.labels(ns) == {ENFORCE: "restricted"}
+
+    @pytest.mark.parametrize("level", ["baseline", "privileged"])
+    def test_a_tenant_without_rights_neither_takes_nor_blocks_the_debt(self, scene, cluster, level):
+        ns, tenant = cluster.namespace(labels={ENFORCE: "restricted"}), scene.new_repo()
+        cluster.account("outsider")
+        floor = settings(podSecurity={"floor": "baseline"})
+        config = scene.configure(scene.repo.git_repo(), tenant.git_repo(serviceAccount="outsider"), floor)
+        tenant.bundle("app", ns, {ENFORCE: level})
+        tenant.commit()
+        for labels in ({ENFORCE: "baseline"}, {}):
+            scene.repo.bundle("app", ns, labels)
+            scene.repo.commit()
+            cluster.edit(ns, {} if labels else {ENFORCE: None}, manager="fleetagent")
+            scene.command("sync", *config, code=2)
+        assert cluster.labels(ns) == {ENFORCE: "restricted"}
+        assert [shard["data"]["repo"] for shard in scene.ledger()] == [scene.repo.name]
 
     def test_nothing_is_owed_to_fleet_or_to_a_re_created_namespace(self, scene, cluster):
         fleets = cluster.namespace(labels={ENFORCE: "privileged"}, manager="fleetagent")
@@ -315,6 +331,23 @@ class TestNotKnowing:
         scene.repo.bundle("apps/b", ns, {"a": "1", "b": "not a label value"})
         scene.sync(code=2)
         assert cluster.labels(ns) == {"a": "1", "b": "1"}
+
+    def test_a_level_that_may_have_moved_to_a_new_broken_bundle_stays(self, scene, cluster, ns):
+        scene.repo.bundle("apps/a", ns, {"a": "1", ENFORCE: "restricted"})
+        scene.sync()
+        scene.repo.bundle("apps/a", ns)
+        scene.repo.bundle("apps/new", ns, {ENFORCE: "restrcted"})
+        scene.sync(code=2)
+        assert cluster.labels(ns) == {"b": "1", ENFORCE: "restricted"}
+
+    def test_a_key_that_fleet_took_from_another_repo_stays(self, scene, cluster, ns):
+        scene.repo.bundle("apps/a", ns)
+        scene.sync()
+        other = scene.new_repo()
+        other.bundle("app", ns, {"a": "2"})
+        scene.sync(repo=other)
+        cluster.edit(ns, {"a": "3"}, manager="fleetagent")
+        assert scene.sync().changes == []
 
     def test_a_failed_fetch_prunes_nothing(self, scene, cluster, ns):
         run = scene.command(

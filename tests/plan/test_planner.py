@@ -145,6 +145,29 @@ def test_a_pruned_key_is_watched_for_a_day_and_then_forgotten():
     assert (world.sync(), world.ledger) == ([], {})
 
 
+def test_churning_keys_does_not_grow_the_record():
+    world = World()
+    for round_ in range(5):
+        world.now += 1
+        world.declare("x", {f"k{round_}-{n}": "" for n in range(150)})
+        world.sync()
+    assert [len(record.dropped) for record in world.ledger.values()] == [200]
+
+
+def test_a_debt_outlasts_a_helm_release_that_shares_the_key():
+    world = World()
+    world.edit("admin", ENFORCE, "restricted")
+    world.declare("x", {ENFORCE: "privileged"})
+    world.sync()
+    helm = {Key(Field.ANNOTATION, "meta.helm.sh/release-name"): "app"}
+    world.live = Write(Verb.APPLY, FLEET, None, {**helm, LEVEL: "privileged"}).applied_to(world.live)
+    world.declare("x", {})
+    assert world.sync() == []
+    world.live = Write(Verb.APPLY, FLEET, None, helm).applied_to(world.live)
+    world.sync()
+    assert world.live.values[LEVEL] == "restricted"
+
+
 def test_a_key_with_no_recorded_holder_is_not_pruned():
     world = World()
     world.declare("x", {"a": "1"})

@@ -186,12 +186,22 @@ class TestConfiguration:
         eventually(lambda: len(cluster.labels(ns)) == 3 and scene.ready(second.name, "namespacerepos"))
         assert sidecar.terminate() == 0
 
-        start(scene.repo.git_repo())
+        sidecar = start(scene.repo.git_repo())
         eventually(lambda: cluster.labels(ns) == {"first": "1", "manual": "1"})
         eventually(lambda: scene.status(second.name, "namespacerepos") is None)
         scene.configure(settings())
         held = eventually(lambda: scene.status(scene.repo.name, "namespacerepos")["status"].get("heldPrunes"))
         assert held == [f"{scene.repo.name}-app"]
+        metadata = {
+            "name": "newer",
+            "namespace": cluster.agent_namespace,
+            "labels": {"fleetns.io/ledger": "true"},
+        }
+        done = sidecar.metric('fleetns_reconciles_total{result="error"}')
+        cluster.apply(
+            {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": {"version": "2"}}
+        )
+        eventually(lambda: sidecar.metric('fleetns_reconciles_total{result="error"}') > done)
         assert cluster.labels(ns) == {"first": "1", "manual": "1"}
 
     def test_renaming_a_gitrepo_leaves_no_moment_without_the_key(self, scene, cluster, start):
@@ -200,8 +210,16 @@ class TestConfiguration:
         start(scene.repo.git_repo())
         eventually(lambda: cluster.labels(ns))
         since = cluster.get(f"/api/v1/namespaces/{ns}")["metadata"]["resourceVersion"]
-        scene.repo.name += "-renamed"
-        scene.configure(scene.repo.git_repo())
+        old, scene.repo.name = scene.repo.name, f"{scene.repo.name}-renamed"
+        push(scene.repo, "app", ns, {ENFORCE: "restrcted"})
+        scene.configure(scene.repo.git_repo(**FAST))
+        eventually(
+            lambda: (
+                scene.ready(f"{scene.repo.name}-app")
+                and scene.ready(f"{old}-app").get("reason") == "PruneHeld"
+            )
+        )
+        push(scene.repo, "app", ns, {ENFORCE: "restricted"})
         eventually(lambda: cluster.owners(ns, ENFORCE) == {scene.repo.manager("app")})
         assert all(ENFORCE in labels for labels in cluster.label_history(ns, since))
 

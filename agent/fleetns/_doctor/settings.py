@@ -5,25 +5,25 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from fleetns._config.admission import cluster_admission, pod_security_entry
+from fleetns._config.admission import PluginEntry
 from fleetns._config.configuration import Configuration
 from fleetns._doctor.remarks import CannotCheckError
 from fleetns._engine.options import StrPath
 from fleetns._model.problems import FleetnsError, Problem
-from fleetns._sources.configuration import _Loader, load_admission_file
+from fleetns._sources.configuration import load_admission_file, load_configuration
 
 CONFIG_MAP = "fleetns-config"
 
 
-class _ShallowLoader(_Loader):
-    admission_file: Path | None = None
-
-    def _pod_security_entry(self, path: Path) -> None:
-        self.admission_file = path
-
-
 def named_admission_file(config: Sequence[StrPath]) -> Path | None:
-    return _load(config)[1]
+    named = []
+
+    def note(path: Path) -> tuple[PluginEntry, ...]:
+        named.append(path)
+        return ()
+
+    load_configuration([Path(path) for path in config], note)
+    return named[0] if named else None
 
 
 def installed_configuration(files: Mapping[str, str]) -> Configuration:
@@ -32,20 +32,11 @@ def installed_configuration(files: Mapping[str, str]) -> Configuration:
         for name, text in files.items():
             Path(scratch, Path(name).name).write_bytes(text.encode())
         try:
-            configuration, named = _load([scratch])
-            if named is None:
-                return configuration
-            admission = cluster_admission(pod_security_entry(load_admission_file(Path(scratch, named.name))))
+            return load_configuration(
+                [Path(scratch)], lambda path: load_admission_file(Path(scratch, path.name))
+            )
         except FleetnsError as error:
             raise CannotCheckError(*(_in_config_map(problem) for problem in error.problems)) from error
-    return replace(configuration, pod_security=replace(configuration.pod_security, admission=admission))
-
-
-def _load(paths: Sequence[StrPath]) -> tuple[Configuration, Path | None]:
-    loader = _ShallowLoader()
-    for path in paths:
-        loader.add(Path(path))
-    return loader.finish(), loader.admission_file
 
 
 def _in_config_map(problem: Problem) -> Problem:

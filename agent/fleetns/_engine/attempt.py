@@ -52,10 +52,10 @@ class Attempt:
     def needs_rehearsal(self) -> bool:
         """Whether the ledger must not be told of the plan before the server has had its say."""
         plan = self.plan
-        new_debt = plan.displaces and any(
-            self.recorded.get(m) != record for m, record in plan.records.items()
+        new_records = any(self.recorded.get(manager) != record for manager, record in plan.records.items())
+        return bool(
+            plan.contested or plan.needs_clean_pods or (plan.entangled and plan.steps and new_records)
         )
-        return bool(plan.contested) or new_debt or plan.needs_clean_pods
 
     def rehearse(self) -> list[Problem]:
         """Dry-run the plan until the server objects to none of it. Returns the server's warnings."""

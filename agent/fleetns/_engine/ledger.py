@@ -9,6 +9,7 @@ from fleetns._engine.ledger_format import LABEL, Shard, decode, encode, line_of,
 from fleetns._kube.client import ApiError, Kube
 from fleetns._kube.watch import Mirror
 from fleetns._model.problems import Problem
+from fleetns._plan.intent import RepoIntent
 from fleetns._plan.records import Record
 
 FALLBACK_NAMESPACE = "kube-system"
@@ -47,6 +48,13 @@ class LedgerView:
         for shard in self.shards:
             for namespace, records in shard.records.items():
                 yield from ((manager, namespace) for manager in records)
+
+    def knows_all_of(self, repo: RepoIntent) -> bool:
+        """Whether everything in the repo that cannot be read now has been read before."""
+        if repo.reading.complete:
+            return True
+        known = {*repo.by_manager, *(manager for manager, _ in self.slots())}
+        return bool(repo.broken_managers) and repo.broken_managers <= known
 
     @property
     def faults(self) -> dict[str, Problem]:

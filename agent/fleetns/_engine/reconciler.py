@@ -35,6 +35,8 @@ class Reconciler:
             repos = tuple(repo for repo in intent.repos if repo.reading.repo not in unreadable)
             release = None if intent.release and intent.release.repo in unreadable else intent.release
             intent = replace(intent, repos=repos, all_read=False, release=release)
+        if unplaced := frozenset(repo.reading.repo for repo in intent.repos if not ledger.knows_all_of(repo)):
+            intent = replace(intent, unplaced=unplaced)
         attempts = [Attempt(name, self._cluster, ledger, intent, accounts) for name in names]
         if self._dry_run:
             self._each(attempts, Attempt.preview, advance)

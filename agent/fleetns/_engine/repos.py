@@ -75,6 +75,7 @@ def intent_of(request: Request, configuration: Configuration, states: list[RepoS
     return Intent(
         repos=tuple(state.intent for state in states if state.intent),
         all_read=all(state.intent for state in states),
+        has_repos=any(not (state.intent and state.intent.departed) for state in states),
         pins=configuration.pins if configuration.has_settings else None,
         pod_security=configuration.pod_security,
         create_namespaces=request.create_namespaces or configuration.create_namespaces,

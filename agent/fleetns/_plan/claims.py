@@ -197,7 +197,8 @@ def _reason_to_doubt(record: Record, repo: RepoIntent, intent: Intent) -> Proble
         return held("the repo has errors, which may hide it", "Fix those first.")
     if repo.awaited:
         return held(
-            f"the new repo {repo.awaited[0]} is still unread", "They are pruned once it has been read."
+            f"repo {repo.awaited[0]} may be its new home, and cannot be read yet",
+            "They are pruned once it has been read.",
         )
     if intent.allow_empty:
         return None

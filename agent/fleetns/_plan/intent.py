@@ -24,7 +24,7 @@ class RepoIntent:
     departed: bool = False
     """It has left the configuration of `run`."""
     awaited: tuple[str, ...] = ()
-    """New repos that are still unread, and may turn out to be this departed one renamed."""
+    """Repos that are unread, wholly or in part, and may turn out to be this departed one renamed."""
 
     @cached_property
     def by_namespace(self) -> Mapping[str, list[Declaration]]:
@@ -73,6 +73,10 @@ class Intent:
     repos: tuple[RepoIntent, ...] = ()
     all_read: bool = True
     """False when some repo that was given has no reading."""
+    has_repos: bool = True
+    """Whether any repo was given, read or not. Departed ones do not count."""
+    unplaced: frozenset[str] = frozenset()
+    """Repos with errors in a part that has never been read, which may be about any namespace."""
     pins: tuple[Pin, ...] | None = None
     """None when no Settings were given: whatever is pinned then stays pinned."""
     pod_security: PodSecurity = field(default_factory=PodSecurity)
@@ -84,10 +88,6 @@ class Intent:
     @cached_property
     def knows_every_bundle(self) -> bool:
         return self.all_read and all(repo.reading.complete for repo in self.repos)
-
-    @cached_property
-    def has_repos(self) -> bool:
-        return not self.all_read or any(not repo.departed for repo in self.repos)
 
     @cached_property
     def _by_prefix(self) -> Mapping[str, RepoIntent]:

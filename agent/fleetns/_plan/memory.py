@@ -4,11 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from fleetns._plan.claims import Claim, Stance
-from fleetns._plan.gate import ENFORCEMENT
+from fleetns._plan.gate import ENFORCEMENT, is_pod_security
 from fleetns._plan.intent import Intent
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.records import DROPPED_FOR_SECONDS, Record
 from fleetns._plan.verdicts import Verdicts, owed
+
+# Keeps a record within a ConfigMap, however a bundle churns its keys.
+_MOST_DROPPED = 200
 
 
 def without_expired(record: Record, now: int) -> Record:
@@ -32,6 +35,11 @@ def record_after(
     keys = held.union(won, unfinished)
     dropped = {key: at for key, at in record.dropped.items() if key not in keys}
     dropped.update(dict.fromkeys(verdicts.gone[claim.manager], now))
+    dropped = dict(
+        sorted(dropped.items(), key=lambda item: (item[1], is_pod_security(item[0]), item[0]))[
+            -_MOST_DROPPED:
+        ]
+    )
     if not keys and not dropped:
         return None
 

@@ -47,7 +47,8 @@ class Plan:
     provisional: bool = False
     """Whether keys may go or change hands, so that records and warnings will differ after the last step."""
     contested: Sequence[Claim] = ()
-    displaces: bool = False
+    entangled: bool = False
+    """Whether the records would mislead later plans, were the server to refuse a step."""
     needs_clean_pods: bool = False
     pending: list[Pending] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
@@ -79,7 +80,8 @@ def plan_namespace(
 
     verdicts = Judge(gate, claims, pinned, intent).decide()
     plan.contested = [claim for claim in claims if claim.manager in verdicts.contested]
-    plan.displaces, plan.needs_clean_pods = bool(verdicts.displaced), verdicts.needs_clean_pods
+    shared = len(claims) > 1 or bool(pinned)
+    plan.entangled, plan.needs_clean_pods = shared or bool(verdicts.displaced), verdicts.needs_clean_pods
     plan.warnings += verdicts.warnings
     plan.errors += verdicts.errors
     for wait in verdicts.waits:
@@ -101,7 +103,7 @@ def plan_namespace(
         if claim.in_reach:
             plan.records[claim.manager] = record_after(claim, claims, live, verdicts, intent, now)
             plan.provisional |= claim.able and bool(dropped_by(claim, live))
-    plan.provisional |= bool(plan.steps) and (len(claims) > 1 or bool(pinned))
+    plan.provisional |= bool(plan.steps) and shared
     return plan
 
 

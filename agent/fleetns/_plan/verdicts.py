@@ -139,11 +139,11 @@ class Judge:
         fresh = [claim for claim in claims if key in claim.record.keys or claim.manager in holders]
         if key in self._settled or not (fresh or holders == {FLEET}):
             return
-        if heir := self._waiting_heir(key, claims):
+        if why := self._reason_to_wait(key, claims, restore):
             for claim in fresh:
                 self._verdicts.retained[claim.manager].add(key)
             if key in self._live.values:
-                self._stays(claims[0], key, f"bundle {heir.bundle} may be taking it over, but cannot yet")
+                self._stays(claims[0], key, why)
         elif self._live.values.get(key) == restore and (restore is None or holders == {RESTORED}):
             for claim in fresh:
                 self._verdicts.gone[claim.manager].add(key)
@@ -157,12 +157,20 @@ class Judge:
             note = "" if fresh else f"{FLEET} wrote it back"
             self._verdicts.exits[key] = Exit((fresh or claims)[0], restore, note)
 
-    def _waiting_heir(self, key: Key, leaving: list[Claim]) -> Claim | None:
-        """A bundle that the key may be moving to. One that cannot write holds up only its own authors."""
-        kin = {claim.repo for claim in leaving} - {AGENT_REPO}
+    def _reason_to_wait(self, key: Key, leaving: list[Claim], restore: str | None) -> str | None:
+        """Why a dropped key may still be wanted. A bundle that cannot write holds up only its own authors."""
+        kin, with_fleet = {claim.repo for claim in leaving} - {AGENT_REPO}, key in self._live.held_by(FLEET)
         heirs = [claim for claim in self._wanting.get(key, ()) if claim.able or claim.repo in kin]
+        self._verdicts.contested.update(claim.manager for claim in heirs if claim.repo not in kin)
         heirs += [self._broken[repo] for repo in sorted(kin & self._broken.keys())]
-        return heirs[0] if heirs else None
+        heirs += [claim for claim in self._frozen.values() if with_fleet and key in claim.record.keys]
+        if heirs:
+            return f"bundle {heirs[0].bundle} may be taking it over, but cannot yet"
+        if is_pod_security(key) and kin & self._intent.unplaced:
+            return "it may have moved to a part of the repo that has errors"
+        if restore and with_fleet and self._live.in_helm_release:
+            return f"a Helm release sets it too; once that stops, it returns to {restore}"
+        return None
 
     def _sweep_leftovers(self, dropped: Iterable[Key]) -> None:
         leftovers = self._live.held_by(FLEET).difference(dropped, self._wanting, self._pinned, [_HELM_NAME])

@@ -144,8 +144,13 @@ class Controller:
         configured = {state.name for state in states}
         self._managed |= configured
         gone = sorted(self._managed - configured)
-        recorded = {shard.repo for shard in self._cluster.ledger.view().shards} if gone else set()
-        awaited = tuple(state.name for state in states if not state.intent and state.name not in recorded)
+        ledger = self._cluster.ledger.view()
+        recorded = {shard.repo for shard in ledger.shards}
+        awaited = tuple(
+            state.name
+            for state in (states if gone else ())
+            if not (ledger.knows_all_of(state.intent) if state.intent else state.name in recorded)
+        )
         intents = (RepoIntent(Reading(repo=name), departed=True, awaited=awaited) for name in gone)
         return [RepoState(name=intent.reading.repo, intent=intent) for intent in intents]
 

@@ -1,6 +1,6 @@
 """Reads configuration files, and the admission files that Settings points to."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -26,9 +26,15 @@ MAX_FILE_BYTES = 16 * 1024 * 1024
 _SUFFIXES = (".yaml", ".yml", ".json")
 
 
-def load_configuration(paths: Sequence[Path]) -> Configuration:
-    """Raises `FleetnsError` with every problem in every file."""
-    loader = _Loader()
+AdmissionReader = Callable[[Path], tuple[PluginEntry, ...]]
+
+
+def load_configuration(paths: Sequence[Path], read_admission: AdmissionReader | None = None) -> Configuration:
+    """Raises `FleetnsError` with every problem in every file.
+
+    `read_admission` stands in for `load_admission_file`, where that file is elsewhere or not to be judged.
+    """
+    loader = _Loader(read_admission or load_admission_file)
     for path in paths:
         loader.add(path)
     return loader.finish()
@@ -91,7 +97,8 @@ def _reading(path: Path) -> Iterator[None]:
 
 
 class _Loader:
-    def __init__(self) -> None:
+    def __init__(self, read_admission: AdmissionReader) -> None:
+        self._read_admission = read_admission
         self._resources: dict[Identity, tuple[Resource, Document]] = {}
         self._settings: list[Document] = []
         self._files: list[Path] = []
@@ -167,7 +174,7 @@ class _Loader:
         )
 
     def _pod_security_entry(self, path: Path) -> PluginEntry | None:
-        entries = load_admission_file(path)
+        entries = self._read_admission(path)
         self._files.append(path)
         self._files += (
             each.configuration_file for each in entries if each.configuration_file and each.configuration
