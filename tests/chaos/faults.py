@@ -31,10 +31,14 @@ def _meddling(stage, share, act):
         replica.proxy.meddle = lambda exchange: None
 
 
-def _answers(stage, status):
+def _answers(stage, status, *, watches_only=False):
     """Counts how often the real server gives a replica that status from now on."""
     marks = [(replica.proxy.exchanges, len(replica.proxy.exchanges)) for replica in stage.replicas]
-    return lambda: sum(each.status == status for exchanges, mark in marks for each in exchanges[mark:])
+    return lambda: sum(
+        each.status == status and (each.is_watch or not watches_only)
+        for exchanges, mark in marks
+        for each in exchanges[mark:]
+    )
 
 
 @contextmanager
@@ -71,7 +75,7 @@ def proxy_answers_5xx(stage):
 @contextmanager
 def watch_expires(stage):
     """The watches miss what happens meanwhile, and the server then says that it is too late to catch up."""
-    expiries = _answers(stage, 410)
+    expiries, refusals = _answers(stage, 410), _answers(stage, 403, watches_only=True)
     for replica in stage.replicas:
         replica.proxy.mute_watches()
     yield None
@@ -79,8 +83,8 @@ def watch_expires(stage):
         for replica in stage.replicas:
             replica.proxy.end_watches(cleanly=True)
         time.sleep(0.5)
-        with suppress(AssertionError):
-            eventually(expiries, 30)
+        with suppress(AssertionError):  # A replica that has lost its rights cannot even ask.
+            eventually(lambda: expiries() or refusals(), 30)
     stage.hits["watch_expires"] += expiries()
 
 

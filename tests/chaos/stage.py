@@ -55,7 +55,8 @@ class Replica(Sidecar):
         )
 
     def ask(self, method, path, **options):
-        return urllib3.request(method, self.url + path, retries=False, timeout=PATIENCE, **options)
+        with urllib3.PoolManager(retries=False, timeout=PATIENCE) as http:
+            return http.request(method, self.url + path, **options)
 
     def get(self, path):
         return self.ask("GET", path)

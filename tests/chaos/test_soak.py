@@ -30,7 +30,7 @@ def test_each_fault_strikes_and_every_property_holds(plane, tmp_path):
 
 def test_a_seed_gives_the_same_commits_and_they_keep_to_the_authors_rules():
     def commits():
-        authors = Authors(random.Random(7), ["a", "b"], ["one", "two", "three"], bundles_per_repo=5)
+        authors = Authors(random.Random(7), ["a", "b"], list("cdefghijklmnopqr"), bundles_per_repo=8)
         return [(authors.make(repo), authors.bundles) for repo in "ab" * 100]
 
     made = commits()
