@@ -180,6 +180,10 @@ class TestFromFleet:
         eventually(lambda: b"Policy" in sidecar.get("/readyz").data)
         assert cluster.labels(ns) == {} and served.requests == []
 
+    def test_a_misspelt_namespace_is_an_error(self, scene, upstream):
+        flags = "--from-fleet", "fleet-defualt", "--upstream-kubeconfig", upstream.plane.kubeconfig
+        assert "fleet-defualt" in scene.command("sync", *flags, code=2).err
+
     def test_an_older_fleet_without_the_policy_crd(self, scene, cluster, upstream, served):
         ns = cluster.namespace()
         scene.repo.bundle("app", ns, {"a": "1"})

@@ -89,6 +89,22 @@ def test_a_gitrepos_secret_is_not_sent_to_a_source_on_another_host(repo):
             fleetns("render", server.url, *config, code=code)
 
 
+@pytest.mark.parametrize(
+    ("text", "code", "remedy"),
+    [
+        ("namespaceLabels:\nteam: shop\n", 0, "Indent it under namespaceLabels"),
+        ("namespaceAnnotations:\n  a: b\nexample.com/c: d\n", 0, "Indent it under namespaceAnnotations"),
+        ("namespaceLabels: {podsecurity.kubernetes.io/enforce: restricted}\n", 0, f"Did you mean {ENFORCE}"),
+        ("defaultNamespce: web\nnamespaceLabels: {a: b}\n", 2, "Did you mean defaultNamespace"),
+        ("serviceAcount: tenant\nnamespaceLabels: {a: b}\n", 2, "Did you mean serviceAccount"),
+        ("defaultNamespce: web\n", 0, "Did you mean defaultNamespace"),
+    ],
+)
+def test_everyday_slips_are_caught(repo, text, code, remedy):
+    repo.write("fleet.yaml", text)
+    assert remedy in fleetns("render", repo.path, code=code).err
+
+
 class TestPreview:
     @pytest.fixture
     def config(self, repo):

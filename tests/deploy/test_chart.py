@@ -89,6 +89,12 @@ def test_the_command_knows_every_flag_that_the_chart_passes(values, deployment):
     assert subprocess.run([*command, "--unknown", "--help"], capture_output=True).returncode == 2
 
 
+def test_a_cluster_that_lacks_the_shields_version_is_told_which_value_to_set(cluster):
+    command = [find_program("helm"), "install", "x", DEPLOY / "chart", "--dry-run=server"]
+    command += ["--kubeconfig", cluster.plane.kubeconfig, f"--set=image={IMAGE},shield.enabled=true"]
+    assert "mutatingPolicyVersion=v1beta1" in subprocess.run(command, capture_output=True, text=True).stderr
+
+
 def test_the_service_selects_the_agent_and_not_the_approver():
     manifests = render_chart("agent", EVERYTHING)
     selector = find(manifests, "Service")["spec"]["selector"].items()

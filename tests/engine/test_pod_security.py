@@ -120,6 +120,8 @@ class TestPins:
         for config in (self.pin(scene, ns, a="pinned"), ()):
             assert scene.sync(*config, code=2).reasons() == ["Pinned"]
             assert cluster.labels(ns) == {"a": "pinned", "b": "1"}
+        scene.command("release", "--pins")
+        assert scene.sync().changes == [("update", "a", "pinned", "bundle")]
 
     def test_one_takes_over_before_a_bundle_drops_the_key(self, scene, cluster):
         ns = cluster.namespace()

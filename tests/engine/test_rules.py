@@ -249,6 +249,14 @@ class TestIdentity:
         assert scene.sync("--allow-empty", code=2).reasons() == ["AccountMissing"]
         assert cluster.labels(ns) == {"a": "1"}
 
+    def test_a_slip_in_the_agents_namespace_does_not_make_it_write_as_itself(self, scene, cluster):
+        ns = cluster.namespace()
+        cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "cattle-fleet-system"}})
+        scene.repo.bundle("app", ns, {"a": "1"})
+        where = "--kubeconfig", cluster.plane.kubeconfig, "--agent-namespace", "cattle-fleet-sytem"
+        assert "but cattle-fleet-system does" in fleetns("sync", scene.repo.path, *where, code=2).err
+        assert cluster.labels(ns) == {}
+
     def test_policy_can_require_an_account(self, scene, cluster):
         ns = cluster.namespace()
         scene.repo.bundle("app", ns, {"a": "1"})

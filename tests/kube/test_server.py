@@ -215,7 +215,7 @@ class TestSuccession:
     def standby(self, cluster, kube, proxy, monkeypatch):
         monkeypatch.setattr(lease, "_INTERVAL", 0.02)
         home, stop = cluster.agent_namespace, threading.Event()
-        standby = Lease(kube, home, "fleetns", "standby")
+        standby = Lease(kube, home, "standby")
         standby.calls = []
         standby.succeeding = lambda: standby.calls.append("succeeding")
         standby.elected = lambda: standby.calls.append("elected")

@@ -150,6 +150,15 @@ def test_a_refusal_is_retried_until_rbac_allows_it(scene, cluster):
     eventually(lambda: cluster.labels(ns) == {"a": "1"})
 
 
+def test_what_is_released_under_it_is_adopted_and_recorded_again(scene, cluster, start):
+    ns = cluster.namespace()
+    push(scene.repo, "app", ns, {"a": "1"})
+    start(scene.repo.git_repo())
+    eventually(lambda: cluster.labels(ns))
+    assert "SidecarRunning" in scene.command("release", scene.repo.name, code=None).out
+    eventually(lambda: cluster.owners(ns, "a") and scene.ledger())
+
+
 def test_a_dry_run_reports_and_writes_no_namespace(scene, cluster, start):
     ns, name = cluster.namespace(), f"{scene.repo.name}-app"
     push(scene.repo, "app", ns, {ENFORCE: "baseline"})

@@ -5,9 +5,16 @@ from collections.abc import Mapping
 from fleetns._bundle.clusters import Target
 from fleetns._bundle.lookups import expand, has_failed_attempt
 from fleetns._bundle.report import Report, Value
-from fleetns._config.syntax import MAX_ANNOTATION_BYTES, Fault, annotation_fault, label_fault, name_fault
+from fleetns._config.syntax import (
+    MAX_ANNOTATION_BYTES,
+    Fault,
+    annotation_fault,
+    closest,
+    label_fault,
+    name_fault,
+)
 from fleetns._model.problems import FleetnsError
-from fleetns._podsecurity.levels import PREFIX
+from fleetns._podsecurity.levels import LABELS, PREFIX
 
 MAX_KEYS = 1_000
 
@@ -38,6 +45,10 @@ def _labels(values: Mapping[str, Value], cluster: Target | None, report: Report)
             report.error(value, fault)
         else:
             labels[key] = text
+        prefix, _, name = key.rpartition("/")
+        if PREFIX + name in LABELS and key not in LABELS and closest(f"{prefix}/", [PREFIX]):
+            fault = Fault("this is not a Pod Security label", f"Did you mean {PREFIX}{name}?")
+            report.warn(value, fault, "Ignored")
     return labels
 
 

@@ -66,9 +66,7 @@ class Discovery:
                 "Remove the final slash: with it, Fleet matches nothing." if pattern.endswith("/") else ""
             )
             message = f"the path {quoted(pattern)} matches no directory"
-            self.warnings.append(
-                Problem(message=message, remedy=remedy, reason="NoMatch", field="spec.paths")
-            )
+            self.warnings.append(Problem(message=message, remedy=remedy, reason="NoMatch"))
         for path, place, is_link in matches:
             earlier = self.folders.get(path) or self._earlier.get(path)
             self.folders[path] = folder = self._walk(path, place, earlier)

@@ -17,9 +17,11 @@ from fleetns._podsecurity.levels import PREFIX
 MAX_ENTRIES = 10_000
 
 _MAPS = ("namespaceLabels", "namespaceAnnotations")
+_DESTINATIONS = ("namespace", "defaultNamespace", "serviceAccount")
 _USED_FIELDS = (
     *_MAPS,
-    *("namespace", "defaultNamespace", "serviceAccount", "keepResources", "paused", "doNotDeploy"),
+    *_DESTINATIONS,
+    *("keepResources", "paused", "doNotDeploy"),
     *("targets", "overrideTargets", "targetCustomizations", "targetCustomizationMode"),
     *("clusterName", "clusterSelector", "clusterGroup", "clusterGroupSelector"),
 )
@@ -256,16 +258,28 @@ class _Section:
         for key in self._node.repeated:
             if key in _USED_FIELDS:
                 self._warn_repeated(self._at(key))
+        open_map = None
         for key in self._node:
             if key.lower() in _KNOWN_FIELDS:
-                continue
-            if key.startswith(PREFIX):
-                remedy = "Indent it under namespaceLabels."
-            elif meant := "namespace" if key.lower() == "targetnamespace" else closest(key, _USED_FIELDS):
-                remedy = f"Did you mean {meant}?"
+                open_map = next((name for name in _MAPS if name.lower() == key.lower()), None)
             else:
-                continue
-            self._report.warn(self._at(key), Fault("unknown field, ignored", remedy), "Ignored")
+                self._check_unknown_field(key, open_map)
+
+    def _check_unknown_field(self, key: str, after_map: str | None) -> None:
+        meant = closest(key, _USED_FIELDS)
+        if meant in _DESTINATIONS and not self.has(meant) and any(map(self.has, _MAPS)):
+            message = "unknown field; ignoring it would write the keys elsewhere, or as somebody else"
+            self._report.error(self._at(key), Fault(message, f"Did you mean {meant}?"))
+            return
+        if key.startswith(PREFIX):
+            remedy = "Indent it under namespaceLabels."
+        elif meant or key.lower() == "targetnamespace":
+            remedy = f"Did you mean {'namespace' if key.lower() == 'targetnamespace' else meant}?"
+        elif after_map and isinstance(self._node[key], str) and (not self.has(after_map) or "/" in key):
+            remedy = f"Indent it under {after_map}."
+        else:
+            return
+        self._report.warn(self._at(key), Fault("unknown field, ignored", remedy), "Ignored")
 
     def _at(self, name: str) -> Value:
         return Value("", (*self._path, name), self._fields.lines.get(name.lower()))

@@ -65,16 +65,23 @@ def diff(source: str | None, base: str | None, output: str, **options: Any) -> i
 
 @click.command()
 @flags.inputs
+@click.option("--dry-run", "asked_for_dry_run", is_flag=True, hidden=True)
 @flags.output("text", "json")
-def sync(source: str | None, output: str, **options: Any) -> int:
+def sync(source: str | None, output: str, asked_for_dry_run: bool, **options: Any) -> int:
     """Reconcile once.
 
     Exits 2 if anything failed; everything else is applied all the same.
     """
     from fleetns._cli.text import Printer
 
-    with Printer().progress() as progress:
-        result = fleetns.sync(source, progress=progress, **options)
+    if asked_for_dry_run:
+        raise click.UsageError("The dry run of sync is `fleetns diff`, with the same arguments.")
+    try:
+        with Printer().progress() as progress:
+            result = fleetns.sync(source, progress=progress, **options)
+    except KeyboardInterrupt:
+        click.echo("Interrupted. Some changes may have been made; `fleetns diff` shows the rest.", err=True)
+        raise
     _show(result, output)
     return FAILED if result.errors else OK
 
@@ -83,15 +90,16 @@ def sync(source: str | None, output: str, **options: Any) -> int:
 @click.argument("repo", required=False)
 @click.option("--name", metavar="REPO", help="Another way to give REPO.")
 @click.option("--bundle", metavar="NAME", help="Only this bundle of the repo.")
+@click.option("--pins", is_flag=True, help="Release every pinned label.")
 @click.option("--as-self", is_flag=True, help="Write as yourself, not as each bundle's account.")
 @click.option("--dry-run", is_flag=True, help="Show what would be released.")
 @flags.cluster
 @flags.output("text", "json")
 def release(repo: str | None, name: str | None, output: str, **options: Any) -> int:
     """Give up a repo's keys, leaving them in place, and forget it."""
-    if not (chosen := repo or name) or (name and chosen != name):
-        raise click.UsageError("Name one repo. `fleetns status` lists them.")
-    result = fleetns.release(chosen, **options)
+    if repo and name and repo != name:
+        raise click.UsageError("REPO and --name differ.")
+    result = fleetns.release(repo or name, **options)
     _show(result, output)
     return FAILED if result.errors else OK
 

@@ -43,6 +43,9 @@ def summary(result: Result | Comparison) -> str:
             parts[0] += f", on {changed:,} of {total:,} clusters" if changed else f" on {total:,} clusters"
     else:
         parts += [f"{len(result.created):,} {'created' if done else 'to create'}"] * bool(result.created)
+        parts += [f"{counted(len(result.notes), 'change')} of owner{'' if done else ' to make'}"] * bool(
+            result.notes
+        )
         parts += [f"{len(result.pending):,} pending"] * bool(result.pending)
     if marks := ", ".join(f"{effects[effect]:,} {effect}" for effect in Effect if effects[effect]):
         parts.append(f"pod security: {marks}")

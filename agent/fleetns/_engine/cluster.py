@@ -2,14 +2,19 @@
 
 from typing import Any
 
+from fleetns._config.syntax import closest
 from fleetns._engine.ledger import FALLBACK_NAMESPACE, Ledger
+from fleetns._engine.options import FLEET_NAMESPACE, usage
 from fleetns._kube.client import Kube
 from fleetns._kube.watch import Mirror
+from fleetns._model.problems import Problem
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.intent import Intent
 from fleetns._plan.live import LiveNamespace
 
 NAMESPACES = "/api/v1/namespaces"
+
+_FLEET_NAMESPACES = (FLEET_NAMESPACE, "cattle-fleet-local-system")
 
 
 class ClusterState:
@@ -36,6 +41,23 @@ class ClusterState:
         for mirror in self.mirrors:
             mirror.load()
         self.ledger.load_fallback()
+
+    def check_home(self) -> list[Problem]:
+        """Without the agent's namespace no account resolves, so a slip in its name must not go unnoticed."""
+        if self.home == self.agent_namespace:
+            return []
+        missing = f"the agent's namespace, {self.agent_namespace}, does not exist"
+        fleets = [name for name in _FLEET_NAMESPACES if self.namespaces.get(name)]
+        if meant := closest(self.agent_namespace, fleets, cutoff=0.8):
+            raise usage(f"{missing}, but {meant} does", f"Pass --agent-namespace {meant}.")
+        message = f"{missing}, so no service account resolves, and the ledger is in {FALLBACK_NAMESPACE}"
+        return [
+            Problem(
+                message=message,
+                remedy="If Fleet runs here, check --agent-namespace.",
+                reason="NoAgentNamespace",
+            )
+        ]
 
     def accounts(self) -> Accounts:
         return Accounts(self.agent_namespace, self.service_accounts.snapshot().keys(), self._never_as_self)

@@ -15,7 +15,11 @@ from fleetns._model.problems import FleetnsError, Problem
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.records import Record
 
-_ROLES = {PINS: "pinned in Settings", RESTORED: "given back to whoever set it first", FLEET: "set by Fleet"}
+_ROLES = {
+    PINS: "pinned by an operator",
+    RESTORED: "given back to whoever set it first",
+    FLEET: "set by Fleet",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,13 +69,14 @@ def inspect(request: Request, namespace: str | None) -> Overview:
     check_name("--namespace", namespace, dots=False)
     with closing(Links(request)) as links:
         cluster = ClusterState(links.kube, request.home)
-        cluster.namespaces.refresh(request.home)
+        cluster.namespaces.load()
+        cluster.check_home()
         bundles = _objects(links.kube, cluster.home, "NamespaceBundle", required=namespace is None)
         rows = tuple(row for row in map(_bundle_row, bundles) if namespace in (None, row.namespace))
         if namespace is None:
             repos = _objects(links.kube, cluster.home, "NamespaceRepo", required=True)
             return Overview(tuple(map(_repo_row, repos)), rows, ())
-        live = cluster.namespaces.refresh(namespace)
+        live = cluster.namespaces.get(namespace)
         if live is None and not rows:
             raise usage(f"the namespace {namespace} does not exist", "Check the name.")
         cluster.ledger.mirror.load()

@@ -7,6 +7,7 @@ from typing import Unpack
 
 from fleetns._engine.board import Board
 from fleetns._engine.cluster import ClusterState
+from fleetns._engine.ledger import LedgerView
 from fleetns._engine.links import Links
 from fleetns._engine.options import ClusterOptions, Options, Request, StrPath, check_name, usage
 from fleetns._engine.outcome import Outcome, summarize
@@ -14,6 +15,7 @@ from fleetns._engine.reconciler import BATCH, Reconciler
 from fleetns._engine.reporter import Reporter
 from fleetns._engine.repos import intent_of
 from fleetns._engine.survey import survey
+from fleetns._kube.lease import current_holder
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.results import Result
 from fleetns._plan.intent import Intent, Release
@@ -34,35 +36,46 @@ def sync(source: StrPath | None = None, **options: Unpack[Options]) -> Result:
 
 
 def release(
-    repo: str,
+    repo: str | None = None,
     *,
     bundle: str | None = None,
+    pins: bool = False,
     as_self: bool = False,
     dry_run: bool = False,
     **options: Unpack[ClusterOptions],
 ) -> Result:
-    """Give up a repo's or one bundle's keys, leaving them in place, and forget it."""
+    """Give up the keys of a repo, of one of its bundles or of all pins, leaving them in place."""
     check_name("the repo", repo)
     check_name("--bundle", bundle)
-    request, wish = Request(**options), Release(repo, bundle, as_self)
+    if not repo and (bundle or not pins):
+        raise usage("no repo is named", "Name one that `fleetns status` lists, or pass --pins.")
+    request = Request(**options)
+    intent = Intent(release=Release(repo, bundle, as_self) if repo else None, pins=() if pins else None)
     with closing(Links(request)) as links, ThreadPoolExecutor(links.kube.concurrency) as pool:
         cluster = ClusterState(links.kube, request.home)
         cluster.load()
-        ledger, reporter = cluster.ledger.view(), Reporter(links.kube, cluster.home, request.home)
-        if fault := ledger.faults.get(repo):
+        reporter = Reporter(links.kube, cluster.home, request.home)
+        warnings = [*cluster.check_home(), *reporter.load()]
+        if repo and not reporter.knows(repo, bundle) and not cluster.concerning(intent):
+            raise _unknown(repo, bundle, cluster.ledger.view())
+        if repo and (fault := cluster.ledger.view().faults.get(repo)):
             raise FleetnsError(fault)
-        warnings = reporter.load()
-        intent = Intent(release=wish)
-        if not cluster.concerning(intent) and not reporter.knows(repo, bundle):
-            known = ", ".join(sorted({shard.repo for shard in ledger.shards})) or "none"
-            raise usage(
-                f"fleetns holds nothing for {f'bundle {bundle} of ' if bundle else ''}repo {repo}",
-                f"Check the name and --agent-namespace. The repos in the ledger are: {known}.",
-            )
+        if holder := current_holder(links.kube, cluster.home):
+            message = f"the sidecar {holder} holds the lease, and adopts again whatever it is still given"
+            warnings.append(Problem(message=message, remedy="Stop it first.", reason="SidecarRunning"))
         outcomes = _reconcile(request, cluster, intent, pool, dry_run=dry_run)
-        if not dry_run and not any(outcome.errors for outcome in outcomes):
+        if repo and not dry_run and not any(outcome.errors for outcome in outcomes):
             warnings += reporter.withdraw(repo, bundle, pool)
     return summarize(outcomes, warnings, dry_run=dry_run)
+
+
+def _unknown(repo: str, bundle: str | None, ledger: LedgerView) -> FleetnsError:
+    bundles = {record.bundle for record in ledger.records() if record.repo == repo}
+    known = ", ".join(sorted(bundles or {shard.repo for shard in ledger.shards})[:20]) or "nothing"
+    what = f"bundle {bundle} of repo {repo}" if bundle else f"repo {repo}"
+    return usage(
+        f"fleetns holds nothing for {what}", f"Check the name and --agent-namespace. It knows {known}."
+    )
 
 
 def _once(request: Request, *, dry_run: bool) -> Result:
@@ -72,9 +85,9 @@ def _once(request: Request, *, dry_run: bool) -> Result:
         listed = pool.submit(cluster.load)
         found = survey(request, links)
         listed.result()
+        warnings = [*cluster.check_home(), *found.warnings]
         intent = intent_of(request, found.configuration, found.repos)
         outcomes = _reconcile(request, cluster, intent, pool, dry_run=dry_run)
-        warnings: list[Problem] = [*found.warnings]
         if not dry_run:
             reporter = Reporter(links.kube, cluster.home, request.home)
             warnings += reporter.load()

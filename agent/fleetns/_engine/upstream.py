@@ -8,6 +8,7 @@ from functools import partial
 from fleetns._bundle.deployments import read_deployments
 from fleetns._config.configuration import Configuration
 from fleetns._config.fleet import API_VERSION
+from fleetns._engine.options import usage
 from fleetns._engine.repos import RepoState
 from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._kube.connect import connect_with_token
@@ -58,6 +59,9 @@ class Workspace:
                 mirror.load()
             except ApiError as error:
                 raise self._unreadable(kind, error) from error
+        if not any(mirror.snapshot() for mirror in self.mirrors.values()):
+            message = f"Fleet has no GitRepo, Cluster or anything else in the namespace {self._namespace}"
+            raise usage(message, "Check --from-fleet. It is usually fleet-default or fleet-local.")
 
     def over(self, files: Configuration) -> Configuration:
         """Raises unless every kind is known in full: a Policy that cannot be read is not an absent one."""

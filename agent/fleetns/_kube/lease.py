@@ -13,6 +13,7 @@ from fleetns._kube.client import ApiError, Json, Kube
 
 _log = logging.getLogger("fleetns.lease")
 
+_NAME = "fleetns"
 _DURATION = 15
 # The leader stops writing this long after its last renewal, well before another may take over.
 _TENURE = 10.0
@@ -21,10 +22,9 @@ _NUDGE = "fleetns.io/nudged-at"
 
 
 class Lease:
-    def __init__(self, kube: Kube, namespace: str, name: str, holder: str) -> None:
+    def __init__(self, kube: Kube, namespace: str, holder: str) -> None:
         self._kube = kube
-        self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
-        self._name = name
+        self._collection = _collection(namespace)
         self._holder = holder
         self._held_until = 0.0
         self._seen: Json | None = None
@@ -68,13 +68,13 @@ class Lease:
         self._free()
 
     def _claim(self) -> bool:
-        lease = self._kube.get(f"{self._collection}/{self._name}")
+        lease = self._kube.get(f"{self._collection}/{_NAME}")
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         ours = {"holderIdentity": self._holder, "leaseDurationSeconds": _DURATION, "renewTime": now}
         if lease is None:
             if self._seen:  # It has been deleted, and with it the record of who led last.
                 self._held_until, self._follows_another = 0.0, True
-            lease = {"metadata": {"name": self._name}, "spec": {**ours, "acquireTime": now}}
+            lease = {"metadata": {"name": _NAME}, "spec": {**ours, "acquireTime": now}}
             self._seen = self._kube.request("POST", self._collection, lease, fenced=False).body
             self._announce(None)
             return True
@@ -110,7 +110,7 @@ class Lease:
     def _free(self) -> None:
         self._held_until = 0.0
         try:
-            lease = self._seen and self._kube.get(f"{self._collection}/{self._name}")
+            lease = self._seen and self._kube.get(f"{self._collection}/{_NAME}")
             if lease and lease["spec"].get("holderIdentity") == self._holder:
                 self._put(lease, {"holderIdentity": ""})
         except ApiError as error:
@@ -118,4 +118,17 @@ class Lease:
 
     def _put(self, lease: Json, spec: Json) -> None:
         updated = {**lease, "spec": {**lease["spec"], **spec}}
-        self._seen = self._kube.request("PUT", f"{self._collection}/{self._name}", updated, fenced=False).body
+        self._seen = self._kube.request("PUT", f"{self._collection}/{_NAME}", updated, fenced=False).body
+
+
+def current_holder(kube: Kube, namespace: str) -> str | None:
+    """Who holds the lease, if anybody does and we may ask."""
+    try:
+        lease = kube.get(f"{_collection(namespace)}/{_NAME}") or {}
+    except ApiError:
+        return None
+    return lease.get("spec", {}).get("holderIdentity") or None
+
+
+def _collection(namespace: str) -> str:
+    return f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"

@@ -6,6 +6,7 @@ from fleetns._model.keys import Key, labels_in
 from fleetns._model.managers import split_manager
 from fleetns._model.problems import Problem
 from fleetns._model.results import Action, Change, Effect
+from fleetns._plan.claims import Stance
 from fleetns._plan.gate import is_pod_security
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.verdicts import Verdicts
@@ -45,11 +46,11 @@ def handover_of(write: Write, before: LiveNamespace) -> Problem | None:
     """The keys that change hands but not value."""
     held = before.held_by(write.manager)
     if write.verb is Verb.RELEASE:
-        message, reason = f"released, and left in place: {listed(held)}", "Released"
+        message, reason = f"releases, leaving in place: {listed(held)}", "Released"
     elif write.verb is Verb.APPLY and (
         adopted := {key for key, value in write.values.items() if before.values.get(key) == value} - held
     ):
-        message, reason = f"adopted, with the value already right: {listed(adopted)}", "Adopted"
+        message, reason = f"adopts, with the value already right: {listed(adopted)}", "Adopted"
     else:
         return None
     note = Problem(message=message, reason=reason, namespace=before.name)
@@ -62,7 +63,8 @@ def listed(keys: frozenset[Key] | set[Key]) -> str:
 
 def _circumstance(key: Key, write: Write, before: LiveNamespace, verdicts: Verdicts) -> str:
     if exit := verdicts.exits.get(key):
-        return "given back as it was before" if exit.restore else exit.note
+        gone = "the bundle is gone from this namespace" if exit.by.stance is Stance.LEAVING else ""
+        return "given back as it was before" if exit.restore else exit.note or gone
     holders = sorted(before.holders(key) - {write.manager})
     names = [f"bundle {parts[1]}" if (parts := split_manager(holder)) else holder for holder in holders]
     taken = f"taken from {', '.join(names)}" if names else ""

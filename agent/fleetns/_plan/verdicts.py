@@ -115,7 +115,8 @@ class Judge:
         if key in self._pinned:
             return Problem(
                 message=f"{key} is pinned to {self._pinned[key]!r}, not {claim.wanted[key]!r}",
-                remedy="Remove it from the bundle, or have an operator change the pin.",
+                remedy="Remove it from the bundle, or have an operator change the pin. "
+                "A pin whose Settings are gone ends with: fleetns release --pins",
                 reason="Pinned",
             )
         holders = sorted(self._live.holders(key) & self._frozen.keys())

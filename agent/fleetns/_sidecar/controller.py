@@ -177,7 +177,7 @@ class Controller:
         with self._lock:
             if any(shard and shard.fault for shard in (old, new)):
                 self.begin_term()
-            self._add(name for name in differing if name not in self._underway)
+            self._add(differing)
 
     def _requeue_all(self) -> None:
         with self._lock:

@@ -120,7 +120,8 @@ class Journal:
             _log.info("repo %s is at %s", state.name, new, extra=_fields(repo=state.name, revision=new))
         told = {*before.all_warnings, *before.all_errors}
         warnings = tuple(problem for problem in state.all_warnings if problem not in told)
-        errors = tuple(problem for problem in state.all_errors if problem not in told)
+        # Those about no repo are the configuration's, which every repo carries and `Sources` has logged.
+        errors = tuple(problem for problem in state.all_errors if problem not in told and problem.repo)
         if warnings or errors:
             self._tell(Result(warnings=warnings, errors=errors, dry_run=self._dry_run))
 

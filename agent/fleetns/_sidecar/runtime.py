@@ -19,6 +19,7 @@ from fleetns._engine.reporter import Reporter
 from fleetns._kube.client import ApiError
 from fleetns._kube.lease import Lease
 from fleetns._kube.watch import Mirror
+from fleetns._model.problems import FleetnsError
 from fleetns._model.results import Result
 from fleetns._sidecar.controller import Controller
 from fleetns._sidecar.crew import Crew
@@ -33,7 +34,6 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("fleetns")
 
-_LEASE = "fleetns"
 # While one worker is busy with a large push, or with a request that hangs, the others repair drift.
 _WORKERS = 3
 _STATUS_WRITERS = 4
@@ -54,6 +54,7 @@ class Runtime:
         self._request = request
         self._crew = Crew()
         self._lease: Lease | None = None
+        self._misplaced: str | None = None
         self._mirrors: list[Mirror[Any]] = []
         self.address: tuple[str, int] | None = None
         self._close_server: Callable[[], None] = lambda: None
@@ -90,6 +91,8 @@ class Runtime:
     def unready(self) -> str | None:
         if self._crew.stop.is_set():
             return "stopping"
+        if self._misplaced:
+            return self._misplaced
         if self._identity and self._identity.trouble:
             return self._identity.trouble
         for mirror in self._cluster.mirrors:
@@ -148,6 +151,13 @@ class Runtime:
             return
         if not self._await(self._load_fallback, every=1.0):
             return
+        try:
+            for warning in cluster.check_home():
+                _log.warning("%s", warning)
+        except FleetnsError as error:
+            _log.error("%s", error)
+            self._misplaced = str(error)
+            return
         crew.start("sources", self.sources.run)
         for _ in range(_WORKERS):
             crew.start("worker", self._controller.work)
@@ -158,9 +168,7 @@ class Runtime:
             self._follow(mirror)
         crew.start("status", lambda: status.run(crew.stop))
 
-        self._lease = Lease(
-            cluster.kube, cluster.home, _LEASE, f"{socket.gethostname()}_{secrets.token_hex(4)}"
-        )
+        self._lease = Lease(cluster.kube, cluster.home, f"{socket.gethostname()}_{secrets.token_hex(4)}")
         self._lease.succeeding = self.sources.distrust
         self._lease.elected = self._controller.begin_term
         self._lease.nudged = self.sources.trigger
