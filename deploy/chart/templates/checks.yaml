@@ -35,3 +35,9 @@
     {{- end }}
   {{- end }}
 {{- end }}
+{{- /* Helm knows kinds only when it can ask a cluster, and every cluster has Namespace. */}}
+{{- $mutating := printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .Values.mutatingPolicyVersion }}
+{{- $apis := .Capabilities.APIVersions }}
+{{- if and (or .Values.shield.enabled (eq .Values.placement "injected")) ($apis.Has "v1/Namespace") (not ($apis.Has $mutating)) }}
+{{- fail (printf "this cluster does not serve %s. On Kubernetes 1.34 and 1.35, switch the feature on and set mutatingPolicyVersion=v1beta1." $mutating) }}
+{{- end }}
