@@ -11,10 +11,10 @@ import pytest
 import urllib3
 
 from fleetns.testing import find_program
-from tests.support.chart import install_chart
+from tests.support.chart import install_chart, may
 from tests.support.cluster import eventually
 from tests.support.gitservers import serve_http, serve_https, serve_ssh
-from tests.support.scene import fleet_object
+from tests.support.scene import fleet_object, settings
 from tests.support.webhooks import PROVIDERS, SECRET, delivery
 
 
@@ -59,6 +59,40 @@ def test_each_provider_with_good_and_bad_credentials_and_a_burst(scene, cluster)
             assert b" 413 " in sender.recv(100)
     assert sidecar.get("/healthz").status == 200
     assert not any(value in sidecar.log for value in SECRET.values())
+
+
+def test_losing_the_right_to_read_the_secret_does_not_switch_authentication_off(scene, cluster):
+    store_secret(cluster, "gitjob-webhook", SECRET)
+    scene.repo.commit()
+    repo, home = git_repo(cluster, "repo", repo=scene.repo.url), cluster.agent_namespace
+    kubeconfig = install_chart(cluster)
+    sidecar = scene.sidecar(*scene.configure(repo), kubeconfig=kubeconfig)
+    assert sidecar.deliver(*delivery("github", scene.repo.url)) == 202
+    for binding in cluster.get(
+        bindings := f"/apis/rbac.authorization.k8s.io/v1/namespaces/{home}/rolebindings"
+    )["items"]:
+        cluster.delete(f"{bindings}/{binding['metadata']['name']}")
+    eventually(
+        lambda: (
+            not may(
+                cluster,
+                f"system:serviceaccount:{home}:fleetns",
+                "get",
+                "secrets",
+                namespace=home,
+                name="gitjob-webhook",
+            )
+        )
+    )
+    scene.configure(repo, settings())  # A new configuration makes it look the Secret up again.
+
+    def refused_after_a_failed_look_up():
+        assert sidecar.deliver(*delivery("github", scene.repo.url, secret=None)) != 202
+        return "cannot read the webhook secret" in sidecar.log
+
+    eventually(refused_after_a_failed_look_up)
+    assert sidecar.deliver(*delivery("github", scene.repo.url, secret=None)) == 401
+    assert sidecar.deliver(*delivery("github", scene.repo.url)) == 202
 
 
 def test_https_and_ssh_with_secrets_from_the_cluster(scene, cluster):

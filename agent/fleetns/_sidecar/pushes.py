@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 from fleetns._engine.repos import RepoSpec
+from fleetns._engine.secrets import SECRET_MISSING, Secrets
 from fleetns._model.problems import FleetnsError
 from fleetns._sidecar.sources import Sources
 from fleetns._sidecar.webhook import parse_push
@@ -22,13 +23,21 @@ class Answer(NamedTuple):
     text: str
 
 
+_Secret = Mapping[str, bytes] | FleetnsError | None
+
+
+class _Lookup(NamedTuple):
+    secret: _Secret
+    source: Secrets
+    at: float
+
+
 class Pushes:
     def __init__(self, sources: Sources, accepted: Callable[[], None]) -> None:
         self._sources = sources
         self._accepted = accepted
         self._lock = threading.Lock()
-        self._secrets: dict[tuple[str, str], Mapping[str, bytes] | FleetnsError | None] = {}
-        self._secrets_from: tuple[object, float] = (None, 0.0)
+        self._secrets: dict[tuple[str, str], _Lookup] = {}
 
     def receive(self, headers: Mapping[str, str], body: bytes) -> Answer:
         try:
@@ -54,17 +63,18 @@ class Pushes:
             answer = answer if answer.status == 202 else outcome
         return answer
 
-    def _secret(self, spec: RepoSpec) -> Mapping[str, bytes] | FleetnsError | None:
+    def _secret(self, spec: RepoSpec) -> _Secret:
         assert spec.admitted
         key = spec.admitted.repo.metadata.namespace, spec.admitted.repo.spec.webhook_secret
         with self._lock:
-            secrets, (source, since) = self._sources.secrets, self._secrets_from
-            if source is not secrets or time.monotonic() - since > _SECRET_SECONDS:
-                self._secrets, self._secrets_from = {}, (secrets, time.monotonic())
-            if key not in self._secrets:
-                try:
-                    self._secrets[key] = secrets.for_webhook(spec)
-                except FleetnsError as error:
-                    _log.warning("cannot check webhooks for repo %s: %s", spec.name, error)
-                    self._secrets[key] = error
-            return self._secrets[key]
+            secrets, known = self._sources.secrets, self._secrets.get(key)
+            if known and known.source is secrets and time.monotonic() - known.at < _SECRET_SECONDS:
+                return known.secret
+            try:
+                secret: _Secret = secrets.for_webhook(spec)
+            except FleetnsError as error:
+                _log.warning("cannot read the webhook secret of repo %s: %s", spec.name, error)
+                # Few git hosts deliver twice, so an outage of the API server should not cost a push.
+                secret = known.secret if known and error.problems[0].reason != SECRET_MISSING else error
+            self._secrets[key] = _Lookup(secret, secrets, time.monotonic())
+            return secret
