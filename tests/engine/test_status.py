@@ -57,6 +57,15 @@ def test_sync_reports_for_kubectl_and_for_status(scene, cluster):
     assert scene.status(name)["spec"]["labels"] == {ENFORCE: "baseline"}
 
 
+def test_a_sweeping_change_is_one_event(scene, cluster):
+    install_crds(cluster)
+    for number in range(51):
+        scene.repo.bundle(f"app-{number}", cluster.unique("many"), {"a": "1"})
+    scene.sync("--create-namespaces")
+    (event,) = scene.events()
+    assert event["message"].startswith("51 changes, 0 weakening pod security, in 51 namespaces: many-")
+
+
 def test_namesakes_in_two_repos_both_apply_and_both_report(scene, cluster):
     install_crds(cluster)
     ns, other = cluster.namespace(), scene.new_repo()

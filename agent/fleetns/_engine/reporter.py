@@ -17,11 +17,14 @@ from fleetns._kube.events import Recorder
 from fleetns._model.globs import covers
 from fleetns._model.managers import bundle_manager
 from fleetns._model.problems import Problem
-from fleetns._model.results import Change
+from fleetns._model.results import Change, Effect
+from fleetns._model.text import counted
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.intent import RepoIntent
 
 _AT_A_TIME = 200
+# An Event costs the server as much as the change that it tells of.
+_MOST_EVENTS = 50
 
 
 class Reporter:
@@ -81,11 +84,17 @@ class Reporter:
         return _run(jobs, pool)
 
     def announce(self, changes: Iterable[Change], pool: Executor) -> None:
-        """One Event for what each bundle changed in a namespace."""
+        """One Event for what each bundle changed in a namespace or, if those are many, for each repo."""
         made: defaultdict[tuple[str, str | None, str | None], list[Change]] = defaultdict(list)
         for change in changes:
             made[change.namespace, change.repo, change.bundle].append(change)
-        _run([partial(self._announce, group) for group in made.values()], pool)
+        if len(made) <= _MOST_EVENTS:
+            _run([partial(self._announce, group) for group in made.values()], pool)
+            return
+        by_repo: defaultdict[str | None, list[Change]] = defaultdict(list)
+        for (_, repo, _), group in made.items():
+            by_repo[repo] += group
+        _run([partial(self._announce_in_sum, group) for group in by_repo.values()], pool)
 
     def warn(self, problem: Problem) -> None:
         about = self._subject(problem.repo, problem.bundle, problem.namespace)
@@ -95,6 +104,15 @@ class Reporter:
         first = changes[0]
         message = f"namespace {first.namespace}: {'; '.join(map(str, changes))}"
         self._events.record(self._subject(first.repo, first.bundle, first.namespace), "Changed", message)
+
+    def _announce_in_sum(self, changes: list[Change]) -> None:
+        namespaces = sorted({change.namespace for change in changes})
+        weakening = sum(change.pod_security is Effect.WEAKENING for change in changes)
+        message = (
+            f"{counted(len(changes), 'change')}, {weakening:,} weakening pod security, "
+            f"in {counted(len(namespaces), 'namespace')}: {', '.join(namespaces)}"
+        )
+        self._events.record(self._subject(changes[0].repo, None, None), "Changed", message)
 
     def _subject(self, repo: str | None, bundle: str | None, namespace: str | None) -> Json:
         if repo:

@@ -56,6 +56,7 @@ class Kube:
         self._api = api
         self._reload = reload
         self._reloading = threading.Lock()
+        self._last_route: tuple[ApiClient | None, Any, str] = None, None, ""
         self._last_headers: tuple[ApiClient | None, float, dict[str, str]] = None, 0.0, {}
         self.may_write: Callable[[], bool] = lambda: True
         """Asked before each attempt at a write, so that a deposed leader stops at once."""
@@ -89,6 +90,7 @@ class Kube:
         self._api = api
 
     def close(self) -> None:
+        self._last_route = None, None, ""
         self._api.rest_client.pool_manager.clear()
 
     def request(
@@ -152,7 +154,7 @@ class Kube:
         fenced: bool,
         silence: float | None = None,
     ) -> urllib3.BaseHTTPResponse:
-        url = f"{self.host}{path}?{urlencode(params)}" if params else f"{self.host}{path}"
+        target = f"{path}?{urlencode(params)}" if params else path
         attempt = 0
         while True:
             attempt += 1
@@ -160,9 +162,10 @@ class Kube:
                 raise ApiError(0, "this replica is no longer the leader", reason="NotLeader")
             api = self._api
             try:
-                response: urllib3.BaseHTTPResponse = api.rest_client.pool_manager.urlopen(
+                pool, prefix = self._route(api)
+                response: urllib3.BaseHTTPResponse = pool.urlopen(
                     method,
-                    url,
+                    prefix + target,
                     body=payload,
                     headers={**self._headers(as_user), **headers},
                     timeout=_TIMEOUT if silence is None else urllib3.Timeout(connect=5, read=silence),
@@ -184,6 +187,18 @@ class Kube:
             if attempt == _ATTEMPTS or not wait.isdecimal() or int(wait) > _LONGEST_WAIT:
                 raise error
             time.sleep(int(wait))
+
+    def _route(self, api: ApiClient) -> tuple[urllib3.HTTPConnectionPool | urllib3.PoolManager, str]:
+        """Going straight to the host's pool spares each request two parses of its URL."""
+        route = self._last_route
+        if route[0] is not api:
+            manager, address = api.rest_client.pool_manager, urllib3.util.parse_url(self.host)
+            if address.scheme == "https":
+                route = api, manager.connection_from_url(self.host), address.path or ""
+            else:  # A proxy needs the whole URL of a plain request.
+                route = api, manager, self.host
+            self._last_route = route
+        return route[1:]
 
     def _headers(self, as_user: str | None) -> dict[str, str]:
         headers = self._own_headers()

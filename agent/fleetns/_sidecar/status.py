@@ -15,6 +15,7 @@ _log = logging.getLogger("fleetns")
 
 # Labels come first, but a queue that is never empty must not keep status from being written.
 _LONGEST_DEFERRAL = 5.0
+_MOST_WARNINGS = 100
 _TICK = 0.05
 _LONGEST_BACKOFF = 15.0
 
@@ -60,14 +61,12 @@ class StatusWriter:
         return failures[0] if failures else None
 
     def _record_events(self) -> None:
-        events = [self._journal.events.popleft() for _ in range(min(len(self._journal.events), 100))]
-        for problem in (event for event in events if isinstance(event, Problem)):
+        events = [self._journal.events.popleft() for _ in range(len(self._journal.events))]
+        for problem in [event for event in events if isinstance(event, Problem)][-_MOST_WARNINGS:]:
             self._reporter.warn(problem)
         self._reporter.announce(
             (c for event in events if not isinstance(event, Problem) for c in event), self._pool
         )
-        if self._journal.events:
-            self._journal.unreported.set()
 
     def _object_changed(self, _: str, old: Published | None, new: Published | None) -> None:
         self._journal.mark_stale({(each.repo, each.bundle) for each in (old, new) if each and each.bundle})
