@@ -1,6 +1,5 @@
 import random
 import tarfile
-from pathlib import Path
 
 import pytest
 import yaml
@@ -11,9 +10,10 @@ from fleetns._bundle.reader import RepoReader
 from fleetns._sources.configuration import load_configuration
 from fleetns._sources.directory import DirectoryTree
 from tests.support import fuzz_readers
+from tests.support.fleet import REAL_DATA
 from tests.support.trees import Link, MemoryTree, read
 
-COOKBOOK = Path(__file__).parents[3] / "shared/data/k8s-cookbook.tar.gz"
+COOKBOOK = REAL_DATA / "k8s-cookbook.tar.gz"
 FILES = {f"apps/{name}/fleet.yaml": f"namespace: {name}" for name in "abc"} | {"docs/deep/index.md": ""}
 
 

@@ -177,6 +177,15 @@ def test_a_key_with_no_recorded_holder_is_not_pruned():
     assert (world.plan().steps, [warning.reason for warning in world.plan().warnings]) == ([], ["Kept"])
 
 
+def test_drift_under_a_forged_bundles_name_is_repaired():
+    world = World()
+    world.declare("x", {ENFORCE: "restricted"})
+    world.sync()
+    world.edit("fleetns/forged/bundle", ENFORCE, "privileged")
+    world.sync()
+    assert world.live.values == {LEVEL: "restricted"}
+
+
 def test_an_update_under_a_bundles_name_is_somebody_elses():
     entry = {
         "manager": "fleetns/repo/x",

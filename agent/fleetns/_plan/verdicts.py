@@ -98,7 +98,11 @@ class Judge:
     def _prevailing(self, key: Key, bidders: list[Claim]) -> str | None:
         """The value that the key is to have; None if nobody may write it."""
         current, holders = self._live.values.get(key), self._live.holders(key)
-        if not holders.isdisjoint(self._frozen):
+        # A manager's name can be forged, so it does not outweigh the ledger.
+        recorded = any(key in claim.record.keys for claim in bidders)
+        if any(
+            key in self._frozen[name].record.keys or not recorded for name in holders & self._frozen.keys()
+        ):
             return current
         values = {claim.wanted[key] for claim in bidders}
         if len(values) > 1:
