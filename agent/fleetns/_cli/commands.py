@@ -1,5 +1,6 @@
 """The commands that wrap the library. Heavy imports wait until one runs."""
 
+import gc
 import logging
 import os
 import sys
@@ -120,6 +121,9 @@ def run(source: str | None, log_format: str, **options: Any) -> int:
     stop = stop_on_signals()
     log_to_stderr(log_format)
     with fleetns.Agent(source, **options):
+        # A process that stays must collect its garbage promptly, though not look through its imports again.
+        gc.freeze()
+        gc.set_threshold(2000)
         stop.wait()
     if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
         # Python would wait for a request that hangs. It can no longer write, and the lease is free.
