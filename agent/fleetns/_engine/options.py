@@ -1,12 +1,12 @@
 """The input that `render`, `diff`, `sync` and `run` share."""
 
 import os
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
+from fleetns._config.syntax import name_fault, namespace_fault
 from fleetns._model.problems import FleetnsError, Problem
 
 if TYPE_CHECKING:
@@ -17,7 +17,6 @@ Progress = Callable[[str, int, int], None]
 
 FLEET_NAMESPACE = "cattle-fleet-system"
 _POD_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
-_LABEL = r"[a-z0-9]([-a-z0-9]*[a-z0-9])?"
 
 
 class ClusterOptions(TypedDict, total=False):
@@ -130,8 +129,7 @@ def default_agent_namespace() -> str:
 
 
 def is_name(text: str, *, dots: bool = True) -> bool:
-    pattern, longest = (rf"{_LABEL}(\.{_LABEL})*", 253) if dots else (_LABEL, 63)
-    return len(text) <= longest and re.fullmatch(pattern, text) is not None
+    return (name_fault(text, "object") if dots else namespace_fault(text)) is None
 
 
 def check_name(what: str, text: str | None, *, dots: bool = True) -> None:

@@ -144,11 +144,13 @@ class Controller:
         configured = {state.name for state in states}
         self._managed |= configured
         gone = sorted(self._managed - configured)
+        if not gone:
+            return []
         ledger = self._cluster.ledger.view()
         recorded = {shard.repo for shard in ledger.shards}
         awaited = tuple(
             state.name
-            for state in (states if gone else ())
+            for state in states
             if not (ledger.knows_all_of(state.intent) if state.intent else state.name in recorded)
         )
         intents = (RepoIntent(Reading(repo=name), departed=True, awaited=awaited) for name in gone)
