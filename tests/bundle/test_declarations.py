@@ -2,11 +2,11 @@ from dataclasses import replace
 
 import pytest
 
-from fleetns._bundle.clusters import Target
+from fleetns._bundle.clusters import TargetCluster
 from fleetns._model.declarations import Declaration
 from tests.support.trees import fleet_object, read
 
-EAST = Target(
+EAST = TargetCluster(
     name="east",
     labels={"env": "prod", "a.io/zone": "z1"},
     annotations={"note": "${ .ClusterName }", "long": "x" * 100_000},

@@ -4,7 +4,7 @@ import tarfile
 import pytest
 import yaml
 
-from fleetns._bundle.clusters import DISPLAY_NAME, Target, this_cluster
+from fleetns._bundle.clusters import DISPLAY_NAME, TargetCluster, this_cluster
 from fleetns._bundle.policy import admit
 from fleetns._bundle.reader import RepoReader
 from fleetns._sources.configuration import load_configuration
@@ -55,14 +55,14 @@ def test_a_warm_reading_equals_a_cold_one_whatever_came_before():
     }
     specs = [{}, {"paths": ["site/*", "lib/*"]}, {"paths": ["*/*/*", "."], "serviceAccount": "sa"}]
     specs.append({"bundles": [{"base": "site/x"}, {"base": "lib/a", "options": "../../common.yaml"}]})
-    chance, reader, files, spec, cluster = random.Random(1), RepoReader(), {}, {}, Target(name="east")
+    chance, reader, files, spec, cluster = random.Random(1), RepoReader(), {}, {}, TargetCluster(name="east")
     for _ in range(800):
         path = chance.choice(list(choices))
         files[path] = chance.choice(choices[path])
         if chance.random() < 0.2:
             del files[path]
         if chance.random() < 0.1:
-            spec, cluster = chance.choice(specs), Target(name=chance.choice(["east", "west"]))
+            spec, cluster = chance.choice(specs), TargetCluster(name=chance.choice(["east", "west"]))
         assert read(files, reader=reader, cluster=cluster, **spec) == read(files, cluster=cluster, **spec)
 
 

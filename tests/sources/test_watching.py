@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from fleetns._sources import watching
-from tests.sources.helpers import until
+from tests.git.helpers import until
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from fleetns._bundle.clusters import Target, every_cluster
+from fleetns._bundle.clusters import TargetCluster, every_cluster
 from fleetns._bundle.lookups import expand, has_lookup
 from fleetns._bundle.policy import admit
 from fleetns._config.syntax import label_fault, name_fault, namespace_fault
@@ -18,7 +18,7 @@ from fleetns._model.problems import FleetnsError
 from fleetns._sources.configuration import load_configuration
 from tests.support.trees import MemoryTree, read
 
-CLUSTER = Target(
+CLUSTER = TargetCluster(
     name="east",
     labels={"env": "prod", "a.io/b": "c"},
     annotations={"note": "${ .ClusterName }"},

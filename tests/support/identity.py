@@ -8,7 +8,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from fleetns._identity.terms import Terms
+from fleetns._identity.grant import Grant
 
 REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
 SIGNER = "kubernetes.io/kube-apiserver-client"
@@ -35,7 +35,7 @@ def account_with(cluster, name, rules):
 
 
 def terms_for(cluster, user="fleetns"):
-    return Terms(f"{cluster.agent_namespace}/pod", user)
+    return Grant(f"{cluster.agent_namespace}/pod", user)
 
 
 def pem(subject="CN=fleetns", extension=None):

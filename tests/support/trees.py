@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from hashlib import sha1
 
-from fleetns._bundle.clusters import Target
+from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.policy import admit
 from fleetns._bundle.reader import RepoReader
 from fleetns._config.configuration import Configuration
@@ -78,7 +78,7 @@ def read(files, *, cluster=None, objects=(), reader=None, scope=(), **spec):
     """Reads a tree, or a dict of files, as the GitRepo `repo` with this camelCase spec."""
     tree = MemoryTree(files) if isinstance(files, dict) else files
     admitted = admit(git_repo(**spec), Configuration().with_objects(objects))
-    return (reader or RepoReader()).read(tree, admitted, cluster or Target(), scope=scope)
+    return (reader or RepoReader()).read(tree, admitted, cluster or TargetCluster(), scope=scope)
 
 
 def fleet_object(kind, name, *, labels=None, **fields):

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter, ValidationError
 from fleetns._admission.manifests import Manifest, literal, manifest, policy_name, read_spec
 from fleetns._model.pins import Pin
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._podsecurity.levels import ENFORCE, ENFORCE_VERSION, PREFIX, strictness
 from fleetns._podsecurity.policy import PodSecurity
 
@@ -76,7 +77,7 @@ def guard_warnings(
     floors = _floors(pod_security)
     warnings = [
         Problem(
-            reason="GuardConfinesSystemUser",
+            reason=Reason.GUARD_CONFINES_SYSTEM_USER,
             message=f"the guard confines {user!r}, which is one of Kubernetes' own users",
             remedy="Give --identity the name that `fleetns run --identity` asks for.",
         )
@@ -86,7 +87,7 @@ def guard_warnings(
     if not floors and not pins:
         warnings.append(
             Problem(
-                reason="GuardHoldsNothing",
+                reason=Reason.GUARD_HOLDS_NOTHING,
                 message="no floor and no pin is set, so the guard refuses nothing",
                 remedy="Set podSecurity.floor or pins in a Settings document, and pass it with --config.",
             )
@@ -101,7 +102,7 @@ def guard_warnings(
         refuses = "will, once out of audit mode, refuse" if audit else "refuses"
         warnings.append(
             Problem(
-                reason="GuardRefusesHelm",
+                reason=Reason.GUARD_REFUSES_HELM,
                 message=f"the cluster's {default} for {' and for '.join(low_defaults)}, so the guard "
                 f"{refuses} the unlabelled namespaces that Helm creates as an account of {agent_namespace}",
                 remedy="Raise the default and name its file in podSecurity.admissionConfiguration; or set "

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from fleetns._bundle.clusters import Target
+from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.lookups import expand, has_failed_attempt
 from fleetns._bundle.report import Report, Value
 from fleetns._config.syntax import (
@@ -14,6 +14,7 @@ from fleetns._config.syntax import (
     name_fault,
 )
 from fleetns._model.problems import FleetnsError
+from fleetns._model.reasons import Reason
 from fleetns._podsecurity.levels import LABELS, PREFIX
 
 MAX_KEYS = 1_000
@@ -26,7 +27,10 @@ def account_fault(name: str, reserved: frozenset[str]) -> Fault | None:
 
 
 def checked_maps(
-    labels: Mapping[str, Value], annotations: Mapping[str, Value], cluster: Target | None, report: Report
+    labels: Mapping[str, Value],
+    annotations: Mapping[str, Value],
+    cluster: TargetCluster | None,
+    report: Report,
 ) -> tuple[dict[str, str], dict[str, str]]:
     """Both maps as plain text, with look-ups expanded if there is a cluster to ask."""
     if len(labels) + len(annotations) > MAX_KEYS:
@@ -36,7 +40,7 @@ def checked_maps(
     return _labels(labels, cluster, report), _annotations(annotations, cluster, report)
 
 
-def _labels(values: Mapping[str, Value], cluster: Target | None, report: Report) -> dict[str, str]:
+def _labels(values: Mapping[str, Value], cluster: TargetCluster | None, report: Report) -> dict[str, str]:
     labels = {}
     for key, value in values.items():
         if (text := _expanded(value, cluster, report)) is None:
@@ -48,18 +52,20 @@ def _labels(values: Mapping[str, Value], cluster: Target | None, report: Report)
         prefix, _, name = key.rpartition("/")
         if PREFIX + name in LABELS and key not in LABELS and closest(f"{prefix}/", [PREFIX]):
             fault = Fault("this is not a Pod Security label", f"Did you mean {PREFIX}{name}?")
-            report.warn(value, fault, "Ignored")
+            report.warn(value, fault, Reason.IGNORED)
     return labels
 
 
-def _annotations(values: Mapping[str, Value], cluster: Target | None, report: Report) -> dict[str, str]:
+def _annotations(
+    values: Mapping[str, Value], cluster: TargetCluster | None, report: Report
+) -> dict[str, str]:
     annotations = {}
     size = 0
     for key, value in values.items():
         report.error(value, annotation_fault(key))
         if key.startswith(PREFIX):
             fault = Fault("Pod Security reads only labels", "Move this to namespaceLabels.")
-            report.warn(value, fault, "Ignored")
+            report.warn(value, fault, Reason.IGNORED)
         annotations[key] = text = _expanded(value, cluster, report) or ""
         size += len(key) + len(text.encode(errors="replace"))
         if size > MAX_ANNOTATION_BYTES:
@@ -69,14 +75,16 @@ def _annotations(values: Mapping[str, Value], cluster: Target | None, report: Re
     return annotations
 
 
-def _expanded(value: Value, cluster: Target | None, report: Report) -> str | None:
+def _expanded(value: Value, cluster: TargetCluster | None, report: Report) -> str | None:
     if cluster is None:
         return value.text
     if has_failed_attempt(value.text):
         remedy = (
             'Look-ups are ${ .ClusterName }, ${ .ClusterLabels.key } and ${ index .ClusterLabels "key" }.'
         )
-        report.warn(value, Fault("this ${ } is not a look-up, so it stays as written", remedy), "Ignored")
+        report.warn(
+            value, Fault("this ${ } is not a look-up, so it stays as written", remedy), Reason.IGNORED
+        )
     try:
         return expand(value.text, cluster)
     except FleetnsError as error:

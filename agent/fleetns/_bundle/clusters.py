@@ -9,12 +9,13 @@ from fleetns._config.configuration import Configuration
 from fleetns._config.fleet import Cluster, Criteria, GitRepo
 from fleetns._config.syntax import closest, quoted
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 
 DISPLAY_NAME = "management.cattle.io/cluster-display-name"
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Target:
+class TargetCluster:
     """A cluster, as targeting and look-ups see it. What is not known is empty."""
 
     name: str = ""
@@ -55,7 +56,7 @@ def _is_group(criteria: Criteria, name: str, labels: Mapping[str, str]) -> bool:
 
 def this_cluster(
     configuration: Configuration, *, name: str | None, labels: Mapping[str, str], groups: Sequence[str]
-) -> Target:
+) -> TargetCluster:
     """The named or only Cluster, with `labels` and `groups` added. Without Clusters, just those."""
     if configuration.clusters:
         cluster = _pick(configuration.clusters, name)
@@ -64,13 +65,13 @@ def this_cluster(
     return _target(configuration, cluster, labels, groups)
 
 
-def every_cluster(configuration: Configuration) -> list[Target]:
+def every_cluster(configuration: Configuration) -> list[TargetCluster]:
     """One for each Cluster, so none if the configuration has none."""
     clusters = sorted(configuration.clusters, key=_full_name)
     return [_target(configuration, cluster, {}, ()) for cluster in clusters]
 
 
-def repos_for(configuration: Configuration, target: Target) -> list[GitRepo]:
+def repos_for(configuration: Configuration, target: TargetCluster) -> list[GitRepo]:
     """Their targets are not judged here, since a fleet.yaml can override them."""
     repos = [repo for repo in configuration.repos if repo.governs(target.namespace)]
     problems = [
@@ -89,7 +90,7 @@ def repos_for(configuration: Configuration, target: Target) -> list[GitRepo]:
 
 def _target(
     configuration: Configuration, cluster: Cluster, more_labels: Mapping[str, str], more_groups: Sequence[str]
-) -> Target:
+) -> TargetCluster:
     metadata = cluster.metadata
     labels = {**metadata.labels, **more_labels}
     groups: dict[str, Mapping[str, str]] = {name: {} for name in more_groups}
@@ -97,7 +98,7 @@ def _target(
         selects = group.spec.selector is not None and group.spec.selector.selector.matches(labels)
         if group.governs(metadata.namespace) and (selects or group.metadata.name in more_groups):
             groups[group.metadata.name] = group.metadata.labels
-    return Target(
+    return TargetCluster(
         name=metadata.name,
         namespace=metadata.namespace,
         labels=labels,
@@ -127,7 +128,7 @@ def _pick(clusters: Sequence[Cluster], name: str | None) -> Cluster:
         message = f"no Cluster in the configuration is named {quoted(name)}"
         if meant := closest(name, (each.metadata.name for each in clusters), cutoff=0.7):
             remedy = f"Did you mean {meant}?"
-    raise FleetnsError(Problem(message=message, remedy=remedy, reason="UnknownCluster"))
+    raise FleetnsError(Problem(message=message, remedy=remedy, reason=Reason.UNKNOWN_CLUSTER))
 
 
 def _full_name(cluster: Cluster) -> str:

@@ -12,6 +12,7 @@ from fleetns._config.fleet import BundlePath
 from fleetns._config.syntax import quoted
 from fleetns._model import globs
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.tree import Entry, Kind
 
 MAX_DEPTH = 100
@@ -66,7 +67,7 @@ class Discovery:
                 "Remove the final slash: with it, Fleet matches nothing." if pattern.endswith("/") else ""
             )
             message = f"the path {quoted(pattern)} matches no directory"
-            self.warnings.append(Problem(message=message, remedy=remedy, reason="NoMatch"))
+            self.warnings.append(Problem(message=message, remedy=remedy, reason=Reason.NO_MATCH))
         for path, place, is_link in matches:
             earlier = self.folders.get(path) or self._earlier.get(path)
             self.folders[path] = folder = self._walk(path, place, earlier)
@@ -158,7 +159,7 @@ class Discovery:
             return None
         if place is None and entry is not None:
             message = "this symlink leads nowhere, so it is skipped"
-            self.warnings.append(Problem(message=message, reason="NoMatch", file=path))
+            self.warnings.append(Problem(message=message, reason=Reason.NO_MATCH, file=path))
         if place and place.entry.kind is Kind.SUBMODULE:
             self.warnings.append(_submodule(place.path))
         return place if place and place.entry.kind is Kind.DIRECTORY else None
@@ -216,7 +217,7 @@ def _behind_link(candidate: Candidate) -> Problem:
     return Problem(
         message="this bundle is left out, as in Fleet, because it is nested below a symlink",
         remedy="Add a path that matches it.",
-        reason="Ignored",
+        reason=Reason.IGNORED,
         file=candidate.path,
     )
 
@@ -225,6 +226,6 @@ def _submodule(path: str) -> Problem:
     return Problem(
         message="submodules are not read, so any bundle in this one is left out",
         remedy="Give its repository as a GitRepo of its own.",
-        reason="Submodule",
+        reason=Reason.SUBMODULE,
         file=path,
     )

@@ -8,10 +8,11 @@ from typing import Any
 from fleetns._bundle.report import Report, Value
 from fleetns._config.fleet import Criteria
 from fleetns._config.scalars import Unquoted
-from fleetns._config.schema import Document, FieldPath
+from fleetns._config.schema import Document, FieldPath, field_name
 from fleetns._config.syntax import Fault, closest, name_fault, quoted, quoting_fault
 from fleetns._config.yaml import Documents, Items, Map, fold
 from fleetns._model.problems import FleetnsError
+from fleetns._model.reasons import Reason
 from fleetns._podsecurity.levels import PREFIX
 
 MAX_ENTRIES = 10_000
@@ -33,7 +34,7 @@ _KNOWN_FIELDS = frozenset(
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Options:
+class BundleOptions:
     """What the top level and a customization can both set."""
 
     namespace: Value | None
@@ -46,14 +47,16 @@ class Options:
 
 @dataclass(frozen=True, slots=True)
 class Customization:
+    name: str
+    """Its `name`, or else where it stands, such as `targetCustomizations[0]`."""
     criteria: Criteria
-    options: Options
+    options: BundleOptions
     do_not_deploy: bool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class FleetFile:
-    options: Options
+    options: BundleOptions
     paused: bool
     customizations: tuple[Customization, ...]
     all_matches: bool
@@ -80,7 +83,8 @@ def parse_fleet_file(documents: Documents, report: Report) -> FleetFile:
         options=top.options(),
         paused=top.flag("paused"),
         customizations=tuple(
-            Customization(entry.criteria(), entry.options(), entry.flag("doNotDeploy")) for entry in entries
+            Customization(entry.name, entry.criteria(), entry.options(), entry.flag("doNotDeploy"))
+            for entry in entries
         ),
         all_matches=mode is not None and mode.text == "AllMatches",
         override_targets=overrides if top.has("overrideTargets") else None,
@@ -100,7 +104,7 @@ def _first_document(documents: Documents, report: Report) -> Any:
             fault = Fault(
                 "only the first document of a fleet file is read", "Remove the --- above this line."
             )
-            report.warn(Value("", (), min(later.lines.values())), fault, "Ignored")
+            report.warn(Value("", (), min(later.lines.values())), fault, Reason.IGNORED)
     return first
 
 
@@ -128,6 +132,8 @@ class _Section:
         self._coerces = coerces
         """Whether Fleet turns an unquoted boolean or number into text here, in maps and criteria."""
         self._check_field_names()
+        name = self._fields.get("name")
+        self.name = str(name) if name and isinstance(name, str) else field_name(path)
 
     def has(self, name: str) -> bool:
         return self._fields.get(name.lower()) is not None
@@ -163,8 +169,8 @@ class _Section:
             for index, item in enumerate(node)
         ]
 
-    def options(self) -> Options:
-        return Options(
+    def options(self) -> BundleOptions:
+        return BundleOptions(
             namespace=self.text("namespace"),
             default_namespace=self.text("defaultNamespace"),
             service_account=self.text("serviceAccount"),
@@ -178,7 +184,7 @@ class _Section:
         for stray in document.strays(Criteria):
             if len(stray.path) > 1:
                 fault = Fault("unknown field, ignored", f"The fields here are {', '.join(stray.known)}.")
-                self._report.add_warnings(replace(document.problem(stray.path, fault), reason="Ignored"))
+                self._report.add_warnings(replace(document.problem(stray.path, fault), reason=Reason.IGNORED))
         if not self._coerces:
             for name in ("clusterName", "clusterSelector", "clusterGroup", "clusterGroupSelector"):
                 self._warn_if_unquoted(name)
@@ -196,7 +202,7 @@ class _Section:
         for name in _MAPS:
             if name.lower() in helm:
                 at = Value("", (*self._path, "helm", name), helm.lines[name.lower()])
-                self._report.warn(at, Fault("this is ignored under helm", "Indent it less."), "Ignored")
+                self._report.warn(at, Fault("this is ignored under helm", "Indent it less."), Reason.IGNORED)
         return helm
 
     def check_bundle_metadata(self) -> None:
@@ -209,7 +215,7 @@ class _Section:
                 if key.startswith(PREFIX):
                     message = f"{name} go on Fleet's Bundle, not on the namespace"
                     fault = Fault(message, "Move this to namespaceLabels.")
-                    self._report.warn(Value("", (name, key), node.lines[key]), fault, "Ignored")
+                    self._report.warn(Value("", (name, key), node.lines[key]), fault, Reason.IGNORED)
 
     def _values(self, name: str) -> dict[str, Value]:
         node = self._fields.get(name.lower())
@@ -247,11 +253,11 @@ class _Section:
 
     def _warn_refused(self, at: Value, text: str) -> None:
         message = f"Fleet refuses this file, and with it the repo, over the unquoted {text[:100]}"
-        self._report.warn(at, Fault(message, f'Quote it: "{text[:100]}".'), "FleetDiffers")
+        self._report.warn(at, Fault(message, f'Quote it: "{text[:100]}".'), Reason.FLEET_DIFFERS)
 
     def _warn_repeated(self, at: Value) -> None:
         self._report.warn(
-            at, Fault("this is written twice, and only the last counts", "Keep one."), "Ignored"
+            at, Fault("this is written twice, and only the last counts", "Keep one."), Reason.IGNORED
         )
 
     def _check_field_names(self) -> None:
@@ -279,7 +285,7 @@ class _Section:
             remedy = f"Indent it under {after_map}."
         else:
             return
-        self._report.warn(self._at(key), Fault("unknown field, ignored", remedy), "Ignored")
+        self._report.warn(self._at(key), Fault("unknown field, ignored", remedy), Reason.IGNORED)
 
     def _at(self, name: str) -> Value:
         return Value("", (*self._path, name), self._fields.lines.get(name.lower()))

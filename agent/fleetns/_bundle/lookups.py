@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from fleetns._bundle.clusters import Target
+from fleetns._bundle.clusters import TargetCluster
 from fleetns._config.syntax import MAX_ANNOTATION_BYTES, quoted, quoting_fault
 from fleetns._model.problems import FleetnsError, Problem
 
@@ -34,7 +34,7 @@ def has_failed_attempt(text: str) -> bool:
     return "${" in text and _ATTEMPT.search(_LOOKUP.sub("", text)) is not None
 
 
-def expand(text: str, cluster: Target) -> str:
+def expand(text: str, cluster: TargetCluster) -> str:
     """What a look-up finds is not expanded again. Raises `FleetnsError` when it finds nothing."""
     if "${" not in text:
         return text
@@ -51,7 +51,7 @@ def expand(text: str, cluster: Target) -> str:
     return _LOOKUP.sub(replace, text)
 
 
-def _look_up(lookup: re.Match[str], cluster: Target) -> str:
+def _look_up(lookup: re.Match[str], cluster: TargetCluster) -> str:
     source = lookup["dotted"] or lookup["indexed"]
     if not source:
         if not cluster.name:

@@ -13,6 +13,7 @@ from fleetns._config.schema import field_name
 from fleetns._config.syntax import Fault, quoted
 from fleetns._model.declarations import Terms
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.selector import Selector
 
 R = TypeVar("R", bound=Resource)
@@ -59,8 +60,10 @@ def admit(repo: GitRepo, configuration: Configuration) -> AdmittedRepo:
         ),
         "spec.repo": _url_fault(repo.spec.repo, policies, restrictions),
     }
-    problems = [_problem(repo, field_name(path), fault, "Invalid") for path, fault in filled.name_faults()]
-    problems += (_problem(repo, field, f, "PolicyViolation") for field, f in violations.items() if f)
+    problems = [
+        _problem(repo, field_name(path), fault, Reason.INVALID) for path, fault in filled.name_faults()
+    ]
+    problems += (_problem(repo, field, f, Reason.POLICY_VIOLATION) for field, f in violations.items() if f)
     if problems:
         raise FleetnsError(*problems)
     return admitted
@@ -153,6 +156,6 @@ def _union(lists: Iterable[Iterable[str]]) -> frozenset[str]:
     return frozenset(name for names in lists for name in names)
 
 
-def _problem(repo: GitRepo, field: str, fault: Fault, reason: str) -> Problem:
+def _problem(repo: GitRepo, field: str, fault: Fault, reason: Reason) -> Problem:
     name = repo.metadata.name
     return Problem(message=fault.message, remedy=fault.remedy, reason=reason, repo=name, field=field)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from fleetns._bundle.clusters import Target
+from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.discovery import Candidate, Discovery, Folder, malformed
 from fleetns._bundle.files import Files, Limit, LimitError, Place, join
 from fleetns._bundle.fleetfile import FleetFile, parse_fleet_file
@@ -20,6 +20,7 @@ from fleetns._config.yaml import Documents
 from fleetns._model import globs
 from fleetns._model.declarations import Declaration, Reading
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.tree import Kind, Tree
 
 
@@ -49,7 +50,7 @@ class RepoReader:
         self,
         tree: Tree,
         repo: AdmittedRepo,
-        cluster: Target,
+        cluster: TargetCluster,
         *,
         revision: str | None = None,
         scope: tuple[str, ...] = (),
@@ -79,7 +80,9 @@ class RepoReader:
             }
         except LimitError as error:
             remedy = "Narrow spec.paths, or split the repo among several GitRepos."
-            return _assemble(empty, [], [], [Problem(message=str(error), remedy=remedy, reason="TooLarge")])
+            return _assemble(
+                empty, [], [], [Problem(message=str(error), remedy=remedy, reason=Reason.TOO_LARGE)]
+            )
         self._context, self._links = context, files.links
         self._folders, self._outcomes = discovery.folders, outcomes
         return _assemble(empty, outcomes.values(), discovery.warnings, discovery.errors)
@@ -199,7 +202,7 @@ def _collision(repo: str, outcome: _Outcome, other: _Outcome) -> Problem:
     return Problem(
         message=f"the bundle name {outcome.name} is also that of {shown(other.candidate)}",
         remedy="Rename a directory, or give one of them another `name` in its fleet file.",
-        reason="NameCollision",
+        reason=Reason.NAME_COLLISION,
         repo=repo,
         bundle=outcome.name,
         file=shown(outcome.candidate),

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from fleetns._config.schema import FieldPath, field_name
 from fleetns._config.syntax import Fault
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 
 MAX_PROBLEMS = 100
 """Of each severity, for one bundle. Past that, more would only cost memory."""
@@ -25,6 +26,8 @@ class Report:
         self.bundle = bundle
         """It changes once the file is found to set a name."""
         self.file = file
+        self.has_near_miss = False
+        """Whether something that was ignored may have been meant to declare keys, or to place them."""
         self._errors: list[Problem] = []
         self._warnings: list[Problem] = []
 
@@ -40,13 +43,17 @@ class Report:
     def warnings(self) -> tuple[Problem, ...]:
         return self._finished(self._warnings)
 
-    def error(self, at: Value, fault: Fault | None, reason: str = "Invalid") -> None:
+    def error(self, at: Value, fault: Fault | None, reason: Reason = Reason.INVALID) -> None:
         if fault:
             self.add_errors(self._problem(at, fault, reason))
 
-    def warn(self, at: Value, fault: Fault | None, reason: str) -> None:
+    def warn(self, at: Value, fault: Fault | None, reason: Reason) -> None:
         if fault:
             self.add_warnings(self._problem(at, fault, reason))
+
+    def near_miss(self, at: Value, fault: Fault) -> None:
+        self.has_near_miss = True
+        self.warn(at, fault, Reason.IGNORED)
 
     def add_errors(self, *problems: Problem) -> None:
         self._errors += problems[: MAX_PROBLEMS + 1 - len(self._errors)]
@@ -54,7 +61,7 @@ class Report:
     def add_warnings(self, *problems: Problem) -> None:
         self._warnings += problems[: MAX_PROBLEMS + 1 - len(self._warnings)]
 
-    def _problem(self, at: Value, fault: Fault, reason: str) -> Problem:
+    def _problem(self, at: Value, fault: Fault, reason: Reason) -> Problem:
         field = field_name(at.path) or None
         return Problem(message=fault.message, remedy=fault.remedy, reason=reason, line=at.line, field=field)
 

@@ -4,14 +4,15 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from fleetns._bundle.checks import account_fault, checked_maps
-from fleetns._bundle.clusters import Target
-from fleetns._bundle.fleetfile import Customization, FleetFile, Options
+from fleetns._bundle.clusters import TargetCluster
+from fleetns._bundle.fleetfile import BundleOptions, Customization, FleetFile
 from fleetns._bundle.lookups import has_lookup
 from fleetns._bundle.policy import unlisted
 from fleetns._bundle.report import Report, Value
 from fleetns._config.fleet import Criteria
 from fleetns._config.syntax import Fault, annotation_fault, label_fault, namespace_fault, quoted
 from fleetns._model.declarations import Declaration, Terms
+from fleetns._model.reasons import Reason
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,7 +25,7 @@ class Context:
     terms: Terms
     allowed_accounts: frozenset[str]
     reserved_accounts: frozenset[str]
-    cluster: Target
+    cluster: TargetCluster
 
 
 def resolve(
@@ -39,7 +40,7 @@ def resolve(
     labels, annotations = _overlaid(layers)
     if (differences := list(_fleet_differences(file, labels, annotations))) and fleet_deploys():
         for at, fault in differences:
-            report.warn(at, fault, "FleetDiffers")
+            report.warn(at, fault, Reason.FLEET_DIFFERS)
     _lint_unused(file, labels, annotations, report)
     label_texts, annotation_texts = checked_maps(labels, annotations, context.cluster, report)
     return Declaration(
@@ -64,14 +65,14 @@ def _is_targeted(file: FleetFile, applied: Sequence[Customization], context: Con
     return context.cluster.is_among(file.override_targets)
 
 
-def _overlaid(layers: Sequence[Options]) -> tuple[dict[str, Value], dict[str, Value]]:
+def _overlaid(layers: Sequence[BundleOptions]) -> tuple[dict[str, Value], dict[str, Value]]:
     return (
         {key: value for layer in layers for key, value in layer.labels.items()},
         {key: value for layer in layers for key, value in layer.annotations.items()},
     )
 
 
-def _every_layer(file: FleetFile) -> list[Options]:
+def _every_layer(file: FleetFile) -> list[BundleOptions]:
     return [file.options, *(each.options for each in file.customizations)]
 
 
@@ -79,7 +80,7 @@ def _last(values: Iterable[Value | None]) -> Value | None:
     return next(filter(None, reversed(list(values))), None)
 
 
-def _namespace(layers: Sequence[Options], report: Report) -> str:
+def _namespace(layers: Sequence[BundleOptions], report: Report) -> str:
     chosen = _last(each.namespace for each in layers) or _last(each.default_namespace for each in layers)
     if chosen is None:
         return "default"
@@ -98,7 +99,9 @@ def _account(
             report.error(named, fault)
         elif not (given and layer is file.options):
             report.error(
-                named, unlisted("service account", named.text, context.allowed_accounts), "PolicyViolation"
+                named,
+                unlisted("service account", named.text, context.allowed_accounts),
+                Reason.POLICY_VIOLATION,
             )
     replacement = _last(each.options.service_account for each in applied)
     if replacement is None:
@@ -108,7 +111,7 @@ def _account(
             f"a customization may not replace the repo's service account {given}",
             f"Remove it, or list {quoted(replacement.text)} in a Policy's allowedServiceAccounts.",
         )
-        report.error(replacement, fault, "PolicyViolation")
+        report.error(replacement, fault, Reason.POLICY_VIOLATION)
     return replacement.text
 
 
@@ -138,7 +141,7 @@ def _lint_unused(
     for layer in _every_layer(file):
         for key, value in layer.labels.items():
             if labels.get(key) is not value and not has_lookup(value.text):
-                report.warn(value, label_fault(key, value.text), "Invalid")
+                report.warn(value, label_fault(key, value.text), Reason.INVALID)
         for key, value in layer.annotations.items():
             if key not in annotations:
-                report.warn(value, annotation_fault(key), "Invalid")
+                report.warn(value, annotation_fault(key), Reason.INVALID)

@@ -38,7 +38,7 @@ def main() -> None:
     except click.Abort:
         code = _INTERRUPTED
     except FleetnsError as error:
-        from fleetns._cli.text import Printer
+        from fleetns._cli.output.text import Printer
 
         Printer().problems(errors=error.problems)
         code = 2

@@ -21,8 +21,8 @@ def approver(requester: str, user: str, kubeconfig: str | None, context: str | N
     log_to_stderr(log_format)
 
     from fleetns._identity.approver import Approver
-    from fleetns._identity.terms import Terms
+    from fleetns._identity.grant import Grant
     from fleetns._kube.connect import connect
 
-    terms = Terms(requester, user)
-    Approver(connect(kubeconfig, context), terms).run(stop)
+    grant = Grant(requester, user)
+    Approver(connect(kubeconfig, context), grant).run(stop)

@@ -12,7 +12,7 @@ from click.shell_completion import get_completion_class
 
 import fleetns
 from fleetns._cli import flags
-from fleetns._cli.documents import as_json
+from fleetns._cli.output.documents import as_json
 from fleetns._cli.process import log_format_option, log_to_stderr, stop_on_signals
 from fleetns._cli.shipped import shipped
 
@@ -27,7 +27,7 @@ def render(source: str | None, output: str, **options: Any) -> int:
 
     SOURCE is a directory or a git URL. It needs no cluster, so it also serves as a lint.
     """
-    from fleetns._cli.text import Printer
+    from fleetns._cli.output.text import Printer
 
     printer = Printer()
     with printer.progress() as progress:
@@ -52,7 +52,7 @@ def diff(source: str | None, base: str | None, output: str, **options: Any) -> i
 
     Exits 0 if nothing differs, 1 if something does, 2 on an error.
     """
-    from fleetns._cli.text import Printer
+    from fleetns._cli.output.text import Printer
 
     printer = Printer()
     with printer.progress() as progress:
@@ -73,7 +73,7 @@ def sync(source: str | None, output: str, asked_for_dry_run: bool, **options: An
 
     Exits 2 if anything failed; everything else is applied all the same.
     """
-    from fleetns._cli.text import Printer
+    from fleetns._cli.output.text import Printer
 
     if asked_for_dry_run:
         raise click.UsageError("The dry run of sync is `fleetns diff`, with the same arguments.")
@@ -143,7 +143,7 @@ def status(namespace: str | None, output: str, **options: Any) -> int:
 
     Exits 0 if all are ready, 1 if not, 2 on an error.
     """
-    from fleetns._cli.tables import print_overview
+    from fleetns._cli.output.tables import print_overview
     from fleetns._engine.inspection import inspect
     from fleetns._engine.options import Request
 
@@ -184,8 +184,8 @@ def _or_here(source: str | None, options: dict[str, Any]) -> str | None:
 
 
 def _show(result: "fleetns.Result | fleetns.Comparison", output: str) -> None:
-    from fleetns._cli.markdown import as_markdown
-    from fleetns._cli.text import Printer
+    from fleetns._cli.output.markdown import as_markdown
+    from fleetns._cli.output.text import Printer
 
     if output == "text":
         Printer().result(result)

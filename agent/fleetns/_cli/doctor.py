@@ -10,7 +10,7 @@ import click
 
 from fleetns._cli import flags
 from fleetns._cli.commands import DIFFERS, OK
-from fleetns._cli.documents import as_json
+from fleetns._cli.output.documents import as_json
 from fleetns._cli.shipped import shipped
 from fleetns._model.problems import headline
 from fleetns._model.text import counted, printable

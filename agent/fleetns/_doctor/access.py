@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from typing import NamedTuple
 
-from fleetns._doctor.remarks import Said, finding, some, unchecked
+from fleetns._doctor.remarks import CheckResult, finding, some, unchecked
 from fleetns._kube.client import ApiError, Json, Kube
 
 _REVIEWS = "/apis/authorization.k8s.io/v1"
@@ -71,7 +71,7 @@ class Reviewer:
         self._answers: dict[Need, bool | None] = {}
         self._may_ask_about_others = True
 
-    def review(self, wanted: Iterable[Need]) -> Iterator[Said]:
+    def review(self, wanted: Iterable[Need]) -> Iterator[CheckResult]:
         """A finding for each rule that is lacking, and a remark on those whom we may not ask about."""
         distinct = list(dict.fromkeys(wanted))
         # Whoever may do a thing to any object needs no review for each of a thousand.
@@ -112,7 +112,7 @@ class Reviewer:
         return bool(reply.body["status"]["allowed"])
 
 
-def _lacking(refused: Iterable[Need]) -> Iterator[Said]:
+def _lacking(refused: Iterable[Need]) -> Iterator[CheckResult]:
     """As few rules as grant these needs and no more."""
     names: dict[Need, list[str]] = defaultdict(list)
     for need in refused:

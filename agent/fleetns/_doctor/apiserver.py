@@ -11,9 +11,10 @@ from fleetns._config.admission import POD_SECURITY, PluginEntry
 from fleetns._config.schema import Document
 from fleetns._config.syntax import Fault, closest, quoted
 from fleetns._doctor.plugins import NEWEST, OLDEST, PLUGINS, POD_SECURITY_VERSIONS
-from fleetns._doctor.remarks import Check, Said, Verdict, finding, note, passed, said, unchecked
+from fleetns._doctor.remarks import Check, CheckResult, Severity, finding, note, passed, result_of, unchecked
 from fleetns._engine.options import usage
 from fleetns._model.problems import FleetnsError
+from fleetns._model.reasons import Reason
 from fleetns._model.text import counted
 from fleetns._sources.configuration import load_admission_file
 
@@ -42,7 +43,7 @@ def _minor_of(version: str) -> int:
     raise usage(f"{quoted(version)} is not a Kubernetes version", "Write it as 1.34 or v1.34.3.")
 
 
-def _coverage(minor: int) -> Iterator[Said]:
+def _coverage(minor: int) -> Iterator[CheckResult]:
     if not OLDEST <= minor <= NEWEST:
         yield unchecked(
             "VersionUnknown",
@@ -51,7 +52,7 @@ def _coverage(minor: int) -> Iterator[Said]:
         )
 
 
-def _check_lists(flags: AdmissionFlags, minor: int) -> Iterator[Said]:
+def _check_lists(flags: AdmissionFlags, minor: int) -> Iterator[CheckResult]:
     yield from _coverage(minor)
     for index, name in enumerate(flags.enable):
         yield from _check_use(name, minor, field=f"{_ENABLE}[{index}]")
@@ -60,7 +61,7 @@ def _check_lists(flags: AdmissionFlags, minor: int) -> Iterator[Said]:
     yield passed(f"{len(flags.enable)} enabled and {len(flags.disable)} disabled, as 1.{minor} allows")
 
 
-def _check_disabled(name: str, minor: int, enabled: Sequence[str], **place: Any) -> Iterator[Said]:
+def _check_disabled(name: str, minor: int, enabled: Sequence[str], **place: Any) -> Iterator[CheckResult]:
     plugin = PLUGINS.get(name)
     if plugin and name == "PodSecurityPolicy" and not plugin.is_in(minor):
         # Cluster managers want it listed as disabled before the upgrade that removes it, and drop it then.
@@ -76,14 +77,14 @@ def _check_disabled(name: str, minor: int, enabled: Sequence[str], **place: Any)
         yield finding("PluginConflict", message, "Remove it from one list.", **place)
 
 
-def _check_use(name: str, minor: int, **place: Any) -> Iterator[Said]:
+def _check_use(name: str, minor: int, **place: Any) -> Iterator[CheckResult]:
     yield from _check_name(name, minor, **place)
     if name in PLUGINS and PLUGINS[name].forbidden and PLUGINS[name].is_in(minor):
         message = f"{name} is forbidden: it refuses pods that the restricted level asks for"
         yield finding("PluginForbidden", message, "Remove it, and rely on PodSecurity.", **place)
 
 
-def _check_name(name: str, minor: int, **place: Any) -> Iterator[Said]:
+def _check_name(name: str, minor: int, **place: Any) -> Iterator[CheckResult]:
     plugin = PLUGINS.get(name)
     if plugin is None:
         meant = closest(name, PLUGINS, cutoff=0.8)
@@ -97,14 +98,14 @@ def _check_name(name: str, minor: int, **place: Any) -> Iterator[Said]:
         yield finding("PluginNotInVersion", f"{name} is not in 1.{minor}: it {when}", "Remove it.", **place)
 
 
-def _check_file(file: Path, disabled: Sequence[str], minor: int) -> Iterator[Said]:
+def _check_file(file: Path, disabled: Sequence[str], minor: int) -> Iterator[CheckResult]:
     yield from _coverage(minor)
     try:
         entries = load_admission_file(file)
     except FleetnsError as error:
-        if error.problems[0].reason == "Unreadable":
+        if error.problems[0].reason == Reason.UNREADABLE:
             raise
-        yield from (said(Verdict.FINDING, problem) for problem in error.problems)
+        yield from (result_of(Severity.FINDING, problem) for problem in error.problems)
         yield unchecked("Invalid", "its entries are not read until the file itself is valid", file=str(file))
         return
     seen = set()
@@ -122,12 +123,12 @@ def _check_file(file: Path, disabled: Sequence[str], minor: int) -> Iterator[Sai
     yield passed(f"{file} suits 1.{minor}, with {counted(len(entries), 'plugin')}")
 
 
-def _check_entry(entry: PluginEntry, minor: int) -> Iterator[Said]:
+def _check_entry(entry: PluginEntry, minor: int) -> Iterator[CheckResult]:
     plugin, document = PLUGINS.get(entry.name), entry.configuration
     if document is None:
         place = {"file": str(entry.file), "line": entry.line, "field": f"plugins[{entry.position}].path"}
         for problem in entry.problems:
-            yield said(Verdict.FINDING, problem, message=f"{problem.place}: {problem.message}", **place)
+            yield result_of(Severity.FINDING, problem, message=f"{problem.place}: {problem.message}", **place)
         return
     kubeconfigs = [] if plugin is None or plugin.takes_kubeconfig else list(_kubeconfigs(document.value))
     strays = [
@@ -136,7 +137,9 @@ def _check_entry(entry: PluginEntry, minor: int) -> Iterator[Said]:
     ]
     yield from strays
     named = {stray.remark.field for stray in strays}
-    yield from (said(Verdict.FINDING, problem) for problem in entry.problems if problem.field not in named)
+    yield from (
+        result_of(Severity.FINDING, problem) for problem in entry.problems if problem.field not in named
+    )
     if plugin and not plugin.is_configurable_in(minor) and not strays:
         message = f"{entry.name} takes no configuration, so this does nothing"
         yield _fault_at(document, (), "ConfigurationNotTaken", message, "Remove the entry.")
@@ -149,8 +152,10 @@ def _check_entry(entry: PluginEntry, minor: int) -> Iterator[Said]:
         yield _fault_at(document, ("apiVersion",), "VersionUnreadable", message, remedy)
 
 
-def _fault_at(document: Document, path: tuple[str, ...], reason: str, message: str, remedy: str) -> Said:
-    return said(Verdict.FINDING, document.problem(path, Fault(message, remedy)), reason=reason)
+def _fault_at(
+    document: Document, path: tuple[str, ...], reason: str, message: str, remedy: str
+) -> CheckResult:
+    return result_of(Severity.FINDING, document.problem(path, Fault(message, remedy)), reason=reason)
 
 
 def _kubeconfigs(value: object, depth: int = 2) -> Iterator[tuple[str, ...]]:

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from fleetns._doctor.remarks import Said, Verdict, note, passed, said
-from fleetns._doctor.site import Site
+from fleetns._doctor.cluster import Cluster
+from fleetns._doctor.remarks import CheckResult, Severity, note, passed, result_of
 from fleetns._engine.published import collection
 from fleetns._engine.resources import GROUP_VERSION, BundleSpec
 from fleetns._engine.survey import Survey, survey
@@ -22,8 +22,8 @@ class Bundle:
 
 
 class Inventory:
-    def __init__(self, site: Site) -> None:
-        self._site = site
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
 
     @cached_property
     def bundles(self) -> list[Bundle]:
@@ -43,19 +43,19 @@ class Inventory:
     def is_whole(self) -> bool:
         return self._survey is None or not any(repo.all_errors for repo in self._survey.repos)
 
-    def check(self) -> Iterator[Said]:
+    def check(self) -> Iterator[CheckResult]:
         count = counted(len(self.bundles), "bundle")
         if self._survey:
-            yield from (said(Verdict.FINDING, problem) for problem in self._survey.errors)
-            yield from (said(Verdict.NOTE, problem) for problem in self._survey.warnings)
+            yield from (result_of(Severity.FINDING, problem) for problem in self._survey.errors)
+            yield from (result_of(Severity.NOTE, problem) for problem in self._survey.warnings)
             yield passed(f"{count} with keys, in {counted(len(self._survey.repos), 'repo')}")
             return
-        faults = self._site.state.ledger.view().faults.values()
-        yield from (said(Verdict.FINDING, fault) for fault in faults)
+        faults = self._cluster.state.ledger.view().faults.values()
+        yield from (result_of(Severity.FINDING, fault) for fault in faults)
         if self.bundles:
             yield passed(f"{count} in the ledger and the status objects")
         else:
-            message = f"the ledger and the status objects of {self._site.agent_namespace} hold no bundle"
+            message = f"the ledger and the status objects of {self._cluster.agent_namespace} hold no bundle"
             yield note(
                 "NoBundles", message, "Give a SOURCE or --config to check some before they are synced."
             )
@@ -63,12 +63,12 @@ class Inventory:
     @cached_property
     def _survey(self) -> Survey | None:
         """None when the input names no repo, as with Settings alone."""
-        site = self._site
-        found = survey(site.request, site.links) if site.request.has_input else None
+        cluster = self._cluster
+        found = survey(cluster.request, cluster.links) if cluster.request.has_input else None
         return found if found and found.repos else None
 
     def _remembered(self) -> list[Bundle]:
-        ledger = self._site.state.ledger
+        ledger = self._cluster.state.ledger
         ledger.mirror.load()
         ledger.load_fallback()
         recorded = [
@@ -81,8 +81,8 @@ class Inventory:
         return [Bundle(each) for each in latest.values() if each.namespace]
 
     def _objects(self, kind: str) -> Iterator[Json]:
-        if self._site.serves(GROUP_VERSION, f"{kind.lower()}s"):
-            for page in self._site.kube.pages(collection(self._site.home, kind)):
+        if self._cluster.serves(GROUP_VERSION, f"{kind.lower()}s"):
+            for page in self._cluster.kube.pages(collection(self._cluster.home, kind)):
                 yield from page["items"]
 
 

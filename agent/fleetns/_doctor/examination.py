@@ -7,6 +7,7 @@ from pathlib import Path
 
 from fleetns._doctor.apiserver import AdmissionFlags
 from fleetns._doctor.bundles import Inventory
+from fleetns._doctor.cluster import Cluster
 from fleetns._doctor.fleet import check_fleet
 from fleetns._doctor.identity import check_identity
 from fleetns._doctor.installation import check_crds, check_installation
@@ -14,10 +15,9 @@ from fleetns._doctor.podsecurity import check_admission, check_floor, check_keys
 from fleetns._doctor.policies import check_guard, check_shield
 from fleetns._doctor.remarks import Check, Diagnosis, diagnose
 from fleetns._doctor.rights import check_accounts, check_own_rights
-from fleetns._doctor.site import Site
 from fleetns._engine.links import Links
 from fleetns._engine.options import Request
-from fleetns._identity.terms import check_user
+from fleetns._identity.grant import check_user
 from fleetns._sources.configuration import load_configuration
 
 
@@ -31,22 +31,22 @@ def examine(
         request.require_input()
     files = load_configuration([Path(path) for path in request.config])
     with closing(Links(request)) as links, ThreadPoolExecutor(links.kube.concurrency) as pool:
-        site = Site(request, files, links, pool, identity=identity, installed=installed)
-        inventory = Inventory(site)
+        cluster = Cluster(request, files, links, pool, identity=identity, installed=installed)
+        inventory = Inventory(cluster)
         checks: dict[str, Check] = {
-            "crds": partial(check_crds, site, crds),
-            "installation": partial(check_installation, site),
-            "rights": partial(check_own_rights, site, inventory),
+            "crds": partial(check_crds, cluster, crds),
+            "installation": partial(check_installation, cluster),
+            "rights": partial(check_own_rights, cluster, inventory),
             "bundles": inventory.check,
-            "accounts": partial(check_accounts, site, inventory),
-            "pod-security": partial(check_admission, site, inventory),
-            "floor": partial(check_floor, site),
-            "keys": partial(check_keys, site),
-            "guard": partial(check_guard, site),
-            "shield": partial(check_shield, site, inventory),
-            "fleet": partial(check_fleet, site),
-            "identity": partial(check_identity, site),
+            "accounts": partial(check_accounts, cluster, inventory),
+            "pod-security": partial(check_admission, cluster, inventory),
+            "floor": partial(check_floor, cluster),
+            "keys": partial(check_keys, cluster),
+            "guard": partial(check_guard, cluster),
+            "shield": partial(check_shield, cluster, inventory),
+            "fleet": partial(check_fleet, cluster),
+            "identity": partial(check_identity, cluster),
         }
         if admission.file or admission.enable or admission.disable:
-            checks |= admission.checks(site.kube.request("GET", "/version").body["gitVersion"])
+            checks |= admission.checks(cluster.kube.request("GET", "/version").body["gitVersion"])
         return diagnose(checks)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fleetns._config.syntax import quoted
-from fleetns._doctor.remarks import Said, note, passed, unchecked
-from fleetns._doctor.site import Site
+from fleetns._doctor.cluster import Cluster
+from fleetns._doctor.remarks import CheckResult, note, passed, unchecked
 
 
 class _Line(NamedTuple):
@@ -21,14 +21,14 @@ _LINES = {12: _Line(15, 19), 13: _Line(11, 15), 14: _Line(6, 10), 15: _Line(2, 6
 _IMPERSONATES_FROM = (16, 1)
 
 
-def check_fleet(site: Site) -> Iterator[Said]:
-    if site.fleet_agent:
-        yield behaviour(site.fleet_agent.tag)
+def check_fleet(cluster: Cluster) -> Iterator[CheckResult]:
+    if cluster.fleet_agent:
+        yield behaviour(cluster.fleet_agent.tag)
     else:
-        yield passed(f"no Fleet agent runs in {site.agent_namespace}")
+        yield passed(f"no Fleet agent runs in {cluster.agent_namespace}")
 
 
-def behaviour(tag: str) -> Said:
+def behaviour(tag: str) -> CheckResult:
     caution = "Assume that it applies declared Pod Security labels and deletes all undeclared keys."
     match = re.fullmatch(r"v?([0-9]{1,4})\.([0-9]{1,4})\.([0-9]{1,4})", tag)
     if match is None:

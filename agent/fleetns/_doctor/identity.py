@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from fleetns._doctor.access import Subject, needs
+from fleetns._doctor.cluster import Cluster
 from fleetns._doctor.pods import SHARED_MEMORY, Container
-from fleetns._doctor.remarks import Said, finding, note, passed
-from fleetns._doctor.site import Site
-from fleetns._identity.terms import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER
+from fleetns._doctor.remarks import CheckResult, finding, note, passed
+from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER
 from fleetns._kube.client import Json
 
 _GROUP = "certificates.k8s.io"
@@ -16,35 +16,37 @@ _APPROVER = "fleetns-approver"
 _PATIENCE = timedelta(seconds=30)
 
 
-def check_identity(site: Site) -> Iterator[Said]:
-    if not (user := site.identity):
+def check_identity(cluster: Cluster) -> Iterator[CheckResult]:
+    if not (user := cluster.identity):
         return
-    yield from site.reviewer.review(needs(site.account, "create get", _REQUESTS, group=_GROUP))
-    if site.container:
-        yield from _check_pod(site.container, user)
-    pages = site.kube.pages(REQUESTS, {"labelSelector": f"{LABEL_KEY}={LABEL_VALUE}"})
-    ours = [each for page in pages for each in page["items"] if each["spec"]["username"] == site.account.user]
+    yield from cluster.reviewer.review(needs(cluster.account, "create get", _REQUESTS, group=_GROUP))
+    if cluster.container:
+        yield from _check_pod(cluster.container, user)
+    pages = cluster.kube.pages(REQUESTS, {"labelSelector": f"{LABEL_KEY}={LABEL_VALUE}"})
+    ours = [
+        each for page in pages for each in page["items"] if each["spec"]["username"] == cluster.account.user
+    ]
     ours.sort(
         key=lambda each: (each["metadata"]["creationTimestamp"], int(each["metadata"]["resourceVersion"]))
     )
     if ours:
         yield from check_request(ours[-1], datetime.now(UTC))
     else:
-        message = f"{site.account} has no request on record, so nothing shows that this cluster signs them"
+        message = f"{cluster.account} has no request on record, so nothing shows that this cluster signs them"
         yield note("NoRequest", message, "Check again once the pod has started.")
-    if approver := site.workload(_APPROVER):
-        yield from _check_approver(site, approver, user)
+    if approver := cluster.workload(_APPROVER):
+        yield from _check_approver(cluster, approver, user)
     elif ours and ours[-1].get("status", {}).get("certificate"):
         yield note(
             "OtherApprover", f"there is no Deployment {_APPROVER}: something else approved the request"
         )
     else:
-        message = f"there is no Deployment {_APPROVER} in {site.agent_namespace} to approve the requests"
+        message = f"there is no Deployment {_APPROVER} in {cluster.agent_namespace} to approve the requests"
         yield finding("NoApprover", message, "Set the chart's approver.enabled=true.")
-    yield passed(f"{site.account} is set up to become {user}")
+    yield passed(f"{cluster.account} is set up to become {user}")
 
 
-def check_request(request: Json, now: datetime) -> Iterator[Said]:
+def check_request(request: Json, now: datetime) -> Iterator[CheckResult]:
     name, status = request["metadata"]["name"], request.get("status", {})
     conditions = {condition["type"]: condition for condition in status.get("conditions", ())}
     if refusal := conditions.get("Denied") or conditions.get("Failed"):
@@ -65,7 +67,7 @@ def check_request(request: Json, now: datetime) -> Iterator[Said]:
             yield finding("NotApproved", f"nothing has decided on the request {name}", remedy)
 
 
-def _check_pod(container: Container, user: str) -> Iterator[Said]:
+def _check_pod(container: Container, user: str) -> Iterator[CheckResult]:
     if (asked := container.value("--identity")) != user:
         message = f"the pod asks for {f'the user {asked}' if asked else 'no identity'}, not for {user}"
         yield finding("WrongIdentity", message, "Set the chart's identity.enabled and identity.user.")
@@ -74,18 +76,18 @@ def _check_pod(container: Container, user: str) -> Iterator[Said]:
         yield finding("KeyOnDisk", "the pod's private key is not on a memory-backed volume", remedy)
 
 
-def _check_approver(site: Site, deployment: Json, user: str) -> Iterator[Said]:
+def _check_approver(cluster: Cluster, deployment: Json, user: str) -> Iterator[CheckResult]:
     pod = deployment["spec"]["template"]["spec"]
     container = Container.named("approver", pod) or Container(pod["containers"][0], pod)
-    for flag, expected in (("--user", user), ("--requester", site.account.account_name)):
+    for flag, expected in (("--user", user), ("--requester", cluster.account.account_name)):
         if expected and (given := container.value(flag)) != expected:
             message = f"the approver has {flag}={given or ''}, so it denies these requests"
             yield finding("ApproverMismatch", message, f"Give it {flag}={expected}.")
     if deployment["spec"]["replicas"] == 0:
-        remedy = f"Run: kubectl -n {site.agent_namespace} scale deployment {_APPROVER} --replicas=1"
+        remedy = f"Run: kubectl -n {cluster.agent_namespace} scale deployment {_APPROVER} --replicas=1"
         yield finding("ApproverStopped", "the approver is scaled to zero", remedy)
-    approver = Subject.account(site.agent_namespace, container.account)
-    yield from site.reviewer.review(
+    approver = Subject.account(cluster.agent_namespace, container.account)
+    yield from cluster.reviewer.review(
         [
             *needs(approver, "get list watch", _REQUESTS, group=_GROUP),
             *needs(approver, "update", f"{_REQUESTS}/approval", group=_GROUP),

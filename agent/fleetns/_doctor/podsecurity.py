@@ -7,8 +7,8 @@ from functools import partial
 
 from fleetns._config.syntax import closest
 from fleetns._doctor.bundles import Inventory
-from fleetns._doctor.remarks import Said, finding, passed, some, unchecked
-from fleetns._doctor.site import Site
+from fleetns._doctor.cluster import Cluster
+from fleetns._doctor.remarks import CheckResult, finding, passed, some, unchecked
 from fleetns._engine.cluster import NAMESPACES
 from fleetns._kube.client import MERGE, ApiError, Reply
 from fleetns._model.keys import Field, Key
@@ -23,9 +23,9 @@ _DRY_RUN = {"dryRun": "All", "fieldManager": "fleetns-doctor"}
 _MOST_ACCOUNTS_TRIED = 5
 
 
-def check_admission(site: Site, inventory: Inventory) -> Iterator[Said]:
+def check_admission(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResult]:
     obstacles = []
-    for probe in _probes(site, inventory):
+    for probe in _probes(cluster, inventory):
         try:
             stored = probe().body["metadata"].get("labels", {})
         except ApiError as error:
@@ -51,12 +51,12 @@ def check_admission(site: Site, inventory: Inventory) -> Iterator[Said]:
     )
 
 
-def check_floor(site: Site) -> Iterator[Said]:
-    policy, pins = site.configuration.pod_security, site.configuration.pins
+def check_floor(cluster: Cluster) -> Iterator[CheckResult]:
+    policy, pins = cluster.configuration.pod_security, cluster.configuration.pins
     if not (policy.floor or policy.floor_version):
         return
     low: dict[tuple[str, str, str, bool], list[str]] = defaultdict(list)
-    for name, live in sorted(site.namespaces.items()):
+    for name, live in sorted(cluster.namespaces.items()):
         labels, pinned = live.labels, pinned_labels(name, pins)
         for label in (ENFORCE, ENFORCE_VERSION):
             floor, value = policy.floor_of(name, label), policy.effective(label, labels)
@@ -72,9 +72,9 @@ def check_floor(site: Site) -> Iterator[Said]:
     yield passed("no namespace is below it, but for exempt and pinned ones")
 
 
-def check_keys(site: Site) -> Iterator[Said]:
+def check_keys(cluster: Cluster) -> Iterator[CheckResult]:
     holders: dict[tuple[Key, str], list[str]] = defaultdict(list)
-    for name, live in sorted(site.namespaces.items()):
+    for name, live in sorted(cluster.namespaces.items()):
         for key, value in live.values.items():
             # The value matters only under a real key, and elsewhere would only split the groups.
             holders[key, value if key.name in LABELS else ""].append(name)
@@ -84,7 +84,7 @@ def check_keys(site: Site) -> Iterator[Said]:
             verb = "label" if key.field is Field.LABEL else "annotate"
             remedy += f" To remove it: kubectl {verb} namespace {' '.join(names)} {key.name}-"
             yield finding("Misspelt", f"{some(names)}: {message}", remedy, names=tuple(names))
-    yield passed(f"no misspelt Pod Security key in {counted(len(site.namespaces), 'namespace')}")
+    yield passed(f"no misspelt Pod Security key in {counted(len(cluster.namespaces), 'namespace')}")
 
 
 def _mistake(key: Key, value: str) -> tuple[str, str] | None:
@@ -99,18 +99,18 @@ def _mistake(key: Key, value: str) -> tuple[str, str] | None:
     return None
 
 
-def _probes(site: Site, inventory: Inventory) -> Iterator[partial[Reply]]:
+def _probes(cluster: Cluster, inventory: Inventory) -> Iterator[partial[Reply]]:
     """Dry runs that set the label, by each route that the caller might have the right to."""
     labels = {_PROBE_KEY: _PROBE_VALUE}
-    send = partial(site.kube.request, params=_DRY_RUN)
+    send = partial(cluster.kube.request, params=_DRY_RUN)
     patch = partial(send, "PATCH", body={"metadata": {"labels": labels}}, content_type=MERGE)
-    yield partial(patch, f"{NAMESPACES}/{site.home}")
+    yield partial(patch, f"{NAMESPACES}/{cluster.home}")
     new = {"name": f"fleetns-doctor-{secrets.token_hex(4)}", "labels": labels}
     yield partial(send, "POST", NAMESPACES, {"metadata": new})
     targets = {
-        site.accounts.resolve(bundle.declared.service_account): bundle.declared.namespace
+        cluster.accounts.resolve(bundle.declared.service_account): bundle.declared.namespace
         for bundle in inventory.bundles
-        if bundle.declared.namespace in site.namespaces
+        if bundle.declared.namespace in cluster.namespaces
     }
     for account, namespace in list(targets.items())[:_MOST_ACCOUNTS_TRIED]:
-        yield partial(patch, f"{NAMESPACES}/{namespace}", as_user=account and site.accounts.user(account))
+        yield partial(patch, f"{NAMESPACES}/{namespace}", as_user=account and cluster.accounts.user(account))

@@ -7,33 +7,34 @@ from fleetns._admission.guard import GuardOptions, guard, guard_options, guard_w
 from fleetns._admission.manifests import Manifest, policy_name
 from fleetns._admission.shield import shield
 from fleetns._doctor.bundles import Inventory
-from fleetns._doctor.remarks import Said, Verdict, finding, note, passed, said, some, unchecked
-from fleetns._doctor.site import Site
+from fleetns._doctor.cluster import Cluster
+from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed, result_of, some, unchecked
 from fleetns._engine.upstream import read_agent
 from fleetns._model.declarations import Declaration
 from fleetns._model.keys import keyed
 from fleetns._model.managers import PINS, RESTORED, bundle_manager, split_manager
 from fleetns._model.problems import FleetnsError
+from fleetns._model.reasons import Reason
 from fleetns._plan.live import LiveNamespace
 
 _GROUP = "admissionregistration.k8s.io"
 
 
-def check_guard(site: Site) -> Iterator[Said]:
-    configuration, here = site.configuration, site.agent_namespace
+def check_guard(cluster: Cluster) -> Iterator[CheckResult]:
+    configuration, here = cluster.configuration, cluster.agent_namespace
     pod_security, pins = configuration.pod_security, configuration.pins
     needed = bool(pod_security.floor or pod_security.floor_version or pins)
-    if not site.serves(f"{_GROUP}/v1", "validatingadmissionpolicies"):
+    if not cluster.serves(f"{_GROUP}/v1", "validatingadmissionpolicies"):
         if needed:
             message = "this cluster has no ValidatingAdmissionPolicy, so only fleetns holds floor and pins"
             yield note("GuardUnavailable", message, "Upgrade to Kubernetes 1.30 or later.")
         return
-    policy, binding = _installed(site, "guard", "validating", "v1")
+    policy, binding = _installed(cluster, "guard", "validating", "v1")
     options = (policy and guard_options(policy)) or GuardOptions(
         audit=False, allow_unlabelled=False, users=[]
     )
-    uncovered = site.identity if site.identity not in options["users"] else None
-    remedy = _guard_remedy(site, options, uncovered)
+    uncovered = cluster.identity if cluster.identity not in options["users"] else None
+    remedy = _guard_remedy(cluster, options, uncovered)
     if policy is None:
         if needed:
             message = f"no guard is installed, so the accounts of {here} can bypass the floor and the pins"
@@ -56,26 +57,26 @@ def check_guard(site: Site) -> Iterator[Said]:
         yield note("GuardAudits", "the guard only warns, and refuses nothing", remedy)
     for warning in guard_warnings(pod_security, pins, here, **options):
         breaks_installs = (
-            warning.reason == "GuardRefusesHelm"
-            and not (options["audit"] or site.creates_namespaces)
-            and site.fleet_agent is not None
+            warning.reason == Reason.GUARD_REFUSES_HELM
+            and not (options["audit"] or cluster.creates_namespaces)
+            and cluster.fleet_agent is not None
         )
-        yield said(Verdict.FINDING if breaks_installs else Verdict.NOTE, warning)
+        yield result_of(Severity.FINDING if breaks_installs else Severity.NOTE, warning)
     yield passed("installed and current")
 
 
-def check_shield(site: Site, inventory: Inventory) -> Iterator[Said]:
-    here = site.agent_namespace
-    served = (v for v in ("v1", "v1beta1") if site.serves(f"{_GROUP}/{v}", "mutatingadmissionpolicies"))
+def check_shield(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResult]:
+    here = cluster.agent_namespace
+    served = (v for v in ("v1", "v1beta1") if cluster.serves(f"{_GROUP}/{v}", "mutatingadmissionpolicies"))
     version = next(served, None)
-    policy, binding = _installed(site, "shield", "mutating", version) if version else (None, None)
+    policy, binding = _installed(cluster, "shield", "mutating", version) if version else (None, None)
     remedy = (
         f"Set the chart's shield.enabled=true and mutatingPolicyVersion={version}, or run: "
         f"fleetns shield --agent-namespace {here} --api-version {version} | kubectl apply -f -"
     )
     exposed = "the Fleet agent deletes the keys of others wherever a bundle declares some"
     if policy is None:
-        if site.fleet_agent is None:
+        if cluster.fleet_agent is None:
             yield passed("not needed: there is no Fleet agent")
         elif version:
             yield finding("NoShield", f"no shield is installed, so {exposed}", remedy)
@@ -88,23 +89,23 @@ def check_shield(site: Site, inventory: Inventory) -> Iterator[Said]:
         return
     if not _current([policy, binding], shield(here)):
         yield finding("ShieldOutdated", "the shield is not that of this release", remedy)
-    yield from _check_shut_out(site, inventory)
+    yield from _check_shut_out(cluster, inventory)
     yield passed("installed and current")
 
 
-def _check_shut_out(site: Site, inventory: Inventory) -> Iterator[Said]:
+def _check_shut_out(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResult]:
     """The shield stops Fleet writing for every bundle of a namespace, also those that fleetns does not."""
     bundles = [bundle.declared for bundle in inventory.bundles]
-    if site.fleet_agent:
+    if cluster.fleet_agent:
         try:
-            deployed = read_agent(site.kube, site.agent_namespace, frozenset()).intent
+            deployed = read_agent(cluster.kube, cluster.agent_namespace, frozenset()).intent
             bundles += deployed.reading.bundles if deployed else ()
         except FleetnsError as error:
             message = (
                 f"Fleet's own bundles, which the shield may leave unlabelled: {error.problems[0].message}"
             )
             yield unchecked("FleetUnread", message, error.problems[0].remedy)
-    names = sorted({b.name for b in bundles if _is_shut_out(b, site.namespaces.get(b.namespace))})
+    names = sorted({b.name for b in bundles if _is_shut_out(b, cluster.namespaces.get(b.namespace))})
     if names:
         yield finding(
             "ShieldLeavesUnlabelled",
@@ -125,9 +126,11 @@ def _is_shut_out(bundle: Declaration, live: LiveNamespace | None) -> bool:
     return shielded and not managed and not declared.items() <= live.values.items()
 
 
-def _installed(site: Site, policy: str, sort: str, version: str) -> tuple[Manifest | None, Manifest | None]:
-    root, name = f"/apis/{_GROUP}/{version}/{sort}admission", policy_name(policy, site.agent_namespace)
-    return site.kube.get(f"{root}policies/{name}"), site.kube.get(f"{root}policybindings/{name}")
+def _installed(
+    cluster: Cluster, policy: str, sort: str, version: str
+) -> tuple[Manifest | None, Manifest | None]:
+    root, name = f"/apis/{_GROUP}/{version}/{sort}admission", policy_name(policy, cluster.agent_namespace)
+    return cluster.kube.get(f"{root}policies/{name}"), cluster.kube.get(f"{root}policybindings/{name}")
 
 
 def _current(stored: Sequence[Manifest | None], expected: Sequence[Manifest]) -> bool:
@@ -135,9 +138,9 @@ def _current(stored: Sequence[Manifest | None], expected: Sequence[Manifest]) ->
     return all(found is None or found["spec"] == wanted["spec"] for found, wanted in pairs)
 
 
-def _guard_remedy(site: Site, options: GuardOptions, identity: str | None) -> str:
-    command = ["fleetns", "guard", "--agent-namespace", site.agent_namespace]
-    for path in site.request.config or ["SETTINGS_FILE"]:
+def _guard_remedy(cluster: Cluster, options: GuardOptions, identity: str | None) -> str:
+    command = ["fleetns", "guard", "--agent-namespace", cluster.agent_namespace]
+    for path in cluster.request.config or ["SETTINGS_FILE"]:
         command += ["--config", str(path)]
     command += ["--audit"] * options["audit"] + ["--allow-unlabelled"] * options["allow_unlabelled"]
     for user in [identity] if identity else options["users"][:1]:

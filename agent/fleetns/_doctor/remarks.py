@@ -6,11 +6,12 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 
 _MOST_NAMED = 5
 
 
-class Verdict(Enum):
+class Severity(Enum):
     PASSED = auto()
     NOTE = auto()
     UNCHECKED = auto()
@@ -24,12 +25,12 @@ class Remark(Problem):
     """All that it is about. The message may list only the first few."""
 
 
-class Said(NamedTuple):
-    verdict: Verdict
+class CheckResult(NamedTuple):
+    severity: Severity
     remark: Remark
 
 
-Check = Callable[[], Iterable[Said]]
+Check = Callable[[], Iterable[CheckResult]]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -40,25 +41,25 @@ class Diagnosis:
     passed: tuple[Remark, ...]
 
 
-def passed(message: str) -> Said:
+def passed(message: str) -> CheckResult:
     """It counts only if the same check finds nothing and leaves nothing out."""
-    return Said(Verdict.PASSED, Remark(message=message, reason="Passed"))
+    return CheckResult(Severity.PASSED, Remark(message=message, reason="Passed"))
 
 
-def note(reason: str, message: str, remedy: str = "", **about: Any) -> Said:
-    return Said(Verdict.NOTE, Remark(message=message, remedy=remedy, reason=reason, **about))
+def note(reason: str, message: str, remedy: str = "", **about: Any) -> CheckResult:
+    return CheckResult(Severity.NOTE, Remark(message=message, remedy=remedy, reason=reason, **about))
 
 
-def unchecked(reason: str, message: str, remedy: str = "", **about: Any) -> Said:
-    return Said(Verdict.UNCHECKED, Remark(message=message, remedy=remedy, reason=reason, **about))
+def unchecked(reason: str, message: str, remedy: str = "", **about: Any) -> CheckResult:
+    return CheckResult(Severity.UNCHECKED, Remark(message=message, remedy=remedy, reason=reason, **about))
 
 
-def finding(reason: str, message: str, remedy: str, **about: Any) -> Said:
-    return Said(Verdict.FINDING, Remark(message=message, remedy=remedy, reason=reason, **about))
+def finding(reason: str, message: str, remedy: str, **about: Any) -> CheckResult:
+    return CheckResult(Severity.FINDING, Remark(message=message, remedy=remedy, reason=reason, **about))
 
 
-def said(verdict: Verdict, problem: Problem, **changes: Any) -> Said:
-    return Said(verdict, Remark(**asdict(problem) | changes))
+def result_of(severity: Severity, problem: Problem, **changes: Any) -> CheckResult:
+    return CheckResult(severity, Remark(**asdict(problem) | changes))
 
 
 def some(names: Sequence[str]) -> str:
@@ -67,18 +68,18 @@ def some(names: Sequence[str]) -> str:
 
 
 def diagnose(checks: Mapping[str, Check]) -> Diagnosis:
-    remarks: dict[Verdict, list[Remark]] = {verdict: [] for verdict in Verdict}
+    remarks: dict[Severity, list[Remark]] = {severity: [] for severity in Severity}
     for name, check in checks.items():
         results = list(dict.fromkeys(_as_far_as_allowed(check)))
-        clean = all(verdict in (Verdict.PASSED, Verdict.NOTE) for verdict, _ in results)
-        for verdict, remark in results:
-            if clean or verdict is not Verdict.PASSED:
-                remarks[verdict].append(replace(remark, check=name))
+        clean = all(severity in (Severity.PASSED, Severity.NOTE) for severity, _ in results)
+        for severity, remark in results:
+            if clean or severity is not Severity.PASSED:
+                remarks[severity].append(replace(remark, check=name))
     return Diagnosis(
-        findings=tuple(remarks[Verdict.FINDING]),
-        unchecked=tuple(remarks[Verdict.UNCHECKED]),
-        notes=tuple(remarks[Verdict.NOTE]),
-        passed=tuple(remarks[Verdict.PASSED]),
+        findings=tuple(remarks[Severity.FINDING]),
+        unchecked=tuple(remarks[Severity.UNCHECKED]),
+        notes=tuple(remarks[Severity.NOTE]),
+        passed=tuple(remarks[Severity.PASSED]),
     )
 
 
@@ -86,12 +87,12 @@ class CannotCheckError(FleetnsError):
     """Something that a check builds on is not to be had."""
 
 
-def _as_far_as_allowed(check: Check) -> Iterator[Said]:
+def _as_far_as_allowed(check: Check) -> Iterator[CheckResult]:
     try:
         yield from check()
     except CannotCheckError as error:
-        yield from (said(Verdict.UNCHECKED, problem) for problem in error.problems)
+        yield from (result_of(Severity.UNCHECKED, problem) for problem in error.problems)
     except FleetnsError as error:
-        if error.problems[0].reason != "Forbidden":
+        if error.problems[0].reason != Reason.FORBIDDEN:
             raise
         yield unchecked("NoRight", error.problems[0].message, "Run doctor as a user who has that right.")

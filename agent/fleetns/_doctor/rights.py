@@ -5,66 +5,68 @@ from collections.abc import Iterator
 
 from fleetns._doctor.access import Need, Subject, needs
 from fleetns._doctor.bundles import Inventory
-from fleetns._doctor.remarks import Said, Verdict, finding, note, passed, said, some, unchecked
-from fleetns._doctor.site import FLEET_AGENT, Site
+from fleetns._doctor.cluster import FLEET_AGENT, Cluster
+from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed, result_of, some, unchecked
 from fleetns._model.pins import pinned_labels
 from fleetns._model.problems import Problem
 from fleetns._model.text import counted
 from fleetns._plan.accounts import DEFAULT_ACCOUNT
 
 
-def check_own_rights(site: Site, inventory: Inventory) -> Iterator[Said]:
-    if site.agent.is_caller and site.visible_container:
-        message = f"these are the rights of {site.agent}, who runs this command"
+def check_own_rights(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResult]:
+    if cluster.agent.is_caller and cluster.visible_container:
+        message = f"these are the rights of {cluster.agent}, who runs this command"
         yield note("CallersRights", message, "Add --installed to check those of the pod.")
     # In two rounds: the second needs reads that the first may show to be refused.
-    yield from site.reviewer.review(_always_needed(site))
-    yield from site.reviewer.review(_needed_by_configuration(site, inventory))
-    yield passed(f"{site.agent} has the rights that `run` needs")
+    yield from cluster.reviewer.review(_always_needed(cluster))
+    yield from cluster.reviewer.review(_needed_by_configuration(cluster, inventory))
+    yield passed(f"{cluster.agent} has the rights that `run` needs")
 
 
-def check_accounts(site: Site, inventory: Inventory) -> Iterator[Said]:
+def check_accounts(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResult]:
     faults: dict[Problem, list[str]] = defaultdict(list)
     as_agent: list[str] = []
     wanted: list[Need] = []
     for bundle in inventory.bundles:
         declared = bundle.declared
-        account = site.accounts.resolve(declared.service_account)
-        if fault := site.accounts.fault(account, required=bundle.needs_account):
+        account = cluster.accounts.resolve(declared.service_account)
+        if fault := cluster.accounts.fault(account, required=bundle.needs_account):
             faults[fault].append(declared.name)
             continue
         if account:
-            writer = Subject.account(site.agent_namespace, account)
+            writer = Subject.account(cluster.agent_namespace, account)
             wanted.append(
-                Need(site.agent, "impersonate", "serviceaccounts", "", site.agent_namespace, account)
+                Need(cluster.agent, "impersonate", "serviceaccounts", "", cluster.agent_namespace, account)
             )
         else:
-            writer = site.agent
+            writer = cluster.agent
             as_agent.append(declared.name)
         wanted.append(Need(writer, "patch", "namespaces", name=declared.namespace))
-        if bundle.may_create and site.creates_namespaces and declared.namespace not in site.namespaces:
+        if bundle.may_create and cluster.creates_namespaces and declared.namespace not in cluster.namespaces:
             wanted.append(Need(writer, "create", "namespaces"))
     for fault, names in faults.items():
-        yield said(Verdict.FINDING, fault, message=f"{some(names)}: {fault.message}", names=tuple(names))
+        yield result_of(
+            Severity.FINDING, fault, message=f"{some(names)}: {fault.message}", names=tuple(names)
+        )
     if as_agent:
         yield finding(
             "WritesAsAgent",
             f"{some(as_agent)}: no service account resolves, so a push is written with fleetns's own rights",
             f"Name an account in the GitRepo or with --service-account, or create {DEFAULT_ACCOUNT} in "
-            f"{site.agent_namespace}, and let it patch only its own namespaces.",
+            f"{cluster.agent_namespace}, and let it patch only its own namespaces.",
             names=tuple(as_agent),
         )
-    yield from site.reviewer.review(wanted)
+    yield from cluster.reviewer.review(wanted)
     if not inventory.is_whole:
         yield unchecked("BundlesUnread", "the accounts of the bundles that could not be read are unknown")
     if inventory.bundles:
         yield passed(f"{counted(len(inventory.bundles), 'bundle')} may write, each as a service account")
 
 
-def _always_needed(site: Site) -> Iterator[Need]:
-    agent, home = site.agent, site.home
+def _always_needed(cluster: Cluster) -> Iterator[Need]:
+    agent, home = cluster.agent, cluster.home
     yield from needs(agent, "get list watch", "namespaces")
-    yield from needs(agent, "list watch", "serviceaccounts", namespace=site.agent_namespace)
+    yield from needs(agent, "list watch", "serviceaccounts", namespace=cluster.agent_namespace)
     yield from needs(agent, "get list watch create update delete", "configmaps", namespace=home)
     yield from needs(agent, "create patch", "events", namespace=home)
     leases = {"group": "coordination.k8s.io", "namespace": home}
@@ -73,20 +75,20 @@ def _always_needed(site: Site) -> Iterator[Need]:
     for kind in ("namespacebundles", "namespacerepos"):
         yield from needs(agent, "list watch create patch delete", kind, group="fleetns.io", namespace=home)
         yield from needs(agent, "patch", f"{kind}/status", group="fleetns.io", namespace=home)
-    if site.run.from_agent:
-        yield from needs(agent, "list watch", "secrets", namespace=site.agent_namespace, name=FLEET_AGENT)
-    if (workspace := site.run.from_fleet) and not site.run.upstream_kubeconfig:
+    if cluster.run.from_agent:
+        yield from needs(agent, "list watch", "secrets", namespace=cluster.agent_namespace, name=FLEET_AGENT)
+    if (workspace := cluster.run.from_fleet) and not cluster.run.upstream_kubeconfig:
         yield from needs(agent, "list watch", "secrets", namespace=workspace)
         for kind in ("gitrepos", "policies", "gitreporestrictions", "clusters", "clustergroups"):
             yield from needs(agent, "list watch", kind, group="fleet.cattle.io", namespace=workspace)
 
 
-def _needed_by_configuration(site: Site, inventory: Inventory) -> Iterator[Need]:
-    configuration = site.configuration
+def _needed_by_configuration(cluster: Cluster, inventory: Inventory) -> Iterator[Need]:
+    configuration = cluster.configuration
     if configuration.pins:
-        pinned = (name for name in site.namespaces if pinned_labels(name, configuration.pins))
-        yield from (Need(site.agent, "patch", "namespaces", name=name) for name in pinned)
-    if site.run.upstream_kubeconfig or not configuration.repos:
+        pinned = (name for name in cluster.namespaces if pinned_labels(name, configuration.pins))
+        yield from (Need(cluster.agent, "patch", "namespaces", name=name) for name in pinned)
+    if cluster.run.upstream_kubeconfig or not configuration.repos:
         return
     followed = inventory.repos
     for repo in (repo for repo in configuration.repos if repo.metadata.name in followed):
@@ -94,4 +96,4 @@ def _needed_by_configuration(site: Site, inventory: Inventory) -> Iterator[Need]
         in_files = {secret.metadata.name for secret in configuration.secrets if secret.governs(namespace)}
         for name in (repo.spec.client_secret_name, repo.spec.webhook_secret):
             if name and name not in in_files:
-                yield Need(site.agent, "get", "secrets", "", namespace or site.agent_namespace, name)
+                yield Need(cluster.agent, "get", "secrets", "", namespace or cluster.agent_namespace, name)

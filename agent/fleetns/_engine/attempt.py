@@ -12,6 +12,7 @@ from fleetns._kube.client import ApiError, Reply
 from fleetns._model.keys import Key
 from fleetns._model.managers import PINS
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.results import Change
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.claims import Claim
@@ -208,6 +209,7 @@ class Attempt:
     def _server_warnings(self, step: Step, reply: Reply) -> list[Problem]:
         claim = step.write.claim
         problems = [
-            Problem(message=w, reason="ServerWarning", namespace=self._live.name) for w in reply.warnings
+            Problem(message=w, reason=Reason.SERVER_WARNING, namespace=self._live.name)
+            for w in reply.warnings
         ]
         return [claim.own(problem) for problem in problems] if claim else problems

@@ -8,6 +8,7 @@ from fleetns._engine.options import FLEET_NAMESPACE, usage
 from fleetns._kube.client import Kube
 from fleetns._kube.watch import Mirror
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.intent import Intent
 from fleetns._plan.live import LiveNamespace
@@ -55,7 +56,7 @@ class ClusterState:
             Problem(
                 message=message,
                 remedy="If Fleet runs here, check --agent-namespace.",
-                reason="NoAgentNamespace",
+                reason=Reason.NO_AGENT_NAMESPACE,
             )
         ]
 

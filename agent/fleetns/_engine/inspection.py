@@ -12,6 +12,7 @@ from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._model.keys import Field, Key
 from fleetns._model.managers import FLEET, PINS, RESTORED, split_manager
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.records import Record
 
@@ -94,13 +95,15 @@ def _objects(kube: Kube, namespace: str, kind: str, *, required: bool) -> list[J
     if not required:
         return []
     remedy = "Install the chart, or run: fleetns crds | kubectl apply -f -"
-    raise FleetnsError(Problem(message=f"the {kind} CRD is not installed", remedy=remedy, reason="NoCRDs"))
+    raise FleetnsError(
+        Problem(message=f"the {kind} CRD is not installed", remedy=remedy, reason=Reason.NO_CRDS)
+    )
 
 
 def _readiness(obj: Json) -> tuple[bool, str, str]:
     status = obj.get("status", {})
     if status.get("observedGeneration") != obj["metadata"]["generation"]:
-        return False, "Progressing", "its status is yet to be written"
+        return False, Reason.PROGRESSING, "its status is yet to be written"
     ready = ready_condition(status)
     return ready.get("status") == "True", ready.get("reason", ""), ready.get("message", "")
 

@@ -15,6 +15,7 @@ from typing_extensions import TypedDict
 
 from fleetns._model.keys import Field, Key
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._plan.records import Record
 
 T = TypeVar("T")
@@ -76,7 +77,7 @@ def decode(configmap: Mapping[str, Any]) -> Shard:
             fault = "is damaged", "Restore it, or delete it: pruning then goes by the field managers alone."
     if fault:
         message = f"the ledger ConfigMap {namespace}/{name} {fault[0]}, so the repo is left as it is"
-        problem = Problem(message=message, remedy=fault[1], reason="LedgerUnreadable", repo=repo)
+        problem = Problem(message=message, remedy=fault[1], reason=Reason.LEDGER_UNREADABLE, repo=repo)
         return Shard(namespace, name, metadata["resourceVersion"], repo, fault=problem)
     return Shard(namespace, name, metadata["resourceVersion"], repo, records, len(text))
 

@@ -6,11 +6,11 @@ from pathlib import Path
 
 from fleetns._bundle.reader import RepoReader
 from fleetns._engine.repos import RepoSpec
+from fleetns._git.access import Access
+from fleetns._git.clone import Clone, Commit, local_commit
 from fleetns._model.declarations import Reading
 from fleetns._model.tree import Tree
-from fleetns._sources.access import Access
 from fleetns._sources.directory import DirectoryTree
-from fleetns._sources.git import Clone, Commit, local_commit
 
 
 class RepoLoader:

@@ -8,7 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Unpack
 
-from fleetns._bundle.clusters import Target, every_cluster
+from fleetns._bundle.clusters import TargetCluster, every_cluster
 from fleetns._config.configuration import Configuration
 from fleetns._engine.links import Links
 from fleetns._engine.loader import RepoLoader
@@ -16,11 +16,11 @@ from fleetns._engine.options import Options, Request, StrPath, usage
 from fleetns._engine.repos import RepoSpec, specs_of, target_of
 from fleetns._engine.secrets import Secrets
 from fleetns._engine.survey import configure, survey
+from fleetns._git.clone import Commit
 from fleetns._model.declarations import Reading
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.results import Change, ClusterChanges, Comparison, Rendering
 from fleetns._plan.forecast import forecast
-from fleetns._sources.git import Commit
 
 
 def render(source: StrPath | None = None, **options: Unpack[Options]) -> Rendering:
@@ -67,14 +67,14 @@ def compare(source: StrPath | None = None, *, base: str, **options: Unpack[Optio
     )
 
 
-def _targets(request: Request, configuration: Configuration) -> Sequence[tuple[str, Target]]:
+def _targets(request: Request, configuration: Configuration) -> Sequence[tuple[str, TargetCluster]]:
     if request.cluster_name or len(configuration.clusters) < 2:
         target = target_of(request, configuration)
         return [(target.name, target)]
     return list(_each_cluster(request, configuration))
 
 
-def _each_cluster(request: Request, configuration: Configuration) -> Iterator[tuple[str, Target]]:
+def _each_cluster(request: Request, configuration: Configuration) -> Iterator[tuple[str, TargetCluster]]:
     clusters = every_cluster(configuration)
     one_workspace = len({cluster.namespace for cluster in clusters}) == 1
     for cluster in clusters:

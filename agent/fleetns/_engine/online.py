@@ -17,6 +17,7 @@ from fleetns._engine.repos import intent_of
 from fleetns._engine.survey import survey
 from fleetns._kube.lease import current_holder
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.results import Result
 from fleetns._plan.intent import Intent, Release
 
@@ -62,7 +63,7 @@ def release(
             raise FleetnsError(fault)
         if holder := current_holder(links.kube, cluster.home):
             message = f"the sidecar {holder} holds the lease, and adopts again whatever it is still given"
-            warnings.append(Problem(message=message, remedy="Stop it first.", reason="SidecarRunning"))
+            warnings.append(Problem(message=message, remedy="Stop it first.", reason=Reason.SIDECAR_RUNNING))
         outcomes = _reconcile(request, cluster, intent, pool, dry_run=dry_run)
         if repo and not dry_run and not any(outcome.errors for outcome in outcomes):
             warnings += reporter.withdraw(repo, bundle, pool)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, TypedDict
 
 from fleetns._config.syntax import name_fault, namespace_fault
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 
 if TYPE_CHECKING:
     from kubernetes.client import ApiClient
@@ -138,4 +139,4 @@ def check_name(what: str, text: str | None, *, dots: bool = True) -> None:
 
 
 def usage(message: str, remedy: str) -> FleetnsError:
-    return FleetnsError(Problem(message=message, remedy=remedy, reason="Usage"))
+    return FleetnsError(Problem(message=message, remedy=remedy, reason=Reason.USAGE))

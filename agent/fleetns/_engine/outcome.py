@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 
 from fleetns._model.keys import Key
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.results import Change, Pending, Result
 from fleetns._model.text import counted
 from fleetns._plan.accounts import DEFAULT_ACCOUNT
 
-INTERRUPTED = "ProgressingWithRetry"
-CONTENDED = "Contended"
-TRANSIENT = (INTERRUPTED, CONTENDED, "FetchFailed")
+INTERRUPTED = Reason.PROGRESSING_WITH_RETRY
+CONTENDED = Reason.CONTENDED
+TRANSIENT = (INTERRUPTED, CONTENDED, Reason.FETCH_FAILED)
 """The reasons of errors that may pass with nobody doing anything."""
 
 
@@ -78,4 +79,4 @@ def _as_itself(changes: Sequence[Change]) -> list[Problem]:
         return []
     message = f"fleetns writes as itself for {counted(len(bundles), 'bundle')} with no service account"
     remedy = f"To let RBAC decide, name one, or create {DEFAULT_ACCOUNT} in the agent's namespace."
-    return [Problem(message=message, remedy=remedy, reason="WritesAsItself")]
+    return [Problem(message=message, remedy=remedy, reason=Reason.WRITES_AS_ITSELF)]

@@ -17,6 +17,7 @@ from fleetns._kube.events import Recorder
 from fleetns._model.globs import covers
 from fleetns._model.managers import bundle_manager
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.results import Change, Effect
 from fleetns._model.text import counted
 from fleetns._plan.accounts import Accounts
@@ -103,7 +104,7 @@ class Reporter:
     def _announce(self, changes: list[Change]) -> None:
         first = changes[0]
         message = f"namespace {first.namespace}: {'; '.join(map(str, changes))}"
-        self._events.record(self._subject(first.repo, first.bundle, first.namespace), "Changed", message)
+        self._events.record(self._subject(first.repo, first.bundle, first.namespace), Reason.CHANGED, message)
 
     def _announce_in_sum(self, changes: list[Change]) -> None:
         namespaces = sorted({change.namespace for change in changes})
@@ -112,7 +113,7 @@ class Reporter:
             f"{counted(len(changes), 'change')}, {weakening:,} weakening pod security, "
             f"in {counted(len(namespaces), 'namespace')}: {', '.join(namespaces)}"
         )
-        self._events.record(self._subject(changes[0].repo, None, None), "Changed", message)
+        self._events.record(self._subject(changes[0].repo, None, None), Reason.CHANGED, message)
 
     def _subject(self, repo: str | None, bundle: str | None, namespace: str | None) -> Json:
         if repo:
@@ -206,5 +207,5 @@ def _attempt(job: Callable[[], object]) -> list[Problem]:
             job()  # Our copy was stale, and has been refreshed.
     except ApiError as error:
         message = f"cannot report status: {error.message}"
-        return [Problem(message=message, remedy=error.problems[0].remedy, reason="NotReported")]
+        return [Problem(message=message, remedy=error.problems[0].remedy, reason=Reason.NOT_REPORTED)]
     return []

@@ -5,20 +5,20 @@ from dataclasses import dataclass, replace
 from os import fspath
 from pathlib import Path
 
-from fleetns._bundle.clusters import Target, repos_for, this_cluster
+from fleetns._bundle.clusters import TargetCluster, repos_for, this_cluster
 from fleetns._bundle.policy import AdmittedRepo, admit
 from fleetns._config.configuration import Configuration
 from fleetns._config.fleet import GitRepo, GitRepoStatus
 from fleetns._engine.options import Request, usage
+from fleetns._git.urls import is_url, parse, redact
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._plan.intent import Intent, RepoIntent
-from fleetns._sources.urls import is_url, parse, redact
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RepoSpec:
     name: str
-    target: Target
+    target: TargetCluster
     admitted: AdmittedRepo | None = None
     """None when `errors` say why it is not to be read."""
     errors: tuple[Problem, ...] = ()
@@ -84,7 +84,7 @@ def intent_of(request: Request, configuration: Configuration, states: list[RepoS
     )
 
 
-def target_of(request: Request, configuration: Configuration) -> Target:
+def target_of(request: Request, configuration: Configuration) -> TargetCluster:
     if request.from_fleet and request.cluster_name and not configuration.clusters:
         raise usage(
             f"there is no Cluster {request.cluster_name} in {request.from_fleet}",
@@ -96,7 +96,7 @@ def target_of(request: Request, configuration: Configuration) -> Target:
 
 
 def specs_of(
-    request: Request, configuration: Configuration, files: Configuration, target: Target
+    request: Request, configuration: Configuration, files: Configuration, target: TargetCluster
 ) -> list[RepoSpec]:
     """`files` is the part of the configuration that did not come from a cluster."""
     repos = {repo.metadata.name: repo for repo in repos_for(configuration, target)}
@@ -135,7 +135,7 @@ def _bare_repo(request: Request) -> GitRepo:
 def _spec(
     request: Request,
     configuration: Configuration,
-    target: Target,
+    target: TargetCluster,
     repo: GitRepo,
     *,
     trusted: bool = True,

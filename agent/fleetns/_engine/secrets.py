@@ -9,11 +9,12 @@ from fleetns._config.fleet import Secret
 from fleetns._engine.links import Links
 from fleetns._engine.options import FLEET_NAMESPACE, Request
 from fleetns._engine.repos import RepoSpec
+from fleetns._git.access import Access
+from fleetns._git.urls import parse
 from fleetns._model.problems import FleetnsError, Problem
-from fleetns._sources.access import Access
-from fleetns._sources.urls import parse
+from fleetns._model.reasons import Reason
 
-SECRET_MISSING = "SecretMissing"
+SECRET_MISSING = Reason.SECRET_MISSING
 
 _WEBHOOK = "gitjob-webhook"
 _RANCHER_AUTHORITIES = {"tls-ca": "cacerts.pem", "tls-ca-additional": "ca-additional.pem"}
@@ -75,7 +76,10 @@ class Secrets:
             if secret := self._configured(namespace, name) or self._stored(namespace, name, optional=False):
                 return secret
         except FleetnsError as error:
-            why, reason = f"is not in the configuration, and {error.problems[0].message}", "SecretUnreadable"
+            why, reason = (
+                f"is not in the configuration, and {error.problems[0].message}",
+                Reason.SECRET_UNREADABLE,
+            )
         remedy = "Create it, or add it to the configuration."
         raise FleetnsError(Problem(message=f"the Secret {where} {why}", remedy=remedy, reason=reason))
 

@@ -8,11 +8,12 @@ from fleetns._engine.resources import BundleSpec, BundleStatus, Condition, Outst
 from fleetns._model.declarations import Declaration
 from fleetns._model.keys import Field
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.results import Change
 from fleetns._model.text import counted
 from fleetns._plan.accounts import Accounts
 
-HELD = ("PruneHeld", "Empty")
+HELD = (Reason.PRUNE_HELD, Reason.EMPTY)
 """The reasons of a bundle that has vanished and whose keys are being kept for now."""
 
 _MOST_LISTED = 50
@@ -42,19 +43,21 @@ def bundle_status(
     changes = [change for standing in standings for change in standing.outstanding]
     pending = [wait for standing in standings for wait in standing.pending]
     held = sorted({key for standing in standings for key in standing.held})
-    frozen = [warning for warning in warnings if warning.reason in (*HELD, "Paused")]
+    frozen = [warning for warning in warnings if warning.reason in (*HELD, Reason.PAUSED)]
     if errors:
         conditions = _failing(errors)
     elif pending:
         conditions = _not_ready("Reconciling", pending[0].reason, pending[0].message)
-    elif frozen and frozen[0].reason == "Paused":
-        conditions = (Condition(type="Ready", status="Unknown", reason="Paused", message=frozen[0].message),)
+    elif frozen and frozen[0].reason == Reason.PAUSED:
+        conditions = (
+            Condition(type="Ready", status="Unknown", reason=Reason.PAUSED, message=frozen[0].message),
+        )
     elif frozen:
         conditions = _failing(frozen)
     elif changes:
-        conditions = _not_ready("Stalled", "DryRun", f"{counted(len(changes), 'change')} would be made")
+        conditions = _not_ready("Stalled", Reason.DRY_RUN, f"{counted(len(changes), 'change')} would be made")
     else:
-        conditions = _ready("Applied", "the namespace has what git declares")
+        conditions = _ready(Reason.APPLIED, "the namespace has what git declares")
     account = standings[0].account if standings else None
     return BundleStatus(
         identity=accounts.user(account) if account else "fleetns" if standings else "",
@@ -75,10 +78,10 @@ def repo_status(
         conditions = _failing(state.all_errors)
     elif held:
         conditions = _not_ready(
-            "Stalled", "PruneHeld", f"the keys of {counted(len(held), 'bundle')} are kept"
+            "Stalled", Reason.PRUNE_HELD, f"the keys of {counted(len(held), 'bundle')} are kept"
         )
     else:
-        conditions = _ready("Fetched", "the repo has been read")
+        conditions = _ready(Reason.FETCHED, "the repo has been read")
     return RepoStatus(
         revision=(reading.revision or "") if reading else last_revision,
         bundles=bundles,

@@ -12,6 +12,7 @@ from fleetns._engine.options import Request
 from fleetns._engine.repos import RepoSpec, RepoState, specs_of, target_of
 from fleetns._engine.secrets import Secrets
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 from fleetns._plan.intent import RepoIntent
 from fleetns._sources.configuration import load_configuration
 
@@ -28,7 +29,9 @@ class Survey:
         found = [*self.configuration.warnings, *(w for repo in self.repos for w in repo.all_warnings)]
         if not self.repos and not self.configuration.pins:
             remedy = "Add a GitRepo to it, or give a SOURCE."
-            found.append(Problem(message="the configuration has no repos", remedy=remedy, reason="Empty"))
+            found.append(
+                Problem(message="the configuration has no repos", remedy=remedy, reason=Reason.EMPTY)
+            )
         return tuple(found)
 
     @property
@@ -76,7 +79,7 @@ def namesakes(repos: list[RepoState]) -> list[Problem]:
         Problem(
             message=f"repo {first_in[bundle.name]} also has a bundle named {bundle.name}",
             remedy="Give one of them another `name` in its fleet file.",
-            reason="NameCollision",
+            reason=Reason.NAME_COLLISION,
             repo=repo.name,
             bundle=bundle.name,
         )

@@ -15,6 +15,7 @@ from fleetns._kube.connect import connect_with_token
 from fleetns._kube.watch import Mirror
 from fleetns._model.declarations import AGENT_REPO
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 from fleetns._plan.intent import RepoIntent
 from fleetns._plan.records import AGENT_ORIGIN
 
@@ -129,7 +130,7 @@ def read_agent(kube: Kube, agent_namespace: str, reserved_accounts: frozenset[st
 def _unregistered(what: str) -> FleetnsError:
     remedy = "Wait for the Fleet agent to register, or check --agent-namespace."
     return FleetnsError(
-        Problem(message=f"the Secret {_AGENT_SECRET} {what}", remedy=remedy, reason="Unregistered")
+        Problem(message=f"the Secret {_AGENT_SECRET} {what}", remedy=remedy, reason=Reason.UNREGISTERED)
     )
 
 

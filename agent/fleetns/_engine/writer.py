@@ -8,6 +8,7 @@ from fleetns._kube.client import APPLY, JSON_PATCH, MERGE, ApiError, Json, Kube,
 from fleetns._model.keys import Key
 from fleetns._model.managers import RELEASED
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.claims import Claim
 from fleetns._plan.live import NAME_LABEL, LiveNamespace
@@ -65,8 +66,8 @@ class Writer:
         else:
             message = f"the API server refused {who}: {error.message}"
             remedy = "Change what is declared, or the policy that refuses it."
-            return Problem(message=message, remedy=remedy, reason="Refused")
-        return Problem(message=message, remedy=remedy, reason="Forbidden")
+            return Problem(message=message, remedy=remedy, reason=Reason.REFUSED)
+        return Problem(message=message, remedy=remedy, reason=Reason.FORBIDDEN)
 
     def _patch(
         self,

@@ -3,8 +3,8 @@
 import logging
 import threading
 
-from fleetns._identity.terms import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER, Terms
-from fleetns._identity.verdict import Verdict, judge
+from fleetns._identity.decision import Decision, decide
+from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER, Grant
 from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._kube.events import Recorder, reference_to, timestamp
 from fleetns._kube.queue import WorkQueue
@@ -18,9 +18,9 @@ _KIND = {"apiVersion": "certificates.k8s.io/v1", "kind": "CertificateSigningRequ
 class Approver:
     """Needs no election: a decision names the version that was judged, so only one replica's lands."""
 
-    def __init__(self, kube: Kube, terms: Terms) -> None:
+    def __init__(self, kube: Kube, grant: Grant) -> None:
         self._kube = kube
-        self._terms = terms
+        self._grant = grant
         self._queue = WorkQueue()
         self._events = Recorder(kube, "fleetns-approver")
         # The items of a list come without their kind.
@@ -32,7 +32,7 @@ class Approver:
     def run(self, stop: threading.Event) -> None:
         """Decides until `stop` is set. Raises `ApiError` if it cannot list the requests to begin with."""
         self._requests.load()
-        _log.info("deciding requests by %s for the user %s", self._terms.username, self._terms.user)
+        _log.info("deciding requests by %s for the user %s", self._grant.username, self._grant.user)
         threading.Thread(target=self._requests.follow, name="fleetns-requests", daemon=True).start()
         threading.Thread(target=self._close_on, args=[stop], name="fleetns-stop", daemon=True).start()
         while names := self._queue.take():
@@ -47,8 +47,8 @@ class Approver:
     def _reconcile(self, name: str) -> None:
         request = self._requests.get(name)
         try:
-            if request and (verdict := judge(request, self._terms)):
-                self._decide(request, verdict)
+            if request and (decision := decide(request, self._grant)):
+                self._decide(request, decision)
         except ApiError as error:
             if error.status not in (404, 409):  # Gone or changed meanwhile, which the watch will report.
                 _log.warning("cannot decide on %s: %s", name, error)
@@ -56,13 +56,13 @@ class Approver:
                 return
         self._queue.forget(name)
 
-    def _decide(self, request: Json, verdict: Verdict) -> None:
-        outcome = "Approved" if verdict.approved else "Denied"
+    def _decide(self, request: Json, decision: Decision) -> None:
+        outcome = "Approved" if decision.approved else "Denied"
         condition = {
             "type": outcome,
             "status": "True",
-            "reason": verdict.reason,
-            "message": verdict.message,
+            "reason": decision.reason,
+            "message": decision.message,
             "lastUpdateTime": timestamp(),
         }
         status = {"conditions": [*request.get("status", {}).get("conditions", ()), condition]}
@@ -74,11 +74,11 @@ class Approver:
             if error.status != 403 or request["spec"]["signerName"] == SIGNER:
                 raise
             outcome = "LeftPending"
-        self._announce(request, outcome, verdict)
+        self._announce(request, outcome, decision)
 
-    def _announce(self, request: Json, outcome: str, verdict: Verdict) -> None:
+    def _announce(self, request: Json, outcome: str, decision: Decision) -> None:
         name = request["metadata"]["name"]
-        level = logging.INFO if verdict.approved else logging.WARNING
-        fields = {"request": name, "outcome": outcome, "reason": verdict.reason}
-        _log.log(level, "%s %s: %s", outcome, name, verdict.message, extra={"fields": fields})
-        self._events.record(reference_to(request), outcome, verdict.message, warning=not verdict.approved)
+        level = logging.INFO if decision.approved else logging.WARNING
+        fields = {"request": name, "outcome": outcome, "reason": decision.reason}
+        _log.log(level, "%s %s: %s", outcome, name, decision.message, extra={"fields": fields})
+        self._events.record(reference_to(request), outcome, decision.message, warning=not decision.approved)

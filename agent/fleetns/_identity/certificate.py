@@ -11,12 +11,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
+from fleetns._identity.decision import conditions_of
+from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER, check_user
 from fleetns._identity.pki import Key
-from fleetns._identity.terms import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER, check_user
-from fleetns._identity.verdict import conditions_of
 from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._kube.connect import certificate_client
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 
 _log = logging.getLogger("fleetns.identity")
 
@@ -46,7 +47,9 @@ class Identity:
         check_user(user)
         if not bootstrap.host.startswith("https://"):
             remedy = "Connect to the API server itself, over HTTPS."
-            raise _failure("NotIssued", f"a certificate cannot be presented to {bootstrap.host}", remedy)
+            raise _failure(
+                Reason.NOT_ISSUED, f"a certificate cannot be presented to {bootstrap.host}", remedy
+            )
         self._bootstrap = bootstrap
         self._user = user
         self._scratch = scratch
@@ -119,15 +122,17 @@ class Identity:
                 self._note(str(error))  # The request outlives an outage, so it is worth waiting for.
                 continue
             if request is None:
-                raise _failure("Deleted", f"the request {name} was deleted")
+                raise _failure(Reason.DELETED, f"the request {name} was deleted")
             if not _is_approved(name, request):
                 patience = self._patience.for_approval
-                delay = _failure("NotApproved", f"the request {name} is not approved", _START_APPROVER)
+                delay = _failure(Reason.NOT_APPROVED, f"the request {name} is not approved", _START_APPROVER)
             elif certificate := request["status"].get("certificate"):
                 return base64.b64decode(certificate)
             else:
                 patience = self._patience.for_signature
-                delay = _failure("NotSigned", f"the request {name} was approved but not signed", _NO_SIGNER)
+                delay = _failure(
+                    Reason.NOT_SIGNED, f"the request {name} was approved but not signed", _NO_SIGNER
+                )
             if stage != str(delay):
                 stage, since = str(delay), time.monotonic()
             waited = time.monotonic() - since
@@ -147,12 +152,16 @@ class Identity:
         expiry = key.expiry_of(certificate)
         if expiry is None:
             message = f"the certificate in {name} is not for the key and user that were requested"
-            raise _failure("WrongCertificate", message, f"Check what signs for {SIGNER} on this cluster.")
+            raise _failure(
+                Reason.WRONG_CERTIFICATE, message, f"Check what signs for {SIGNER} on this cluster."
+            )
         # The signer may have shortened the lifetime without a word.
         remaining = (expiry - datetime.now(UTC)).total_seconds()
         if remaining <= 0:
             message = f"the certificate in {name} had expired when it arrived"
-            raise _failure("Expired", message, "Check this node's clock, and --cluster-signing-duration.")
+            raise _failure(
+                Reason.EXPIRED, message, "Check this node's clock, and --cluster-signing-duration."
+            )
         file = self._store(key.pem() + certificate)
         client = certificate_client(self._bootstrap, file, file)
         try:
@@ -176,7 +185,9 @@ class Identity:
                 file.write(pem)
         except OSError as error:
             message = f"cannot keep the key in {self._scratch}: {error.strerror}"
-            raise _failure("NoScratch", message, "Mount a writable, memory-backed volume there.") from error
+            raise _failure(
+                Reason.NO_SCRATCH, message, "Mount a writable, memory-backed volume there."
+            ) from error
         return Path(path)
 
     def _keep_files(self, newest: int) -> None:
@@ -188,8 +199,8 @@ def _is_approved(name: str, request: Json) -> bool:
     """Raises if it never will bear a certificate."""
     conditions = conditions_of(request)
     for kind, what, remedy in (
-        ("Denied", "was denied", "Compare the approver's --requester and --user with this pod."),
-        ("Failed", "could not be signed", "See the log of the cluster's signer."),
+        (Reason.DENIED, "was denied", "Compare the approver's --requester and --user with this pod."),
+        (Reason.FAILED, "could not be signed", "See the log of the cluster's signer."),
     ):
         if condition := conditions.get(kind):
             why = condition.get("message") or condition.get("reason") or "no reason was given"
@@ -205,8 +216,8 @@ def _try_out(name: str, kube: Kube) -> None:
             raise
         message = f"{kube.host} does not accept the certificate in {name}"
         remedy = "The API server must trust the signer's authority, and no proxy may end TLS before it."
-        raise _failure("NotAccepted", message, remedy) from error
+        raise _failure(Reason.NOT_ACCEPTED, message, remedy) from error
 
 
-def _failure(reason: str, message: str, remedy: str = "") -> FleetnsError:
+def _failure(reason: Reason, message: str, remedy: str = "") -> FleetnsError:
     return FleetnsError(Problem(message=message, remedy=remedy, reason=reason))

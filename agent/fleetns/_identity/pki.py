@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 
 try:
     from cryptography import x509
@@ -16,7 +17,7 @@ except ImportError as error:
         Problem(
             message="certificates need the package cryptography, which is not installed",
             remedy="Install fleetns with its extra `identity`, or use its image.",
-            reason="MissingExtra",
+            reason=Reason.MISSING_EXTRA,
         )
     ) from error
 

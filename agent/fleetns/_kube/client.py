@@ -16,6 +16,7 @@ import urllib3
 from kubernetes.client import ApiClient
 
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.version import __version__
 
 Json = dict[str, Any]
@@ -37,7 +38,9 @@ _WARNING = re.compile(r'299 - "(.*)"')
 class ApiError(FleetnsError):
     """A request that failed. `status` is 0 when no answer came."""
 
-    def __init__(self, status: int, message: str, remedy: str = "", reason: str = "ApiError") -> None:
+    def __init__(
+        self, status: int, message: str, remedy: str = "", reason: Reason = Reason.API_ERROR
+    ) -> None:
         super().__init__(Problem(message=message, remedy=remedy, reason=reason))
         self.status = status
         self.message = message
@@ -159,7 +162,7 @@ class Kube:
         while True:
             attempt += 1
             if fenced and not self.may_write():
-                raise ApiError(0, "this replica is no longer the leader", reason="NotLeader")
+                raise ApiError(0, "this replica is no longer the leader", reason=Reason.NOT_LEADER)
             api = self._api
             try:
                 pool, prefix = self._route(api)
@@ -249,14 +252,16 @@ class Kube:
             message = f"{self.host} answered {response.status} {response.reason}"
         if response.status == 401:
             remedy = "Log in again, or pass --kubeconfig or --context."
-            return ApiError(401, f"{self.host} does not accept our credentials", remedy, "Unauthorized")
+            return ApiError(401, f"{self.host} does not accept our credentials", remedy, Reason.UNAUTHORIZED)
         if response.status == 403:
-            return ApiError(403, message, "Grant that right to the identity that runs fleetns.", "Forbidden")
+            return ApiError(
+                403, message, "Grant that right to the identity that runs fleetns.", Reason.FORBIDDEN
+            )
         return ApiError(response.status, message)
 
     def _foreign_answer(self) -> ApiError:
         message = f"{self.host} does not answer like a Kubernetes API server"
-        return ApiError(0, message, "Check the server's address in the kubeconfig.", "Unreachable")
+        return ApiError(0, message, "Check the server's address in the kubeconfig.", Reason.UNREACHABLE)
 
     def unreachable(self, cause: Exception) -> ApiError:
         # A ValueError quotes the header that it objects to, which may be the token.
@@ -265,7 +270,7 @@ class Kube:
             0,
             f"cannot reach the API server at {self.host}: {detail}",
             "Check that it is up, and that --kubeconfig and --context name the right cluster.",
-            "Unreachable",
+            Reason.UNREACHABLE,
         )
 
 

@@ -11,6 +11,7 @@ from kubernetes.client import ApiClient, Configuration
 
 from fleetns._kube.client import CONCURRENCY, Json, Kube
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 
 # Room for the namespace writers, the status writers and every watch.
 _POOL_SIZE = CONCURRENCY * 3
@@ -28,7 +29,7 @@ def connect(kubeconfig: str | os.PathLike[str] | None = None, context: str | Non
         Problem(
             message=f"there is no kubeconfig at {files}",
             remedy="Pass --kubeconfig or set KUBECONFIG. `render` and `diff --base` need no cluster.",
-            reason="NoKubeconfig",
+            reason=Reason.NO_KUBECONFIG,
         )
     )
 
@@ -88,7 +89,7 @@ def _connect(origin: str, load: Callable[[Configuration], object]) -> Kube:
                 Problem(
                     message=f"cannot use {origin}: {error if plain else 'it is malformed'}",
                     remedy="Check it with `kubectl config get-contexts`, or pass --kubeconfig or --context.",
-                    reason="BadKubeconfig",
+                    reason=Reason.BAD_KUBECONFIG,
                 )
             ) from None
 

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from fleetns._model.reasons import Reason
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Problem:
@@ -9,7 +11,7 @@ class Problem:
 
     message: str
     remedy: str = ""
-    reason: str = "Invalid"
+    reason: str = Reason.INVALID
     """One CamelCase word for programs. It is also the reason of conditions and Events."""
     repo: str | None = None
     bundle: str | None = None
@@ -17,6 +19,10 @@ class Problem:
     file: str | None = None
     line: int | None = None
     field: str | None = None
+
+    def __post_init__(self) -> None:
+        # Callers get plain text, which any serializer takes.
+        object.__setattr__(self, "reason", str(self.reason))
 
     @property
     def place(self) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Set
 from dataclasses import dataclass
 
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 
 DEFAULT_ACCOUNT = "fleet-default"
 
@@ -29,18 +30,18 @@ class Accounts:
             return Problem(
                 message="a Policy requires a service account, and none resolves",
                 remedy="Set serviceAccount in the GitRepo, or a default in the Policy.",
-                reason="AccountRequired",
+                reason=Reason.ACCOUNT_REQUIRED,
             )
         if account is None and self.never_as_self:
             return Problem(
                 message="no service account resolves, and fleetns is set never to write as itself",
                 remedy=f"Name one, or create {DEFAULT_ACCOUNT} in {self.namespace}.",
-                reason="AccountRequired",
+                reason=Reason.ACCOUNT_REQUIRED,
             )
         if account is not None and account not in self.existing:
             return Problem(
                 message=f"service account {self.namespace}/{account} does not exist",
                 remedy=f"Create it: kubectl -n {self.namespace} create serviceaccount {account}",
-                reason="AccountMissing",
+                reason=Reason.ACCOUNT_MISSING,
             )
         return None

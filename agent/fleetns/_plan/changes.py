@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from fleetns._model.keys import Key, labels_in
 from fleetns._model.managers import split_manager
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.results import Action, Change, Effect
 from fleetns._plan.claims import Stance
 from fleetns._plan.gate import is_pod_security
@@ -46,11 +47,11 @@ def handover_of(write: Write, before: LiveNamespace) -> Problem | None:
     """The keys that change hands but not value."""
     held = before.held_by(write.manager)
     if write.verb is Verb.RELEASE:
-        message, reason = f"releases, leaving in place: {listed(held)}", "Released"
+        message, reason = f"releases, leaving in place: {listed(held)}", Reason.RELEASED
     elif write.verb is Verb.APPLY and (
         adopted := {key for key, value in write.values.items() if before.values.get(key) == value} - held
     ):
-        message, reason = f"adopts, with the value already right: {listed(adopted)}", "Adopted"
+        message, reason = f"adopts, with the value already right: {listed(adopted)}", Reason.ADOPTED
     else:
         return None
     note = Problem(message=message, reason=reason, namespace=before.name)

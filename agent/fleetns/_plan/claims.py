@@ -9,12 +9,13 @@ from fleetns._model.globs import covers
 from fleetns._model.keys import Key, keyed
 from fleetns._model.managers import FLEET, bundle_manager, split_manager
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.intent import Intent, Release, RepoIntent
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.records import AGENT_ORIGIN, MANAGED_BY_RUN, Record
 
-_PAUSED = Problem(message="it is paused, so its keys stay as they are", reason="Paused")
+_PAUSED = Problem(message="it is paused, so its keys stay as they are", reason=Reason.PAUSED)
 
 
 class Stance(Enum):
@@ -115,7 +116,7 @@ def _declared(
         fault = fault or Problem(
             message=f"the namespace's labels do not match allowedTargetNamespaceSelector ({selector})",
             remedy="Have an administrator label the namespace, or change the GitRepoRestriction.",
-            reason="PolicyViolation",
+            reason=Reason.POLICY_VIOLATION,
         )
     may_create = terms.may_create_namespaces and not selector and declaration.name not in reading.uncreatable
     return Claim(
@@ -164,7 +165,7 @@ def _absent(
         stance=Stance.RELEASING if keep else Stance.LEAVING,
         record=replace(record, account=account),
         fault=accounts.fault(account, required=terms.require_service_account),
-        remark=Problem(message="it is gone, and keepResources leaves its keys", reason="Kept")
+        remark=Problem(message="it is gone, and keepResources leaves its keys", reason=Reason.KEPT)
         if keep
         else None,
     )
@@ -188,7 +189,7 @@ def _in_reach(record: Record, repo: RepoIntent) -> bool:
 def _reason_to_doubt(record: Record, repo: RepoIntent, intent: Intent) -> Problem | None:
     """Why the bundle's absence may not mean that it was deleted."""
 
-    def held(why: str, remedy: str, reason: str = "PruneHeld") -> Problem:
+    def held(why: str, remedy: str, reason: str = Reason.PRUNE_HELD) -> Problem:
         return Problem(message=f"it has vanished, but its keys stay: {why}", remedy=remedy, reason=reason)
 
     if not repo.named:
@@ -204,9 +205,11 @@ def _reason_to_doubt(record: Record, repo: RepoIntent, intent: Intent) -> Proble
         return None
     allow = f"If that is meant, pass --allow-empty to prune them, or run: fleetns release {record.repo}"
     if repo.departed:
-        return None if intent.has_repos else held("the configuration has no repos at all", allow, "Empty")
+        return (
+            None if intent.has_repos else held("the configuration has no repos at all", allow, Reason.EMPTY)
+        )
     if not repo.reading.bundles:
-        return held("the repo has no bundles at all for this cluster", allow, "Empty")
+        return held("the repo has no bundles at all for this cluster", allow, Reason.EMPTY)
     if record.origin.startswith(AGENT_ORIGIN) and record.origin != repo.origin:
         return held("the agent has registered anew, and Fleet may not have sent it yet", allow)
     return None

@@ -6,6 +6,7 @@ from dataclasses import replace
 from fleetns._model.declarations import Reading
 from fleetns._model.pins import Pin
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.results import Change, Result
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.intent import Intent, RepoIntent
@@ -52,7 +53,7 @@ def _as_applied(reading: Reading) -> Reading:
 def _caveats(old: Reading, new: Reading) -> Iterator[Problem]:
     if old.bundles and not new.bundles and new.complete:
         message = "no bundle is left for a cluster, so its prunes will wait for --allow-empty"
-        yield Problem(message=message, reason="Empty", repo=new.repo)
+        yield Problem(message=message, reason=Reason.EMPTY, repo=new.repo)
     for name in old.broken.keys() - new.broken.keys():
         message = "it has errors at the base revision, so all its keys show as new"
-        yield Problem(message=message, reason="BaseBroken", repo=new.repo, bundle=name)
+        yield Problem(message=message, reason=Reason.BASE_BROKEN, repo=new.repo, bundle=name)

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 from fleetns._model.keys import Field, Key
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._plan.claims import Claim
 from fleetns._plan.live import LiveNamespace
 from fleetns._podsecurity.levels import ENFORCE, ENFORCE_VERSION, PREFIX, strictness
 from fleetns._podsecurity.policy import PodSecurity
 
 ENFORCEMENT = (Key(Field.LABEL, ENFORCE), Key(Field.LABEL, ENFORCE_VERSION))
-PODS_VIOLATE = "PodsViolate"
+PODS_VIOLATE = Reason.PODS_VIOLATE
 
 
 def is_pod_security(key: Key) -> bool:
@@ -52,5 +53,5 @@ class Gate:
             message=f"{action} would take the namespace below the floor, {floor}",
             remedy=f"Declare {key.name} as {floor} or stricter, "
             "or have an operator add the namespace to podSecurity.exemptNamespaces.",
-            reason="BelowFloor",
+            reason=Reason.BELOW_FLOOR,
         )

@@ -6,6 +6,7 @@ from fleetns._model.declarations import Declaration
 from fleetns._model.keys import Field, Key, keyed
 from fleetns._model.managers import FLEET
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._plan.gate import is_pod_security
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.verdicts import is_bystander
@@ -29,7 +30,7 @@ def losses(old: LiveNamespace, new: LiveNamespace, bundles: Sequence[Declaration
                 message=f"{key}={old.values[key]}, set by {', '.join(sorted(holders)) or 'somebody else'}, "
                 f"vanished from namespace {new.name} in what looks like an update by the Fleet agent",
                 remedy="Set it again, and install the shield (fleetns shield) to stop that.",
-                reason="ForeignKeyDeleted",
+                reason=Reason.FOREIGN_KEY_DELETED,
                 repo=bundle.repo,
                 bundle=bundle.name,
                 namespace=new.name,

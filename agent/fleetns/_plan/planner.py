@@ -8,6 +8,7 @@ from fleetns._model.keys import Field, Key, keyed
 from fleetns._model.managers import PINS
 from fleetns._model.pins import pinned_labels
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.results import Change, Pending
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.changes import changes_of, handover_of, listed
@@ -121,7 +122,9 @@ def _report_standing(plan: Plan, claim: Claim, *, refused: bool) -> None:
         plan.errors.append(claim.own(claim.fault if active else _stranded(claim, claim.fault, lingering)))
     elif claim.remark:
         # An empty repo is far more often an accident than a wish, so it fails the pass.
-        (plan.errors if claim.remark.reason == "Empty" else plan.warnings).append(claim.own(claim.remark))
+        (plan.errors if claim.remark.reason == Reason.EMPTY else plan.warnings).append(
+            claim.own(claim.remark)
+        )
 
 
 def _stranded(claim: Claim, fault: Problem, keys: frozenset[Key]) -> Problem:
@@ -158,7 +161,9 @@ def _creator(plan: Plan, verdicts: Verdicts, gate: Gate, intent: Intent) -> Clai
         plan.errors.append(creator.own(gate.below_floor(too_low[0], f"creating it without {too_low[0]}")))
     elif intent.create_namespaces and not any(claim.may_create for claim in waiting):
         why += ", and policy does not let this bundle create it"
-    plan.pending += [_pending(plan.live.name, c.repo, c.bundle, "NamespaceMissing", why) for c in waiting]
+    plan.pending += [
+        _pending(plan.live.name, c.repo, c.bundle, Reason.NAMESPACE_MISSING, why) for c in waiting
+    ]
     return None
 
 

@@ -9,6 +9,7 @@ from fleetns._model.declarations import AGENT_REPO
 from fleetns._model.keys import Field, Key
 from fleetns._model.managers import FLEET, PINS, RESTORED, split_manager
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._plan.claims import Claim, Stance
 from fleetns._plan.gate import PODS_VIOLATE, Gate, is_pod_security
 from fleetns._plan.intent import Intent
@@ -121,7 +122,7 @@ class Judge:
                 message=f"{key} is pinned to {self._pinned[key]!r}, not {claim.wanted[key]!r}",
                 remedy="Remove it from the bundle, or have an operator change the pin. "
                 "A pin whose Settings are gone ends with: fleetns release --pins",
-                reason="Pinned",
+                reason=Reason.PINNED,
             )
         holders = sorted(self._live.holders(key) & self._frozen.keys())
         if holders:
@@ -133,7 +134,7 @@ class Judge:
             message=f"{key} is {claim.wanted[key]!r} in bundle {claim.bundle} "
             f"but {theirs!r} in bundle {rival.bundle} of repo {rival.repo}",
             remedy="Make them agree, or declare it in only one.",
-            reason="Conflict",
+            reason=Reason.CONFLICT,
         )
 
     def _drop(self, key: Key, claims: list[Claim]) -> None:
@@ -193,7 +194,7 @@ class Judge:
                     remedy = "It is pruned once every bundle that might declare it can be read."
                 message = f"{key} is a leftover: only {FLEET} holds it, and no bundle declares it"
                 self._verdicts.warnings.append(
-                    sweeper.own(Problem(message=message, remedy=remedy, reason="Leftover"))
+                    sweeper.own(Problem(message=message, remedy=remedy, reason=Reason.LEFTOVER))
                 )
             elif self._passes(key, None, [sweeper]):
                 self._verdicts.exits[key] = Exit(sweeper, None, f"a leftover of {FLEET}")
@@ -214,7 +215,7 @@ class Judge:
 
     def _stays(self, claim: Claim, key: Key, why: str) -> None:
         message = f"{key} is no longer declared, but stays: {why}"
-        self._verdicts.warnings.append(claim.own(Problem(message=message, reason="Kept")))
+        self._verdicts.warnings.append(claim.own(Problem(message=message, reason=Reason.KEPT)))
 
 
 def dropped_by(claim: Claim, live: LiveNamespace) -> frozenset[Key]:

@@ -13,12 +13,13 @@ from pathlib import Path
 from fleetns._engine.loader import RepoLoader
 from fleetns._engine.repos import RepoSpec, RepoState
 from fleetns._engine.secrets import Secrets
+from fleetns._git.access import Access
+from fleetns._git.clone import Commit
 from fleetns._model.declarations import Reading
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 from fleetns._plan.intent import RepoIntent
 from fleetns._sidecar.metrics import Metrics
-from fleetns._sources.access import Access
-from fleetns._sources.git import Commit
 
 _log = logging.getLogger("fleetns.repos")
 
@@ -215,5 +216,7 @@ def _problems(spec: RepoSpec, error: Exception) -> tuple[Problem, ...]:
     _log.error("reading repo %s failed unexpectedly", spec.name, exc_info=error)
     message = f"reading it failed with {type(error).__name__}"
     return (
-        Problem(message=message, remedy="See the log, and report this as a bug.", reason="InternalError"),
+        Problem(
+            message=message, remedy="See the log, and report this as a bug.", reason=Reason.INTERNAL_ERROR
+        ),
     )

@@ -16,6 +16,7 @@ from fleetns._engine.repos import RepoSpec, RepoState, specs_of, target_of
 from fleetns._engine.secrets import Secrets
 from fleetns._engine.upstream import Workspace
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 from fleetns._plan.records import MANAGED_BY_RUN
 from fleetns._sidecar.crew import Crew
 from fleetns._sidecar.feeds import AgentFeed, follow
@@ -201,7 +202,7 @@ class Sources:
             "the previous configuration stays in force" if self._configuration else "nothing is done yet"
         )
         errors = tuple(
-            replace(error, message=f"{error.message} ({standing})", reason="ConfigurationInvalid")
+            replace(error, message=f"{error.message} ({standing})", reason=Reason.CONFIGURATION_INVALID)
             for error in errors
         )
         for error in set(errors).difference(self.errors):

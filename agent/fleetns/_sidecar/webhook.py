@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from itertools import islice
 from urllib.parse import unquote
 
+from fleetns._git.urls import parse
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 from fleetns._sidecar.providers import PROVIDERS, Provider, texts
-from fleetns._sources.urls import parse
 
 MAX_BODY = 4 << 20
 """Bytes: room for a push that lists tens of thousands of changed files."""
@@ -128,6 +129,6 @@ def _malformed(what: str) -> FleetnsError:
         Problem(
             message=f"the webhook's payload {what}",
             remedy="Have the git host send its own push event, as JSON.",
-            reason="MalformedWebhook",
+            reason=Reason.MALFORMED_WEBHOOK,
         )
     )

@@ -20,6 +20,7 @@ from fleetns._config.settings import parse_settings
 from fleetns._config.syntax import Fault, closest
 from fleetns._config.yaml import Documents, Map, fold, line_of
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 
@@ -92,7 +93,7 @@ def _reading(path: Path) -> Iterator[None]:
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or str(error)
         message, remedy = f"cannot be read: {cause.lower()}", "Check the path and its permissions."
-        problem = Problem(message=message, remedy=remedy, reason="Unreadable", file=str(path))
+        problem = Problem(message=message, remedy=remedy, reason=Reason.UNREADABLE, file=str(path))
         raise FleetnsError(problem) from error
 
 
@@ -149,7 +150,7 @@ class _Loader:
                         self._add_resource(kind, document)
         if not any(kinds) and (named or not content):
             message = "the file holds no GitRepo, Settings or other kind that fleetns reads"
-            self._warnings.append(Problem(message=message, reason="Ignored", file=str(path)))
+            self._warnings.append(Problem(message=message, reason=Reason.IGNORED, file=str(path)))
 
     def _add_resource(self, kind: str, document: Document) -> None:
         resource = parse_resource(kind, document, self._warnings)

@@ -9,8 +9,9 @@ from functools import cached_property
 from pathlib import Path
 
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.tree import Entry, Kind
-from fleetns._sources.unreadable import too_large, unreadable
+from fleetns._model.unreadable import too_large, unreadable
 
 _SUBMODULE_PATH = re.compile(rb'^[ \t]*path[ \t]*=[ \t]*"?([^"\r\n]*[^"\s])', re.MULTILINE | re.IGNORECASE)
 _GITMODULES_LIMIT = 1 << 20
@@ -30,7 +31,7 @@ class DirectoryTree:
                 Problem(
                     message=f"cannot read the directory {root}: {_cause(error)}",
                     remedy="Give the path of a readable directory, or a git URL.",
-                    reason="Unreadable",
+                    reason=Reason.UNREADABLE,
                 )
             ) from error
 

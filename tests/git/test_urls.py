@@ -1,7 +1,7 @@
 import pytest
 
-from fleetns._sources.access import Access
-from fleetns._sources.urls import is_url, redact
+from fleetns._git.access import Access
+from fleetns._git.urls import is_url, redact
 
 
 @pytest.mark.parametrize(

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass, field
 
+from fleetns._git.failures import FetchError, system_failed
+from fleetns._git.process import Process
 from fleetns._model.tree import Entry, Kind, Tree
-from fleetns._sources.failures import FetchError, system_failed
-from fleetns._sources.process import Process
-from fleetns._sources.unreadable import too_large, unreadable
+from fleetns._model.unreadable import too_large, unreadable
 
 _LISTING_LIMIT = 16 << 20
 _COMMIT_LIMIT = 16 << 20

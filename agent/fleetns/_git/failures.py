@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from enum import Enum
 
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 
 
 class Cause(Enum):
@@ -87,7 +88,7 @@ class FetchError(FleetnsError):
     """`cause` is set where git, or the disk under it, failed by itself."""
 
     def __init__(self, message: str, remedy: str, cause: Cause | None = None) -> None:
-        super().__init__(Problem(message=message, remedy=remedy, reason="FetchFailed"))
+        super().__init__(Problem(message=message, remedy=remedy, reason=Reason.FETCH_FAILED))
         self.cause = cause
 
     def during(self, action: str) -> "FetchError":

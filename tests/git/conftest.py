@@ -1,6 +1,6 @@
 import pytest
 
-from fleetns._sources.git import Clone
+from fleetns._git.clone import Clone
 from tests.support.repos import Repo
 
 

@@ -1,9 +1,9 @@
 import re
 from pathlib import Path
 
-from fleetns._sources.access import Access
+from fleetns._git.access import Access
 from fleetns._sources.configuration import load_configuration
-from tests.sources.helpers import content
+from tests.git.helpers import content
 from tests.support.gitservers import serve_https
 
 

@@ -16,7 +16,7 @@ _ACCOUNT = re.compile(rf"{_DNS_LABEL}/{_DNS_LABEL}(\.{_DNS_LABEL})*")
 
 
 @dataclass(frozen=True, slots=True)
-class Terms:
+class Grant:
     """The one service account, as `NAMESPACE/NAME`, that may become the one user."""
 
     requester: str

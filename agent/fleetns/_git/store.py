@@ -6,9 +6,9 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from fleetns._sources.failures import Cause, FetchError
-from fleetns._sources.objects import Commit, ObjectStore
-from fleetns._sources.process import Environment, Runner
+from fleetns._git.failures import Cause, FetchError
+from fleetns._git.objects import Commit, ObjectStore
+from fleetns._git.process import Environment, Runner
 
 TIP = "refs/fleetns/tip"
 HISTORY = "refs/history"

@@ -7,12 +7,12 @@ import pytest
 from cryptography import x509
 from cryptography.hazmat.primitives.serialization import Encoding
 
-from fleetns._identity.terms import Terms
-from fleetns._identity.verdict import judge
+from fleetns._identity.decision import decide
+from fleetns._identity.grant import Grant
 from fleetns._model.problems import FleetnsError
 from tests.support.identity import badly_signed, pem, request
 
-TERMS = Terms("fleet/agent", "fleetns")
+TERMS = Grant("fleet/agent", "fleetns")
 GROUPS = ["system:serviceaccounts", "system:serviceaccounts:fleet", "system:authenticated"]
 
 
@@ -31,7 +31,7 @@ def filed(content=None, **changes):
     ],
 )
 def test_approved(changes):
-    assert judge(filed(**changes), TERMS).approved
+    assert decide(filed(**changes), TERMS).approved
 
 
 @pytest.mark.parametrize(
@@ -55,18 +55,18 @@ def test_approved(changes):
     ],
 )
 def test_denied(reason, changes):
-    verdict = judge(filed(**changes), TERMS)
-    assert (verdict.approved, verdict.reason) == (False, reason)
+    decision = decide(filed(**changes), TERMS)
+    assert (decision.approved, decision.reason) == (False, reason)
 
 
 @pytest.mark.parametrize("labels", [{}, {"app.kubernetes.io/name": "other"}])
 def test_no_opinion_on_the_requests_of_others(labels):
-    assert judge(filed(labels=labels), TERMS) is None
+    assert decide(filed(labels=labels), TERMS) is None
 
 
 @pytest.mark.parametrize("outcome", ["Approved", "Denied", "Failed"])
 def test_no_opinion_on_what_is_decided(outcome):
-    assert judge(filed() | {"status": {"conditions": [{"type": outcome}]}}, TERMS) is None
+    assert decide(filed() | {"status": {"conditions": [{"type": outcome}]}}, TERMS) is None
 
 
 def test_a_damaged_request_is_denied_and_never_raises():
@@ -76,7 +76,7 @@ def test_a_damaged_request_is_denied_and_never_raises():
 
     def approved(data):
         text = ssl.DER_cert_to_PEM_cert(bytes(data)).replace("CERTIFICATE", "CERTIFICATE REQUEST")
-        return judge(filed(text.encode()), TERMS).approved
+        return decide(filed(text.encode()), TERMS).approved
 
     assert approved(der)
     for _ in range(500):
@@ -86,7 +86,7 @@ def test_a_damaged_request_is_denied_and_never_raises():
 
 
 def test_a_message_quotes_the_requester_as_one_short_line():
-    message = judge(filed(username="eve\n\x1b[2J" + "x" * 10_000), TERMS).message
+    message = decide(filed(username="eve\n\x1b[2J" + "x" * 10_000), TERMS).message
     assert message.isprintable()
     assert len(message) < 300
 
@@ -96,10 +96,10 @@ def test_a_message_quotes_the_requester_as_one_short_line():
 )
 def test_a_user_that_must_not_or_cannot_have_a_certificate(user):
     with pytest.raises(FleetnsError, match="Choose a name"):
-        Terms("fleet/agent", user)
+        Grant("fleet/agent", user)
 
 
 @pytest.mark.parametrize("requester", ["agent", "a/b/c", "/b", "a/", "a:b", "A/b", "a/b\n"])
 def test_a_requester_that_is_no_account(requester):
     with pytest.raises(FleetnsError, match="NAMESPACE/ACCOUNT"):
-        Terms(requester, "fleetns")
+        Grant(requester, "fleetns")

@@ -3,9 +3,9 @@
 import re
 from urllib.parse import urljoin
 
-from fleetns._sources.failures import Cause, FetchError
-from fleetns._sources.process import Environment, Runner
-from fleetns._sources.urls import parse
+from fleetns._git.failures import Cause, FetchError
+from fleetns._git.process import Environment, Runner
+from fleetns._git.urls import parse
 
 _FETCH = (
     "fetch",

@@ -21,7 +21,7 @@ from fleetns._plan.live import LiveNamespace
 FLEET_AGENT = "fleet-agent"
 
 
-class Site:
+class Cluster:
     def __init__(
         self,
         request: Request,

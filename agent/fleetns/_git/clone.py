@@ -7,15 +7,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
-from fleetns._sources import githubapp
-from fleetns._sources.access import Access
-from fleetns._sources.credentials import connect
-from fleetns._sources.failures import Cause, FetchError, system_failed
-from fleetns._sources.objects import Commit, ObjectStore
-from fleetns._sources.process import Environment, Runner
-from fleetns._sources.remote import Remote, ref_names
-from fleetns._sources.store import HISTORY, TIP, Store
-from fleetns._sources.urls import Address, redact
+from fleetns._git import githubapp
+from fleetns._git.access import Access
+from fleetns._git.credentials import connect
+from fleetns._git.failures import Cause, FetchError, system_failed
+from fleetns._git.objects import Commit, ObjectStore
+from fleetns._git.process import Environment, Runner
+from fleetns._git.remote import Remote, ref_names
+from fleetns._git.store import HISTORY, TIP, Store
+from fleetns._git.urls import Address, redact
 
 __all__ = ["Clone", "Commit", "local_commit"]
 

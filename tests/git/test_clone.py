@@ -8,11 +8,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from fleetns._git import store
+from fleetns._git.access import Access
+from fleetns._git.clone import Clone
 from fleetns._model.problems import FleetnsError
-from fleetns._sources import store
-from fleetns._sources.access import Access
-from fleetns._sources.git import Clone
-from tests.sources.helpers import command_lines, content, failure, local, needs_proc, push, until, wrap_git
+from tests.git.helpers import command_lines, content, failure, local, needs_proc, push, until, wrap_git
 from tests.support.gitservers import serve_http
 
 
@@ -233,6 +233,6 @@ def test_abort_ends_a_fetch_with_its_children_and_refuses_more(repo, clone):
 
 
 def test_without_git(tmp_path):
-    script = "import pathlib, fleetns._sources.git as git; git.local_commit(pathlib.Path(), 'HEAD')"
+    script = "import pathlib, fleetns._git.clone as git; git.local_commit(pathlib.Path(), 'HEAD')"
     done = subprocess.run([sys.executable, "-c", script], env={"PATH": str(tmp_path)}, capture_output=True)
     assert b"git is not installed. Install git" in done.stderr.splitlines()[-1]

@@ -13,7 +13,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import IO, Any, TypeVar, cast
 
-from fleetns._sources.failures import FetchError, git_failed
+from fleetns._git.failures import FetchError, git_failed
 
 _T = TypeVar("_T")
 _OUTPUT_LIMIT = 1 << 20

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from fleetns._git.access import Access
 from fleetns._model.problems import FleetnsError
-from fleetns._sources.access import Access
 
 needs_proc = pytest.mark.skipif(not Path("/proc/self/fd").exists(), reason="needs Linux's /proc")
 

@@ -1,11 +1,12 @@
 """What a tree says about a file that it cannot give, in the same words on disk and in git."""
 
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 
 
 def unreadable(path: str, cause: str, remedy: str = "") -> FleetnsError:
     return FleetnsError(
-        Problem(file=path, message=f"cannot be read: {cause}", remedy=remedy, reason="Unreadable")
+        Problem(file=path, message=f"cannot be read: {cause}", remedy=remedy, reason=Reason.UNREADABLE)
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fleetns._sources.urls import redact
+from fleetns._git.urls import redact
 
 
 @dataclass(frozen=True, slots=True, repr=False)

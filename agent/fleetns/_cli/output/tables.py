@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from fleetns._cli.summary import shown
+from fleetns._cli.output.summary import shown
 from fleetns._engine.inspection import BundleRow, Overview, RepoRow
 from fleetns._model.text import printable
 

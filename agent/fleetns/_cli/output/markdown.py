@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from fleetns._cli.summary import cluster_names, shown, summary
+from fleetns._cli.output.summary import cluster_names, shown, summary
 from fleetns._model.problems import in_full
 from fleetns._model.results import Change, Comparison, Effect, Result
 from fleetns._model.text import printable

@@ -8,9 +8,9 @@ import time
 import urllib.error
 import urllib.request
 
-from fleetns._sources.access import Access
-from fleetns._sources.failures import Cause, FetchError
-from fleetns._sources.urls import Address
+from fleetns._git.access import Access
+from fleetns._git.failures import Cause, FetchError
+from fleetns._git.urls import Address
 
 KEYS = ("github_app_id", "github_app_installation_id", "github_app_private_key")
 TOKEN_REUSE = 50 * 60

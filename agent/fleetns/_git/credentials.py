@@ -13,11 +13,11 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from fleetns._sources import githubapp
-from fleetns._sources.access import Access
-from fleetns._sources.failures import FetchError
-from fleetns._sources.process import Environment
-from fleetns._sources.urls import Address, is_url, parse
+from fleetns._git import githubapp
+from fleetns._git.access import Access
+from fleetns._git.failures import FetchError
+from fleetns._git.process import Environment
+from fleetns._git.urls import Address, is_url, parse
 
 _BASIC_AUTH = "kubernetes.io/basic-auth"
 _SSH_AUTH = "kubernetes.io/ssh-auth"

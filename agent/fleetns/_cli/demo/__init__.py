@@ -9,6 +9,6 @@ def demo() -> None:
 
     The first run downloads etcd and kube-apiserver, which needs the extra `sandbox`.
     """
-    from fleetns._cli.story import tell
+    from fleetns._cli.demo.steps import run_demo
 
-    tell()
+    run_demo()

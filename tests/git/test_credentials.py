@@ -16,10 +16,10 @@ import pytest
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import padding, rsa
 
-from fleetns._sources import githubapp
-from fleetns._sources.access import Access
-from fleetns._sources.urls import parse
-from tests.sources.helpers import command_lines, content, failure, needs_proc, push, until, wrap_git
+from fleetns._git import githubapp
+from fleetns._git.access import Access
+from fleetns._git.urls import parse
+from tests.git.helpers import command_lines, content, failure, needs_proc, push, until, wrap_git
 from tests.support.gitservers import basic, private_pem, serve_http, serve_https, serve_ssh, ssh_key_pair
 
 PASSWORD = "s3cr/et@:$(x) é"
@@ -259,7 +259,7 @@ def test_ssh_under_a_uid_with_no_passwd_entry(repo):
     uid = min(set(range(54321, 55000)) - {user.pw_uid for user in pwd.getpwall()})
     script = f"""if True:
         import os, pathlib, sys, tempfile, git
-        from fleetns._sources.git import Access, Clone
+        from fleetns._git.clone import Access, Clone
         os.setgid({uid}); os.setuid({uid})
         url, key, hosts = eval(input())
         with tempfile.TemporaryDirectory() as cache:

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from fleetns._cli.summary import by_namespace, cluster_names, shown, summary
+from fleetns._cli.output.summary import by_namespace, cluster_names, shown, summary
 from fleetns._model.keys import Key, keyed
 from fleetns._model.problems import Problem, headline
 from fleetns._model.results import Action, Change, Comparison, Effect, Rendering, Result

@@ -1,4 +1,4 @@
-"""The demo's props: a control plane, a git repo, and the command itself run as an operator would."""
+"""What the demo runs on: a control plane, a git repo, and the command itself, run as an operator would."""
 
 import os
 import re
@@ -24,7 +24,7 @@ from fleetns.testing import ControlPlane, Response
 _PATIENCE = 30
 
 
-class Stage:
+class Sandbox:
     def __init__(self, plane: ControlPlane, directory: Path) -> None:
         self.plane = plane
         self.directory = directory
@@ -40,7 +40,7 @@ class Stage:
         self._git("init", "--initial-branch=master")
         self.commit("Add the example bundles")
 
-    def scene(self, title: str) -> None:
+    def heading(self, title: str) -> None:
         click.secho(f"\n== {title}", bold=True, fg="blue")
 
     def show(self, action: str, result: str = "") -> None:

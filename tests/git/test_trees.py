@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
+from fleetns._git.clone import local_commit
 from fleetns._model.problems import FleetnsError
 from fleetns._model.tree import Kind
 from fleetns._sources.directory import DirectoryTree
-from fleetns._sources.git import local_commit
-from tests.sources.helpers import content, failure, local, needs_proc, push
+from tests.git.helpers import content, failure, local, needs_proc, push
 from tests.support.repos import Repo
 
 

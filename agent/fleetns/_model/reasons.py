@@ -1,0 +1,88 @@
+"""The closed list of reasons. Programs match on these words, so none is ever renamed."""
+
+from enum import StrEnum
+
+
+class Reason(StrEnum):
+    # What was read
+    INVALID = "Invalid"
+    UNREADABLE = "Unreadable"
+    TOO_LARGE = "TooLarge"
+    IGNORED = "Ignored"
+    NO_MATCH = "NoMatch"
+    SUBMODULE = "Submodule"
+    NAME_COLLISION = "NameCollision"
+    FLEET_DIFFERS = "FleetDiffers"
+    BASE_BROKEN = "BaseBroken"
+    POLICY_VIOLATION = "PolicyViolation"
+    UNKNOWN_CLUSTER = "UnknownCluster"
+    CONFIGURATION_INVALID = "ConfigurationInvalid"
+    FETCH_FAILED = "FetchFailed"
+    SECRET_MISSING = "SecretMissing"
+    SECRET_UNREADABLE = "SecretUnreadable"
+    UNREGISTERED = "Unregistered"
+    MALFORMED_WEBHOOK = "MalformedWebhook"
+
+    # What was planned
+    PRUNE_HELD = "PruneHeld"
+    EMPTY = "Empty"
+    PAUSED = "Paused"
+    KEPT = "Kept"
+    LEFTOVER = "Leftover"
+    ADOPTED = "Adopted"
+    RELEASED = "Released"
+    CONFLICT = "Conflict"
+    PINNED = "Pinned"
+    BELOW_FLOOR = "BelowFloor"
+    PODS_VIOLATE = "PodsViolate"
+    NAMESPACE_MISSING = "NamespaceMissing"
+    ACCOUNT_MISSING = "AccountMissing"
+    ACCOUNT_REQUIRED = "AccountRequired"
+    WRITES_AS_ITSELF = "WritesAsItself"
+
+    # What the API server made of it
+    API_ERROR = "ApiError"
+    UNREACHABLE = "Unreachable"
+    UNAUTHORIZED = "Unauthorized"
+    FORBIDDEN = "Forbidden"
+    REFUSED = "Refused"
+    SERVER_WARNING = "ServerWarning"
+    PROGRESSING_WITH_RETRY = "ProgressingWithRetry"
+    CONTENDED = "Contended"
+    FOREIGN_KEY_DELETED = "ForeignKeyDeleted"
+    LEDGER_UNREADABLE = "LedgerUnreadable"
+    NOT_LEADER = "NotLeader"
+    NOT_REPORTED = "NotReported"
+
+    # Only in conditions and Events
+    APPLIED = "Applied"
+    FETCHED = "Fetched"
+    CHANGED = "Changed"
+    DRY_RUN = "DryRun"
+    PROGRESSING = "Progressing"
+
+    # The set-up
+    USAGE = "Usage"
+    NO_KUBECONFIG = "NoKubeconfig"
+    BAD_KUBECONFIG = "BadKubeconfig"
+    NO_AGENT_NAMESPACE = "NoAgentNamespace"
+    NO_CRDS = "NoCRDs"
+    SIDECAR_RUNNING = "SidecarRunning"
+    MISSING_EXTRA = "MissingExtra"
+    NO_CONTROL_PLANE = "NoControlPlane"
+    INTERNAL_ERROR = "InternalError"
+    GUARD_HOLDS_NOTHING = "GuardHoldsNothing"
+    GUARD_REFUSES_HELM = "GuardRefusesHelm"
+    GUARD_CONFINES_SYSTEM_USER = "GuardConfinesSystemUser"
+
+    # The sidecar's certificate
+    NOT_ISSUED = "NotIssued"
+    NOT_APPROVED = "NotApproved"
+    NOT_SIGNED = "NotSigned"
+    NOT_ACCEPTED = "NotAccepted"
+    WRONG_CERTIFICATE = "WrongCertificate"
+    NO_SCRATCH = "NoScratch"
+    DENIED = "Denied"
+    FAILED = "Failed"
+    DELETED = "Deleted"
+    EXPIRED = "Expired"
