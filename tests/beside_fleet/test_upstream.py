@@ -1,18 +1,16 @@
 """--from-fleet and --from-agent, with a second control plane as the management cluster."""
 
-import base64
-
 import pytest
 
 from fleetns.testing import ControlPlane
-from tests.support.chart import install_chart, may
+from tests.support.chart import install_chart
 from tests.support.cluster import Cluster, eventually
-from tests.support.fleet import PLURALS, fleet_crds
+from tests.support.fleet import fleet_crds
 from tests.support.gitservers import serve_http, serve_https
-from tests.support.scene import ENFORCE, FLEET_API, fleet_object, fleetns, impersonated
+from tests.support.scene import ENFORCE, FLEET_API, fleetns, impersonated
+from tests.support.upstream import Upstream, secret
 
 EVERYWHERE = [{"clusterSelector": {}}]
-RBAC = "rbac.authorization.k8s.io"
 
 
 @pytest.fixture(scope="module")
@@ -20,57 +18,6 @@ def management():
     with ControlPlane() as plane:
         Cluster(plane).apply(*fleet_crds().values())
         yield plane
-
-
-class Upstream(Cluster):
-    """Its `agent_namespace` serves as the workspace, and holds the reader's account."""
-
-    def put(self, kind, name, namespace=None, **fields):
-        self.apply(fleet_object(kind, name, namespace or self.agent_namespace, **fields))
-
-    def path(self, kind, name, namespace=None):
-        return f"/apis/{FLEET_API}/namespaces/{namespace or self.agent_namespace}/{PLURALS[kind]}/{name}"
-
-    def patch(self, path, body):
-        assert (
-            self.plane.request("PATCH", path, body, content_type="application/merge-patch+json").status == 200
-        )
-
-    def reader(self, name, rules, namespace=None):
-        """A kubeconfig with these rules in one namespace, and no others."""
-        user, metadata = self.account(name), {"name": name, "namespace": namespace or self.agent_namespace}
-        binding = {
-            "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name},
-            "subjects": [{"kind": "User", "name": user}],
-        }
-        self.apply(
-            {"apiVersion": f"{RBAC}/v1", "kind": "Role", "metadata": metadata, "rules": rules},
-            {"apiVersion": f"{RBAC}/v1", "kind": "RoleBinding", "metadata": metadata, **binding},
-        )
-        question = {"group": "fleet.cattle.io", "namespace": metadata["namespace"]}
-        eventually(lambda: may(self, user, "list", rules[0]["resources"][0], **question))
-        return self.plane.kubeconfig_for(self.agent_namespace, name)
-
-    def flags(self, without=None):
-        kinds = [plural for kind, plural in PLURALS.items() if kind not in (without, "BundleDeployment")]
-        rules = [rule("fleet.cattle.io", kinds, "list", "watch"), rule("", ["secrets"], "list", "watch")]
-        kubeconfig = self.reader(self.unique("reader"), rules)
-        return "--from-fleet", self.agent_namespace, "--upstream-kubeconfig", kubeconfig
-
-
-def rule(group, resources, *verbs):
-    return {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
-
-
-def secret(namespace, name, values, **more):
-    data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
-    return {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": {"name": name, "namespace": namespace},
-        "data": data,
-        **more,
-    }
 
 
 @pytest.fixture
@@ -218,55 +165,32 @@ class TestFromFleet:
 
 
 class TestFromAgent:
-    def register(self, cluster, upstream):
-        """Gives the agent a new namespace of BundleDeployments, with just the rights that Fleet grants."""
-        deployments = upstream.namespace("cluster")
-        rules = [
-            rule("fleet.cattle.io", ["bundledeployments"], "get", "list", "watch"),
-            rule("fleet.cattle.io", ["bundledeployments/status"], "update", "patch"),
-            rule("", ["secrets", "configmaps"], "get"),
-        ]
-        kubeconfig = upstream.reader(upstream.unique("request"), rules, deployments)
-        values = {
-            "kubeconfig": kubeconfig.read_text(),
-            "deploymentNamespace": deployments,
-            "clusterName": "c",
-        }
-        cluster.apply(secret(cluster.agent_namespace, "fleet-agent", values))
-        return deployments
-
-    def deploy(self, upstream, deployments, name, ns, labels, account="", **spec):
-        options = {"defaultNamespace": ns, "namespaceLabels": labels, "serviceAccount": account}
-        upstream.put(
-            "BundleDeployment", name, deployments, spec={"deploymentID": "s-1:a", "options": options, **spec}
-        )
-
     def test_follows_the_rollout_pausing_and_re_registration(self, scene, cluster, upstream):
         ns, other = cluster.namespace(), cluster.namespace()
         kubeconfig = install_chart(cluster, {"source": {"mode": "fromAgent"}})
         cluster.account("fleet-default", "*")
         scene.sidecar("--from-agent", kubeconfig=kubeconfig)
         eventually(lambda: scene.ready("fleet-agent", "namespacerepos").get("reason") == "Unregistered")
-        first, mark = self.register(cluster, upstream), len(upstream.plane.audit())
+        first, mark = upstream.register(cluster), len(upstream.plane.audit())
         staged = {
             "stagedOptions": {"namespaceLabels": {ENFORCE: "privileged"}},
             "stagedDeploymentID": "s-2:b",
         }
-        self.deploy(upstream, first, "app", ns, {ENFORCE: "restricted"}, **staged)
-        self.deploy(upstream, first, "other", other, {"a": "1"})
+        upstream.deploy(first, "app", ns, {ENFORCE: "restricted"}, **staged)
+        upstream.deploy(first, "other", other, {"a": "1"})
         eventually(lambda: cluster.labels(ns) == {ENFORCE: "restricted"} and cluster.labels(other))
 
-        self.deploy(upstream, first, "app", ns, {ENFORCE: "baseline"}, paused=True)
+        upstream.deploy(first, "app", ns, {ENFORCE: "baseline"}, paused=True)
         eventually(lambda: scene.ready("app").get("reason") == "Paused")
         assert cluster.labels(ns) == {ENFORCE: "restricted"}
 
-        second = self.register(cluster, upstream)
-        self.deploy(upstream, second, "app", ns, {ENFORCE: "baseline"})
+        second = upstream.register(cluster)
+        upstream.deploy(second, "app", ns, {ENFORCE: "baseline"})
         eventually(lambda: cluster.labels(ns) == {ENFORCE: "baseline"})
         eventually(lambda: "registered anew" in scene.ready("other").get("message", ""))
         assert cluster.labels(other) == {"a": "1"}
         upstream.delete(upstream.path("BundleDeployment", "app", second))
-        self.deploy(upstream, second, "other", other, {"a": "2"})
+        upstream.deploy(second, "other", other, {"a": "2"})
         eventually(lambda: (cluster.labels(ns), cluster.labels(other)) == ({}, {"a": "2"}))
         asked = [e for e in upstream.plane.audit()[mark:] if ":request-" in e["user"]["username"]]
         assert {(e["objectRef"]["resource"], e["responseStatus"]["code"]) for e in asked} == {
@@ -277,10 +201,10 @@ class TestFromAgent:
         victim, own = cluster.namespace(), cluster.namespace()
         scene.repo.bundle("app", victim, {ENFORCE: "restricted"})
         scene.sync()
-        deployments, name = self.register(cluster, upstream), f"{scene.repo.name}-app"
+        deployments, name = upstream.register(cluster), f"{scene.repo.name}-app"
         cluster.account("fleet-agent", "*")
-        self.deploy(upstream, deployments, name, own, {"a": "1"})
-        self.deploy(upstream, deployments, "admin", victim, {"b": "1"}, account="fleet-agent")
+        upstream.deploy(deployments, name, own, {"a": "1"})
+        upstream.deploy(deployments, "admin", victim, {"b": "1"}, account="fleet-agent")
         forged = {"metadata": {"labels": {"fleet.cattle.io/repo-name": scene.repo.name}}}
         upstream.patch(upstream.path("BundleDeployment", name, deployments), forged)
         assert "fleet-agent" in scene.command("sync", "--from-agent", code=2).err

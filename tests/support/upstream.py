@@ -1,0 +1,83 @@
+"""A control plane as Fleet's management cluster, with its objects written by hand."""
+
+import base64
+
+from tests.support.chart import may
+from tests.support.cluster import RBAC, Cluster, eventually
+from tests.support.fleet import PLURALS
+from tests.support.scene import FLEET_API, fleet_object
+
+
+class Upstream(Cluster):
+    """Its `agent_namespace` serves as the workspace, and holds the reader's account."""
+
+    def put(self, kind, name, namespace=None, **fields):
+        self.apply(fleet_object(kind, name, namespace or self.agent_namespace, **fields))
+
+    def path(self, kind, name, namespace=None):
+        return f"/apis/{FLEET_API}/namespaces/{namespace or self.agent_namespace}/{PLURALS[kind]}/{name}"
+
+    def patch(self, path, body):
+        assert (
+            self.plane.request("PATCH", path, body, content_type="application/merge-patch+json").status == 200
+        )
+
+    def reader(self, name, rules, namespace=None):
+        """A kubeconfig with these rules in one namespace, and no others."""
+        user, metadata = self.account(name), {"name": name, "namespace": namespace or self.agent_namespace}
+        binding = {
+            "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name},
+            "subjects": [{"kind": "User", "name": user}],
+        }
+        self.apply(
+            {"apiVersion": f"{RBAC}/v1", "kind": "Role", "metadata": metadata, "rules": rules},
+            {"apiVersion": f"{RBAC}/v1", "kind": "RoleBinding", "metadata": metadata, **binding},
+        )
+        question = {"group": "fleet.cattle.io", "namespace": metadata["namespace"]}
+        eventually(lambda: may(self, user, "list", rules[0]["resources"][0], **question))
+        return self.plane.kubeconfig_for(self.agent_namespace, name)
+
+    def flags(self, without=None):
+        kinds = [plural for kind, plural in PLURALS.items() if kind not in (without, "BundleDeployment")]
+        rules = [rule("fleet.cattle.io", kinds, "list", "watch"), rule("", ["secrets"], "list", "watch")]
+        kubeconfig = self.reader(self.unique("reader"), rules)
+        return "--from-fleet", self.agent_namespace, "--upstream-kubeconfig", kubeconfig
+
+    def register(self, cluster):
+        """Gives the agent a new namespace of BundleDeployments, with just the rights that Fleet grants."""
+        deployments = self.namespace("cluster")
+        rules = [
+            rule("fleet.cattle.io", ["bundledeployments"], "get", "list", "watch"),
+            rule("fleet.cattle.io", ["bundledeployments/status"], "update", "patch"),
+            rule("", ["secrets", "configmaps"], "get"),
+        ]
+        kubeconfig = self.reader(self.unique("request"), rules, deployments)
+        cluster.apply(agent_secret(cluster, deployments, kubeconfig))
+        return deployments
+
+    def deploy(self, deployments, name, ns, labels, account="", **spec):
+        options = {"defaultNamespace": ns, "namespaceLabels": labels, "serviceAccount": account}
+        self.put(
+            "BundleDeployment", name, deployments, spec={"deploymentID": "s-1:a", "options": options, **spec}
+        )
+
+
+def rule(group, resources, *verbs):
+    return {"apiGroups": [group], "resources": resources, "verbs": list(verbs)}
+
+
+def secret(namespace, name, values, **more):
+    data = {key: base64.b64encode(value.encode()).decode() for key, value in values.items()}
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": name, "namespace": namespace},
+        "data": data,
+        **more,
+    }
+
+
+def agent_secret(cluster, deployments, kubeconfig):
+    """What the Fleet agent keeps of its registration."""
+    values = {"kubeconfig": kubeconfig.read_text(), "deploymentNamespace": deployments, "clusterName": "c"}
+    return secret(cluster.agent_namespace, "fleet-agent", values)
