@@ -1,6 +1,6 @@
 """What a bundle may declare, whether it comes from git or from a BundleDeployment."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.lookups import expand, has_failed_attempt
@@ -37,7 +37,25 @@ def checked_maps(
         fault = Fault(f"the bundle declares more than {MAX_KEYS:,} keys", "Declare fewer.")
         report.error([*labels.values(), *annotations.values()][MAX_KEYS], fault)
         return {}, {}
+    for meant, value, fault in _pod_security_slips(labels, annotations):
+        if meant in labels:
+            report.warn(value, fault, Reason.IGNORED)
+        else:
+            report.near_miss(value, fault)
     return _labels(labels, cluster, report), _annotations(annotations, cluster, report)
+
+
+def _pod_security_slips(
+    labels: Mapping[str, Value], annotations: Mapping[str, Value]
+) -> Iterator[tuple[str, Value, Fault]]:
+    """Keys that Pod Security does not read, each with the label that was meant."""
+    for key, value in labels.items():
+        prefix, _, name = key.rpartition("/")
+        if (meant := PREFIX + name) in LABELS and key != meant and closest(f"{prefix}/", [PREFIX]):
+            yield meant, value, Fault("this is not a Pod Security label", f"Did you mean {meant}?")
+    for key, value in annotations.items():
+        if key.startswith(PREFIX):
+            yield key, value, Fault("Pod Security reads only labels", "Move this to namespaceLabels.")
 
 
 def _labels(values: Mapping[str, Value], cluster: TargetCluster | None, report: Report) -> dict[str, str]:
@@ -49,10 +67,6 @@ def _labels(values: Mapping[str, Value], cluster: TargetCluster | None, report: 
             report.error(value, fault)
         else:
             labels[key] = text
-        prefix, _, name = key.rpartition("/")
-        if PREFIX + name in LABELS and key not in LABELS and closest(f"{prefix}/", [PREFIX]):
-            fault = Fault("this is not a Pod Security label", f"Did you mean {PREFIX}{name}?")
-            report.warn(value, fault, Reason.IGNORED)
     return labels
 
 
@@ -63,9 +77,6 @@ def _annotations(
     size = 0
     for key, value in values.items():
         report.error(value, annotation_fault(key))
-        if key.startswith(PREFIX):
-            fault = Fault("Pod Security reads only labels", "Move this to namespaceLabels.")
-            report.warn(value, fault, Reason.IGNORED)
         annotations[key] = text = _expanded(value, cluster, report) or ""
         size += len(key) + len(text.encode(errors="replace"))
         if size > MAX_ANNOTATION_BYTES:

@@ -1,11 +1,19 @@
 """The base of every model, its field types, and validation that reports file, line and field."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Strict, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Strict,
+    ValidationError,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails, PydanticCustomError
 
@@ -17,13 +25,14 @@ from fleetns._model.problems import FleetnsError, Problem
 FieldPath = tuple[str | int, ...]
 
 _MAX_ERRORS = 200
-_EXPECTED = {
-    "bool_type": "true or false, without quotes",
-    "dict_type": "a mapping",
-    "int_type": "a whole number",
-    "model_type": "a mapping",
-    "string_type": "text",
-    "tuple_type": "a list",
+_FAULTS = {
+    "bool_type": Fault("this must be true or false, without quotes"),
+    "dict_type": Fault("this must be a mapping", "Write one 'key: value' on each line below it."),
+    "int_type": Fault("this must be a whole number"),
+    "missing": Fault("this field is required", "Add it."),
+    "model_type": Fault("this must be a mapping"),
+    "string_type": Fault("this must be text", "Quote it."),
+    "tuple_type": Fault("this must be a list", "Start each entry with '- '."),
 }
 
 
@@ -31,6 +40,14 @@ def refuse(fault: Fault | None) -> None:
     """Fails the running validator, if there is a fault."""
     if fault:
         raise PydanticCustomError("fault", "{message}", fault._asdict())
+
+
+def checked(find_fault: Callable[[Any], Fault | None]) -> AfterValidator:
+    def validate(value: Any) -> Any:
+        refuse(find_fault(value))
+        return value
+
+    return AfterValidator(validate)
 
 
 def _text(value: Any) -> Any:
@@ -120,13 +137,15 @@ class Document:
     value: Any
     file: str | None = None
     path: FieldPath = ()
+    line: int | None = None
+    """Where it starts. Only a mapping knows that itself."""
 
     def problem(self, path: FieldPath, fault: Fault) -> Problem:
         return Problem(
             message=fault.message,
             remedy=fault.remedy,
             file=self.file,
-            line=line_of(self.value, path),
+            line=line_of(self.value, path) or self.line,
             field=field_name(self.path + path) or None,
         )
 
@@ -134,8 +153,25 @@ class Document:
         try:
             return model.model_validate(self.value)
         except ValidationError as error:
-            details = error.errors(include_url=False, include_input=False)[:_MAX_ERRORS]
-        raise FleetnsError(*(self.problem(_path(each), _fault(each)) for each in details))
+            details = _details(error)
+        raise FleetnsError(*self._problems(details))
+
+    def salvage(self, model: type[M]) -> tuple[M, list[Problem]]:
+        """Leaves out each invalid field, or entry of a map. The model must have no required field."""
+        try:
+            return model.model_validate({} if self.value is None else self.value), []
+        except ValidationError as error:
+            details = _details(error)
+        given = fold(self.value) if isinstance(self.value, Map) else Map()
+        invalid = {_path(each) for each in details}
+        valid: dict[str, Any] = {}
+        for key, field in _fields(model).items():
+            value = given.get(key)
+            if isinstance(value, Map) and not field.model and (field.name,) not in invalid:
+                valid[key] = {name: value[name] for name in value if (field.name, name) not in invalid}
+            elif not any(path[:1] == (field.name,) for path in invalid):
+                valid[key] = value
+        return model.model_validate(valid), self._problems(details)
 
     def strays(self, model: type[Model]) -> Iterator[Stray]:
         for path, fields, each in _mappings(model, self.value, ()):
@@ -149,15 +185,18 @@ class Document:
             if meant := stray.meant():
                 yield self.problem(stray.path, Fault("unknown field, ignored", f"Did you mean {meant}?"))
 
-    def repeats(self, model: type[Model]) -> Iterator[Problem]:
-        """A problem for each field that is written twice, which loses the first value."""
+    def repeated(self, model: type[Model]) -> Iterator[FieldPath]:
+        """Each field that is written twice, which loses the first value."""
         for path, fields, _ in _mappings(model, self.value, ()):
-            for key in fields.repeated:
-                yield self.problem((*path, key), Fault("this field is written twice", "Keep one."))
+            yield from ((*path, key) for key in fields.repeated)
+
+    def repeats(self, model: type[Model]) -> list[Problem]:
+        fault = Fault("this field is written twice", "Keep one.")
+        return [self.problem(path, fault) for path in self.repeated(model)]
 
     def strictly(self, model: type[M]) -> M:
         """As `parse`, but an unknown or repeated field is an error too."""
-        problems = list(self.repeats(model))
+        problems = self.repeats(model)
         for stray in self.strays(model):
             meant = stray.meant(cutoff=0.6)
             remedy = f"Did you mean {meant}?" if meant else f"The fields here are {', '.join(stray.known)}."
@@ -169,6 +208,9 @@ class Document:
         if problems:
             raise FleetnsError(*sorted(problems, key=lambda problem: problem.line or 0))
         return parsed
+
+    def _problems(self, details: list[ErrorDetails]) -> list[Problem]:
+        return [self.problem(_path(each), _fault(each)) for each in details[:_MAX_ERRORS]]
 
 
 def _mappings(model: type[Model], node: Any, path: FieldPath) -> Iterator[tuple[FieldPath, Map, type[Model]]]:
@@ -183,6 +225,10 @@ def _mappings(model: type[Model], node: Any, path: FieldPath) -> Iterator[tuple[
                 yield from _mappings(field.model, value, (*path, key))
 
 
+def _details(error: ValidationError) -> list[ErrorDetails]:
+    return error.errors(include_url=False, include_input=False)
+
+
 def _path(error: ErrorDetails) -> FieldPath:
     return tuple(step for step in error["loc"] if step != "[key]")
 
@@ -190,8 +236,8 @@ def _path(error: ErrorDetails) -> FieldPath:
 def _fault(error: ErrorDetails) -> Fault:
     if error["type"] == "fault":
         return Fault(**error["ctx"])
-    if error["type"] == "missing":
-        return Fault("this field is required", "Add it.")
-    if expected := _EXPECTED.get(error["type"]) or error.get("ctx", {}).get("expected"):
+    if fault := _FAULTS.get(error["type"]):
+        return fault
+    if expected := error.get("ctx", {}).get("expected"):
         return Fault(f"this must be {expected}")
     return Fault(error["msg"][0].lower() + error["msg"][1:])
