@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from fleetns._admission.guard import guard, guard_options, guard_warnings
+from fleetns._admission.guard import Guard
 from fleetns._model.pins import Pin, pinned_labels
 from fleetns._model.problems import FleetnsError
 from fleetns._podsecurity.levels import ENFORCE, ENFORCE_VERSION, LEVELS, WARN
@@ -20,7 +20,7 @@ NAMESPACES = "/api/v1/namespaces"
 @pytest.fixture(scope="module")
 def guarded(plane):
     cluster = Cluster(plane)
-    with installed(cluster, guard(FLOOR, PINS, cluster.agent_namespace)):
+    with installed(cluster, Guard(FLOOR, PINS, cluster.agent_namespace).manifests()):
         yield cluster
 
 
@@ -127,7 +127,7 @@ def test_behind_the_shield_fleets_update_is_admitted(guarded, fleet):
 
 
 def test_a_broken_guard_fails_closed_but_not_for_an_administrator(cluster):
-    manifests = guard(FLOOR, PINS, cluster.agent_namespace)
+    manifests = Guard(FLOOR, PINS, cluster.agent_namespace).manifests()
     manifests[0]["spec"]["validations"][0]["expression"] = "object.metadata.labels.absent == ''"
     name, user = cluster.namespace(), cluster.account("tenant", may_patch="*")
     with installed(cluster, manifests):
@@ -140,7 +140,7 @@ def test_audit_mode_warns_a_further_user_whose_name_stays_text(cluster):
     user_header = user.encode().decode("latin-1")
     cluster.grant(user, {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["patch"]})
     name, other = (cluster.namespace(labels={ENFORCE: "restricted"}) for _ in range(2))
-    with installed(cluster, guard(FLOOR, [], cluster.agent_namespace, audit=True, users=[user])):
+    with installed(cluster, Guard(FLOOR, [], cluster.agent_namespace, audit=True, users=[user]).manifests()):
         answer = write(cluster, user_header, name, {ENFORCE: "privileged"})
         assert write(cluster, None, other, {ENFORCE: "privileged"}).warnings == ()
     assert cluster.labels(name) == {ENFORCE: "privileged"}
@@ -148,20 +148,20 @@ def test_audit_mode_warns_a_further_user_whose_name_stays_text(cluster):
 
 
 def test_an_installed_guard_says_how_to_make_it_again(cluster):
-    options = {"audit": True, "allow_unlabelled": True, "users": [cluster.unique("user")]}
-    with installed(cluster, guard(FLOOR, PINS, cluster.agent_namespace, **options)) as stored:
-        assert guard_options(stored[0]) == options
-    again = guard(FLOOR, PINS, cluster.agent_namespace, **guard_options(stored[0]))
-    assert [manifest["spec"] for manifest in again] == [manifest["spec"] for manifest in stored]
+    plain = Guard(FLOOR, PINS, cluster.agent_namespace)
+    made = plain._replace(audit=True, allow_unlabelled=True, users=[cluster.unique("user")])
+    with installed(cluster, made.manifests()) as stored:
+        assert plain.with_options_of(stored[0]) == made
+    assert [manifest["spec"] for manifest in made.manifests()] == [manifest["spec"] for manifest in stored]
     stored[0]["metadata"]["annotations"]["fleetns.io/users"] = "7"
-    assert guard_options(stored[0]) is None
-    assert guard_options({"metadata": {}}) is None
+    assert plain.with_options_of(stored[0]) == plain
+    assert plain.with_options_of({"metadata": {}}) == plain
 
 
 @pytest.mark.parametrize("pins", [[], PINS])
 def test_a_guard_with_no_floor_admits_any_level(cluster, pins):
     user = cluster.account("tenant", may_create=True)
-    with installed(cluster, guard(PodSecurity(), pins, cluster.agent_namespace)):
+    with installed(cluster, Guard(PodSecurity(), pins, cluster.agent_namespace).manifests()):
         assert create(cluster, user, cluster.unique("new"), {ENFORCE: "privileged"}).status == 201
 
 
@@ -169,7 +169,7 @@ def test_a_thousand_pinned_labels_fit_the_servers_cost_budget(cluster):
     labels = {f"key-{n}": "v" for n in range(5)}
     pins = [Pin((f"many-{n}-*", f"other-{n}"), labels) for n in range(200)]
     name, user = cluster.namespace("many-7"), cluster.account("tenant", may_patch="*")
-    with installed(cluster, guard(FLOOR, pins, cluster.agent_namespace)):
+    with installed(cluster, Guard(FLOOR, pins, cluster.agent_namespace).manifests()):
         assert write(cluster, user, name, labels).status == 200
         assert "is pinned" in refusal(write(cluster, user, name, {"key-3": None}))
 
@@ -221,7 +221,7 @@ def test_the_guard_and_the_planner_agree_on_random_transitions(cluster):
     manifests = [
         manifest
         for home, (pod_security, pins, allow) in installs.items()
-        for manifest in guard(pod_security, pins, home, allow_unlabelled=allow)
+        for manifest in Guard(pod_security, pins, home, allow_unlabelled=allow).manifests()
     ]
     users = {f"system:serviceaccount:{home}:any": settings for home, settings in installs.items()}
     for user in users:
@@ -250,11 +250,11 @@ def test_the_guard_and_the_planner_agree_on_random_transitions(cluster):
 
 
 def reasons(pod_security, pins=(), **options):
-    return [warning.reason for warning in guard_warnings(pod_security, pins, "agent", **options)]
+    return [warning.reason for warning in Guard(pod_security, pins, "agent", **options).warnings()]
 
 
 def test_a_default_below_the_floor_is_warned_of_with_the_ways_out():
-    (warning,) = guard_warnings(FLOOR, [], "agent")
+    (warning,) = Guard(FLOOR, [], "agent").warnings()
     assert "assumed default for enforce is privileged, below the floor of baseline" in warning.message
     for way in ("Raise the default", "createNamespace: false", "--allow-unlabelled"):
         assert way in warning.remedy
@@ -273,4 +273,4 @@ def test_a_guard_that_holds_nothing_or_confines_kubernetes_is_warned_of():
 @pytest.mark.parametrize("name", ["", "Fleet", "a:b", "a\n", "a" * 64])
 def test_the_agent_namespace_must_be_a_name(name):
     with pytest.raises(FleetnsError, match="is not the name of a namespace"):
-        guard(FLOOR, [], name)
+        Guard(FLOOR, [], name).manifests()

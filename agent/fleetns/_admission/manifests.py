@@ -1,18 +1,16 @@
 """What the guard and the shield share. The chart's `_policies.tpl` does the same steps on the same files."""
 
 import json
-import re
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from typing import Any
 
 import yaml
 
+from fleetns._config.syntax import namespace_fault
 from fleetns._model.problems import FleetnsError, Problem
 
 Manifest = dict[str, Any]
-
-_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 def literal(value: object) -> str:
@@ -27,13 +25,10 @@ def policy_name(policy: str, agent_namespace: str) -> str:
 
 def read_spec(policy: str, agent_namespace: str, users: Sequence[str] = ()) -> Manifest:
     """The policy's spec, confined to those users. Match conditions cannot read variables."""
-    if not _NAMESPACE.fullmatch(agent_namespace):
-        raise FleetnsError(
-            Problem(
-                message=f"{agent_namespace!r} is not the name of a namespace",
-                remedy="Give --agent-namespace the namespace where the Fleet agent runs.",
-            )
-        )
+    if namespace_fault(agent_namespace):
+        message = f"{agent_namespace!r} is not the name of a namespace"
+        remedy = "Give --agent-namespace the namespace where the Fleet agent runs."
+        raise FleetnsError(Problem(message=message, remedy=remedy))
     spec: Manifest = yaml.safe_load(files(__package__).joinpath(f"{policy}.yaml").read_bytes())
     for condition in spec["matchConditions"]:
         condition["expression"] = (

@@ -41,18 +41,16 @@ def guard(
     identity: str | None,
 ) -> None:
     """Print the admission policy that holds the floor and the pins."""
-    from fleetns._admission.guard import GuardOptions, guard, guard_warnings
+    from fleetns._admission.guard import Guard
     from fleetns._engine.options import default_agent_namespace
     from fleetns._sources.configuration import load_configuration
 
     configuration = load_configuration(config_paths)
     namespace = default_agent_namespace() if agent_namespace is None else agent_namespace
-    options = GuardOptions(
-        audit=audit, allow_unlabelled=allow_unlabelled, users=[identity] if identity else []
-    )
-    _print(guard(configuration.pod_security, configuration.pins, namespace, **options))
-    warnings = guard_warnings(configuration.pod_security, configuration.pins, namespace, **options)
-    for warning in (*configuration.warnings, *warnings):
+    users = [identity] if identity else []
+    wanted = Guard(configuration.pod_security, configuration.pins, namespace, audit, allow_unlabelled, users)
+    _print(wanted.manifests())
+    for warning in (*configuration.warnings, *wanted.warnings()):
         click.echo(f"warning: {warning}", err=True)
 
 

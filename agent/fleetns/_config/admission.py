@@ -1,14 +1,15 @@
 """The API server's admission configuration: its plugin entries, and Pod Security's defaults."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from fleetns._config.schema import Document, Model, Text, refuse
-from fleetns._config.settings import value_of
+from fleetns._config.schema import Document, Model, Text, checked
+from fleetns._config.settings import Level, Version
 from fleetns._config.syntax import Fault, name_fault, namespace_fault, quoted
 from fleetns._config.yaml import Map, fold
 from fleetns._model.problems import FleetnsError, Problem
@@ -18,43 +19,31 @@ from fleetns._podsecurity.policy import ClusterAdmission
 POD_SECURITY = "PodSecurity"
 
 
-def _checked(check: Any) -> AfterValidator:
-    def validate(text: str) -> str:
-        refuse(check(text))
-        return text
-
-    return AfterValidator(validate)
-
-
-def _distinct(names: tuple[str, ...]) -> tuple[str, ...]:
-    seen = set()
-    for name in names:
-        if name in seen:
-            refuse(Fault(f"{quoted(name)} is listed twice, which the API server refuses", "Keep one."))
-        seen.add(name)
-    return names
+def _repetition_fault(names: tuple[str, ...]) -> Fault | None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            return Fault(f"{quoted(name)} is listed twice, which the API server refuses", "Keep one.")
+    return None
 
 
-_Level = Annotated[Text, value_of(levels.ENFORCE)]
-_Version = Annotated[Text, value_of(levels.ENFORCE_VERSION)]
-_Namespace = Annotated[Text, _checked(namespace_fault)]
-_RuntimeClass = Annotated[Text, _checked(lambda name: name_fault(name, "runtime class"))]
-_Username = Annotated[Text, _checked(lambda name: None if name else Fault("a user name cannot be empty"))]
+_Namespace = Annotated[Text, checked(namespace_fault)]
+_RuntimeClass = Annotated[Text, checked(lambda name: name_fault(name, "runtime class"))]
+_Username = Annotated[Text, checked(lambda name: None if name else Fault("a user name cannot be empty"))]
 
 
 class Defaults(Model):
-    enforce: _Level = ""
-    enforce_version: _Version = Field(default="", alias="enforce-version")
-    audit: _Level = ""
-    audit_version: _Version = Field(default="", alias="audit-version")
-    warn: _Level = ""
-    warn_version: _Version = Field(default="", alias="warn-version")
+    enforce: Level = ""
+    enforce_version: Version = Field(default="", alias="enforce-version")
+    audit: Level = ""
+    audit_version: Version = Field(default="", alias="audit-version")
+    warn: Level = ""
+    warn_version: Version = Field(default="", alias="warn-version")
 
 
 class Exemptions(Model):
-    usernames: Annotated[tuple[_Username, ...], AfterValidator(_distinct)] = ()
-    namespaces: Annotated[tuple[_Namespace, ...], AfterValidator(_distinct)] = ()
-    runtime_classes: Annotated[tuple[_RuntimeClass, ...], AfterValidator(_distinct)] = ()
+    usernames: Annotated[tuple[_Username, ...], checked(_repetition_fault)] = ()
+    namespaces: Annotated[tuple[_Namespace, ...], checked(_repetition_fault)] = ()
+    runtime_classes: Annotated[tuple[_RuntimeClass, ...], checked(_repetition_fault)] = ()
 
 
 class PodSecurityConfiguration(Model):

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
-from fleetns._config.schema import Document, Flag, Model, Text, refuse
+from fleetns._config.schema import Document, Flag, Model, Text, checked
 from fleetns._config.syntax import Fault, label_fault, quoted
 from fleetns._model.pins import Pin
 from fleetns._model.problems import FleetnsError, Problem
@@ -16,25 +16,17 @@ from fleetns._podsecurity.policy import ClusterAdmission, PodSecurity
 API_VERSION = "fleetns.io/v1alpha1"
 
 
-def value_of(label: str) -> AfterValidator:
-    """Accepts what the Pod Security label would, and nothing."""
-
-    def check(value: str) -> str:
-        if value and (fault := levels.fault(label, value[:100])):
-            refuse(Fault(*fault))
-        return value
-
-    return AfterValidator(check)
+def _glob_fault(glob: str) -> Fault | None:
+    if re.fullmatch(r"[-a-z0-9*?]{1,63}", glob):
+        return None
+    remedy = "Use at most 63 lower-case letters, digits, '-', '*' and '?'."
+    return Fault(f"{quoted(glob)} is neither a namespace's name nor a glob", remedy)
 
 
-def _namespace_glob(glob: str) -> str:
-    if not re.fullmatch(r"[-a-z0-9*?]{1,63}", glob):
-        remedy = "Use at most 63 lower-case letters, digits, '-', '*' and '?'."
-        refuse(Fault(f"{quoted(glob)} is neither a namespace's name nor a glob", remedy))
-    return glob
-
-
-NamespaceGlob = Annotated[Text, AfterValidator(_namespace_glob)]
+# Each accepts what the Pod Security label would, and nothing.
+Level = Annotated[Text, checked(lambda text: label_fault(levels.ENFORCE, text) if text else None)]
+Version = Annotated[Text, checked(lambda text: label_fault(levels.ENFORCE_VERSION, text) if text else None)]
+NamespaceGlob = Annotated[Text, checked(_glob_fault)]
 
 
 class PinSettings(Model):
@@ -43,8 +35,8 @@ class PinSettings(Model):
 
 
 class PodSecuritySettings(Model):
-    floor: Annotated[Text, value_of(levels.ENFORCE)] = ""
-    floor_version: Annotated[Text, value_of(levels.ENFORCE_VERSION)] = ""
+    floor: Level = ""
+    floor_version: Version = ""
     exempt_namespaces: tuple[NamespaceGlob, ...] = ()
     hold_on_violations: Flag = False
     admission_configuration: Text = ""

@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Iterator, Sequence
 
-from fleetns._admission.guard import GuardOptions, guard, guard_options, guard_warnings
+from fleetns._admission.guard import Guard
 from fleetns._admission.manifests import Manifest, policy_name
 from fleetns._admission.shield import shield
 from fleetns._doctor.bundles import Inventory
@@ -30,11 +30,10 @@ def check_guard(cluster: Cluster) -> Iterator[CheckResult]:
             yield note("GuardUnavailable", message, "Upgrade to Kubernetes 1.30 or later.")
         return
     policy, binding = _installed(cluster, "guard", "validating", "v1")
-    options = (policy and guard_options(policy)) or GuardOptions(
-        audit=False, allow_unlabelled=False, users=[]
-    )
-    uncovered = cluster.identity if cluster.identity not in options["users"] else None
-    remedy = _guard_remedy(cluster, options, uncovered)
+    guard = Guard(pod_security, pins, here)
+    guard = guard.with_options_of(policy) if policy else guard
+    uncovered = cluster.identity if cluster.identity not in guard.users else None
+    remedy = _guard_remedy(cluster, guard, uncovered)
     if policy is None:
         if needed:
             message = f"no guard is installed, so the accounts of {here} can bypass the floor and the pins"
@@ -50,15 +49,15 @@ def check_guard(cluster: Cluster) -> Iterator[CheckResult]:
         message = "a guard is installed, and there are no Settings to compare it with"
         yield unchecked("NoSettings", message, "Pass them with --config.")
         return
-    if not _current([policy, binding], guard(pod_security, pins, here, **options)):
+    if not _current([policy, binding], guard.manifests()):
         yield finding("GuardOutdated", "the guard is not what these Settings and this release give", remedy)
-    if options["audit"]:
+    if guard.audit:
         remedy = "Once its warnings have stopped, set the chart's guard.audit=false, or drop --audit."
         yield note("GuardAudits", "the guard only warns, and refuses nothing", remedy)
-    for warning in guard_warnings(pod_security, pins, here, **options):
+    for warning in guard.warnings():
         breaks_installs = (
             warning.reason == Reason.GUARD_REFUSES_HELM
-            and not (options["audit"] or cluster.creates_namespaces)
+            and not (guard.audit or cluster.creates_namespaces)
             and cluster.fleet_agent is not None
         )
         yield result_of(Severity.FINDING if breaks_installs else Severity.NOTE, warning)
@@ -138,11 +137,11 @@ def _current(stored: Sequence[Manifest | None], expected: Sequence[Manifest]) ->
     return all(found is None or found["spec"] == wanted["spec"] for found, wanted in pairs)
 
 
-def _guard_remedy(cluster: Cluster, options: GuardOptions, identity: str | None) -> str:
+def _guard_remedy(cluster: Cluster, guard: Guard, identity: str | None) -> str:
     command = ["fleetns", "guard", "--agent-namespace", cluster.agent_namespace]
     for path in cluster.request.config or ["SETTINGS_FILE"]:
         command += ["--config", str(path)]
-    command += ["--audit"] * options["audit"] + ["--allow-unlabelled"] * options["allow_unlabelled"]
-    for user in [identity] if identity else options["users"][:1]:
+    command += ["--audit"] * guard.audit + ["--allow-unlabelled"] * guard.allow_unlabelled
+    for user in [identity] if identity else guard.users[:1]:
         command += ["--identity", user]
     return f"Upgrade the chart with guard.enabled=true, or run: {shlex.join(command)} | kubectl apply -f -"

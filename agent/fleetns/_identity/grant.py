@@ -1,8 +1,8 @@
 """What the sidecar and its approver agree on."""
 
-import re
 from dataclasses import dataclass
 
+from fleetns._config.syntax import name_fault, namespace_fault
 from fleetns._model.problems import FleetnsError, Problem
 
 REQUESTS = "/apis/certificates.k8s.io/v1/certificatesigningrequests"
@@ -11,8 +11,6 @@ LABEL_KEY, LABEL_VALUE = "app.kubernetes.io/name", "fleetns"
 LONGEST_LIFETIME = 24 * 3600
 
 _LONGEST_COMMON_NAME = 64
-_DNS_LABEL = "[a-z0-9]([-a-z0-9]*[a-z0-9])?"
-_ACCOUNT = re.compile(rf"{_DNS_LABEL}/{_DNS_LABEL}(\.{_DNS_LABEL})*")
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,13 +22,11 @@ class Grant:
 
     def __post_init__(self) -> None:
         check_user(self.user)
-        if not _ACCOUNT.fullmatch(self.requester):
-            raise FleetnsError(
-                Problem(
-                    message=f"the requester {self.requester!r} does not name a service account",
-                    remedy="Write it as NAMESPACE/ACCOUNT, such as cattle-fleet-system/fleet-agent.",
-                )
-            )
+        namespace, _, account = self.requester.partition("/")
+        if namespace_fault(namespace) or name_fault(account, "service account"):
+            message = f"the requester {self.requester!r} does not name a service account"
+            remedy = "Write it as NAMESPACE/ACCOUNT, such as cattle-fleet-system/fleet-agent."
+            raise FleetnsError(Problem(message=message, remedy=remedy))
 
     @property
     def username(self) -> str:

@@ -1,9 +1,9 @@
 """What text and Markdown say alike."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Sequence
 
-from fleetns._model.results import Action, Change, Comparison, Effect, Result
+from fleetns._model.results import Action, Comparison, Effect, Result
 from fleetns._model.text import counted, printable
 
 _LONGEST_VALUE = 200
@@ -16,13 +16,6 @@ def shown(value: str) -> str:
         value if len(value) <= _LONGEST_VALUE else f"{value[:_LONGEST_VALUE]}... ({len(value):,} characters)"
     )
     return printable(cut) if cut and cut == cut.strip() else f'"{printable(cut)}"'
-
-
-def by_namespace(changes: Iterable[Change]) -> dict[str, list[Change]]:
-    groups = defaultdict(list)
-    for change in changes:
-        groups[change.namespace].append(change)
-    return groups
 
 
 def cluster_names(names: Sequence[str]) -> str:

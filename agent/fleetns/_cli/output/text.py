@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from fleetns._cli.output.summary import by_namespace, cluster_names, shown, summary
+from fleetns._cli.output.summary import cluster_names, shown, summary
 from fleetns._model.keys import Key, keyed
 from fleetns._model.problems import Problem, headline
 from fleetns._model.results import Action, Change, Comparison, Effect, Rendering, Result
@@ -82,7 +82,9 @@ def _styled(text: str, **style: Any) -> str:
 
 def _namespaces(result: Result) -> Iterator[str]:
     """What is said about a namespace belongs with its changes: it is part of the diff."""
-    changes, remarks = by_namespace(result.changes), defaultdict(list)
+    changes, remarks = defaultdict(list), defaultdict(list)
+    for change in result.changes:
+        changes[change.namespace].append(change)
     for wait in result.pending:
         remarks[wait.namespace].append(_styled(f"? pending: {wait.bundle}: {wait.message}", fg="blue"))
     for note in result.notes:
@@ -94,7 +96,7 @@ def _namespaces(result: Result) -> Iterator[str]:
         new = ("  (to be created)" if result.dry_run else "  (created)") if name in result.created else ""
         yield _styled(name, bold=True) + new
         author = None
-        for change in changes.get(name, ()):
+        for change in changes[name]:
             if author != (author := change.author):
                 yield f"  {_styled(author, dim=True)}"
             yield from _change(change)
