@@ -4,6 +4,7 @@ import random
 import shutil
 import subprocess
 import sys
+import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -60,6 +61,13 @@ def test_an_old_commit_from_an_old_server_keeps_no_history(repo, clone, cache, l
         assert not any(request.is_fetch for request in server.requests)
     kept = repo.git(f"--git-dir={cache}", "cat-file", "--batch-all-objects", "--batch-check")
     assert wanted in kept and first not in kept and last not in kept
+
+
+def test_an_abbreviated_id_from_a_remote_that_is_itself_shallow(repo, clone, tmp_path):
+    wanted = push(repo, "two")
+    push(repo, "three")
+    repo.git("clone", "--depth=2", repo.url, tmp_path / "shallow")
+    assert content(clone.fetch(Access(str(tmp_path / "shallow"), trusted=True), revision=wanted[:8])) == "two"
 
 
 @pytest.mark.parametrize("expect_change", [False, True])
@@ -155,15 +163,31 @@ def test_a_spoilt_or_stale_file_does_not_stop_a_fetch(repo, clone, cache, name, 
 
 
 def test_the_clone_stays_small(repo, clone, cache, monkeypatch):
-    monkeypatch.setattr(store, "_PACKS_AT_MOST", 4)
-    previous = clone.fetch(local(repo))
+    monkeypatch.setattr(store, "_MOST_PACKS", 4)
     for number in range(12):
         push(repo, str(number))
-        commit = clone.fetch(local(repo), expect_change=True)
-        assert content(previous) != content(commit) == str(number)
-        assert len(list(cache.glob("objects/*/*.pack"))) <= 5
-        assert len((cache / "shallow").read_text().split()) <= 5
-        previous = commit
+        assert content(clone.fetch(local(repo), expect_change=True)) == str(number)
+        assert len(list(cache.parent.rglob("*.pack"))) == number % 4 + 1
+        assert len((cache / "shallow").read_text().split()) <= 4
+
+
+@pytest.mark.parametrize("said", ["something new", "ssh: connection refused"])
+def test_failing_fetches_neither_pile_up_nor_cost_the_last_commit(
+    repo, clone, cache, tmp_path, monkeypatch, said
+):
+    monkeypatch.setattr(store, "_MOST_PACKS", 4)
+    good = clone.fetch(local(repo))
+    push(repo, "two")
+    with monkeypatch.context() as broken:
+        leave_a_pack = 'mkdir -p "$GIT_DIR/objects/pack"; touch "$GIT_DIR/objects/pack/tmp_pack_$$"'
+        wrap_git(tmp_path, broken, f'if [ "$1" = fetch ]; then {leave_a_pack}; echo {said} >&2; exit 128; fi')
+        for _ in range(8):
+            assert said in failure(clone.fetch, local(repo))
+            assert content(good) == "one"
+    assert len(list(cache.parent.rglob("tmp_pack_*"))) == 3
+    assert content(clone.fetch(local(repo))) == "two"
+    assert not list(cache.parent.rglob("tmp_pack_*"))
+    assert list(cache.parent.iterdir()) == [cache]
 
 
 def test_large_commits_do_not_pile_up(repo, clone, cache, monkeypatch):
@@ -187,7 +211,7 @@ def test_a_full_disk_is_named_and_recovered_from(repo, clone, cache, tmp_path, m
     push(repo, "two")
     full.touch()
     assert "the disk is full" in failure(clone.fetch, local(repo))
-    assert not list(cache.glob("objects/pack/*"))
+    assert not list(cache.parent.iterdir())
     full.unlink()
     assert content(clone.fetch(local(repo))) == "two"
 
@@ -215,6 +239,26 @@ def test_a_hanging_server_times_out(repo, cache):
         server.hang = True
         assert "timed out after 0.5 s" in failure(Clone(cache, timeout=0.5).fetch, Access(server.url))
         until(lambda: not command_lines(server.url))
+
+
+@pytest.mark.parametrize(("flood", "cause"), [("yes", "far more than expected"), ("yes >&2", "timed out")])
+def test_a_flood_of_output_is_not_kept(repo, cache, tmp_path, monkeypatch, flood, cause):
+    clone = Clone(cache, timeout=3)
+    clone.fetch(local(repo))
+    wrap_git(tmp_path, monkeypatch, flood)
+    tracemalloc.start()
+    try:
+        assert cause in failure(clone.fetch, local(repo))
+        assert tracemalloc.get_traced_memory()[1] < 8 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(("then", "cause"), [("exit", "damaged"), ("sleep 60", "timed out")])
+def test_half_an_object_is_an_error(repo, cache, tmp_path, monkeypatch, then, cause):
+    commit = Clone(cache, timeout=3).fetch(local(repo))
+    wrap_git(tmp_path, monkeypatch, f'read id; printf "$id commit 200\\ntree"; {then}')
+    assert cause in failure(content, commit)
 
 
 @needs_proc

@@ -179,6 +179,15 @@ def test_a_revision_of_a_checkout_is_rooted_at_the_directory(repo, tmp_path, mon
         assert (commit.sha, content(commit, "fleet.yaml")) == (first, "one")
 
 
+def test_a_checkout_in_sha256(tmp_path):
+    repo = Repo(tmp_path / "sha256")
+    shutil.rmtree(repo.path / ".git")
+    repo.git("init", "--object-format=sha256")
+    sha = push(repo, "one")
+    commit = local_commit(repo.path, "HEAD")
+    assert (len(sha), commit.sha, content(commit)) == (64, sha, "one")
+
+
 def test_a_revision_that_a_checkout_cannot_give(repo, tmp_path, home):
     repo.write("new/fleet.yaml", "")
     repo.commit()

@@ -3,12 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from fleetns._git.urls import redact
 
-
-@dataclass(frozen=True, slots=True, repr=False)
+@dataclass(frozen=True, slots=True)
 class Access:
-    url: str
+    url: str = field(repr=False)
     secret_type: str = ""
     secret: Mapping[str, bytes] = field(default_factory=dict, repr=False, hash=False)
     """The data of a Secret in one of Fleet's formats."""
@@ -18,6 +16,3 @@ class Access:
     insecure_skip_tls_verify: bool = False
     trusted: bool = False
     """The operator gave the URL. It may then be local and, without a Secret, use their own git set-up."""
-
-    def __repr__(self) -> str:
-        return f"Access({redact(self.url)!r}, secret_type={self.secret_type!r}, trusted={self.trusted})"

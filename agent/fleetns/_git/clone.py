@@ -1,21 +1,25 @@
 """Commits, from a remote through a disposable clone or from the user's own checkout."""
 
 import re
+import shutil
 import threading
 import time
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from fleetns._git import githubapp
 from fleetns._git.access import Access
 from fleetns._git.credentials import connect
-from fleetns._git.failures import Cause, FetchError, system_failed
+from fleetns._git.failures import Cause, FetchError, system_failures, trying_to
 from fleetns._git.objects import Commit, ObjectStore
 from fleetns._git.process import Environment, Runner
 from fleetns._git.remote import Remote, ref_names
-from fleetns._git.store import HISTORY, TIP, Store
+from fleetns._git.store import TIP, Store
 from fleetns._git.urls import Address, redact
+from fleetns._model.text import printable
 
 __all__ = ["Clone", "Commit", "local_commit"]
 
@@ -23,16 +27,20 @@ _TIMEOUT = 120
 _COMMIT_ID = re.compile(r"[0-9a-fA-F]{4,40}")
 
 
+class _Fetched(NamedTuple):
+    commit: Commit
+    advertised: str
+    """What the remote's ref pointed to: for an annotated tag the tag itself, for a commit id nothing."""
+
+
 @dataclass(slots=True)
 class _Session:
     """What has been learnt about one request. It is forgotten when the request changes."""
 
     access: Access
-    branch: str
+    names: list[str]
     revision: str
-    commit: Commit | None = None
-    advertised: str = ""
-    """What the remote's ref pointed to: for an annotated tag the tag itself, for a commit id nothing."""
+    last: _Fetched | None = None
     url: str = ""
     token: bytes = field(default=b"", repr=False)
     token_expiry: float = 0
@@ -41,13 +49,15 @@ class _Session:
 class Clone:
     """A shallow, bare cache of one remote. `directory` is its alone, and is deleted at will.
 
-    A commit stays readable until the fetch after the one that replaced it, unless the clone is rebuilt.
+    Its replacement is built beside it, so the parent must be writable too.
+    A commit stays readable until a later fetch succeeds, unless the clone is damaged or the disk is full.
     """
 
     def __init__(self, directory: Path, timeout: float = _TIMEOUT) -> None:
+        self._directory = directory.absolute()
         self._runner = Runner(timeout)
-        self._store = Store(directory, self._runner)
         self._lock = threading.Lock()
+        self._store: Store | None = None
         self._session: _Session | None = None
 
     def fetch(
@@ -57,99 +67,74 @@ class Clone:
 
         `expect_change` fetches at once, without first asking whether the ref has moved.
         """
-        with self._lock:
-            session = self._session
-            if not session or (session.access, session.branch, session.revision) != (
-                access,
-                branch,
-                revision,
-            ):
-                session = self._session = _Session(access, branch, revision)
+        with self._lock, trying_to(f"fetch {printable(redact(access.url))}"):
+            self._runner.check()
+            request, session = (access, ref_names(branch, revision), revision), self._session
+            if not session or (session.access, session.names, session.revision) != request:
+                session = self._session = _Session(*request)
+            # A redirect is remembered only for as long as it works.
+            redirected, session.url = session.url, ""
             try:
-                self._runner.check()
-                return self._fetch_or_rebuild(session, expect_change)
-            except (FetchError, OSError) as error:
-                session.url = ""
-                failure = system_failed(error) if isinstance(error, OSError) else error
-                if failure.cause is Cause.REFUSED:
+                with connect(access, partial(self._app_token, session)) as (url, environment):
+                    remote = Remote(self._runner, redirected or url, environment)
+                    session.last = self._update(session, remote, expect_change)
+            except FetchError as error:
+                if error.cause is Cause.REFUSED:
                     session.token_expiry = 0
-                raise failure.during(f"fetch {_printable(redact(access.url))}") from None
+                raise
+            session.url = remote.url
+            return session.last.commit
 
     def abort(self) -> None:
         """Kills any running git, and makes every later call fail. Safe from any thread."""
         self._runner.abort()
 
-    def _fetch_or_rebuild(self, session: _Session, expect_change: bool) -> Commit:
-        names = ref_names(session.branch, session.revision)
-        with connect(session.access, partial(self._app_token, session)) as (url, environment):
-            remote = Remote(self._runner, session.url or url, self._store.inside(environment))
-            if not (reused := self._store.open()):
-                session.commit = None
+    def _update(self, session: _Session, remote: Remote, expect_change: bool) -> _Fetched:
+        if (store := self._store) and store.is_usable():
             try:
-                return self._update(session, remote, names, expect_change)
+                with system_failures():
+                    if session.last and _is_current(session.last, session, remote, store, expect_change):
+                        return session.last
+                    if store.is_overgrown():
+                        return self._replace(session, remote)
+                    return self._fetch_into(store, session, remote)
             except FetchError as error:
-                # A remote's failure must not cost the last good commit, so only our own are retried.
-                ours = error.cause is Cause.DISK_FULL or (
-                    error.cause is Cause.UNKNOWN and not self._store.is_sound()
-                )
-                if not (reused and ours):
+                if error.cause is Cause.UNKNOWN:  # It may be this clone's fault, such as a stale lock.
+                    return self._replace(session, remote)
+                if error.cause is not Cause.DISK_FULL:
                     raise
-            session.commit = None
-            self._store.discard()
-            self._store.open()
-            return self._update(session, remote, names, expect_change)
+        shutil.rmtree(self._directory, ignore_errors=True)
+        return self._replace(session, remote)
 
-    def _update(self, session: _Session, remote: Remote, names: list[str], expect_change: bool) -> Commit:
+    def _replace(self, session: _Session, remote: Remote) -> _Fetched:
+        """Clones beside the old clone, so that a remote's failure does not cost the last good commit."""
+        self._directory.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(dir=self._directory.parent, ignore_cleanup_errors=True) as beside:
+            store = Store(Path(beside), self._runner)
+            fetched = self._fetch_into(store, session, remote)
+            store.move_to(self._directory)
+        self._store = store
+        return fetched
+
+    def _fetch_into(self, store: Store, session: _Session, remote: Remote) -> _Fetched:
+        revision = session.revision
         try:
-            if session.commit and self._is_current(session, remote, names, expect_change):
-                self._store.trim(idle=True)
-            else:
-                self._store.sweep()
-                self._store.trim(idle=False)
-                if session.revision:
-                    sha, session.advertised = self._fetch_revision(remote, session.revision)
-                else:
-                    remote.fetch(names[0], TIP)
-                    sha = session.advertised = self._store.tip()
-                session.commit = self._store.commit(sha)
-        except FetchError:
-            self._store.sweep()
-            raise
-        session.url = remote.url
-        return session.commit
-
-    def _is_current(self, session: _Session, remote: Remote, names: list[str], expect_change: bool) -> bool:
-        if _is_full_commit_id(session.revision):
-            return True
-        if expect_change and session.advertised:
-            return False
-        return remote.look_up(names) == session.advertised
-
-    def _fetch_revision(self, remote: Remote, revision: str) -> tuple[str, str]:
-        try:
-            remote.fetch(revision, TIP)
+            remote.fetch(store, revision or session.names[0])
         except FetchError as error:
             if error.cause not in (Cause.NO_REF, Cause.NO_COMMIT) or not _COMMIT_ID.fullmatch(revision):
                 raise
         else:
-            return self._resolve(TIP, revision), self._store.tip()
+            tip = store.tip()
+            # UNKNOWN, since damage to a clone that was kept looks the same.
+            sha = store.resolve(TIP, _not_a_commit(revision, Cause.UNKNOWN)) if revision else tip
+            return _Fetched(store.commit(sha), tip)
         # No server expands an abbreviated id, and old ones give out only the tips of refs.
-        remote.fetch_history(HISTORY)
-        sha = self._resolve(revision, revision)
-        self._store.keep_only(sha)
-        return sha, ""
-
-    def _resolve(self, name: str, revision: str) -> str:
-        try:
-            return self._store.git("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}").strip()
-        except FetchError as error:
-            if error.cause is not Cause.UNKNOWN:
-                raise
-            raise FetchError(
-                f"the revision {revision} does not name exactly one commit of the remote",
-                "Check that it has been pushed, or give the full commit id.",
-                error.cause,
-            ) from None
+        with TemporaryDirectory(dir=store.directory, ignore_cleanup_errors=True) as history:
+            whole = Store(Path(history), self._runner)
+            remote.fetch_history(whole)
+            sha = whole.resolve(revision, _not_a_commit(revision))
+            Remote(self._runner, history, Environment()).fetch(store, sha)
+        return _Fetched(store.commit(sha), "")
 
     def _app_token(self, session: _Session, address: Address) -> bytes:
         # The wall clock, since a token also ages while the machine sleeps.
@@ -159,23 +144,34 @@ class Clone:
         return session.token
 
 
+def _is_current(last: _Fetched, session: _Session, remote: Remote, store: Store, expect_change: bool) -> bool:
+    if len(session.revision) == 40 and _COMMIT_ID.fullmatch(session.revision):
+        return True
+    if expect_change and last.advertised:
+        return False
+    return remote.look_up(store, session.names) == last.advertised
+
+
+def _not_a_commit(revision: str, cause: Cause | None = None) -> FetchError:
+    return FetchError(
+        f"the revision {revision} does not name exactly one commit of the remote",
+        "Check that it has been pushed, or give the full commit id.",
+        cause,
+    )
+
+
 def local_commit(directory: Path, revision: str) -> Commit:
     """`revision`, in any of git's notations, of the checkout that holds `directory`, rooted there."""
     runner, environment = Runner(_TIMEOUT), Environment(personal=True)
     there = ("-C", str(directory.absolute()))
-
-    def ask(*arguments: str, otherwise: FetchError) -> str:
-        try:
-            return runner.run(environment, *there, "rev-parse", *arguments).strip()
-        except FetchError as error:
-            raise (otherwise if error.cause is Cause.UNKNOWN else error) from None
+    ask = partial(runner.run, environment, *there, "rev-parse")
 
     def damaged(digest: str) -> FetchError:
         return FetchError(
             f"the checkout at {directory} cannot give the object {digest}", "Run `git fsck` there."
         )
 
-    try:
+    with trying_to(f"read {printable(revision)} of {directory}"):
         if not revision or revision.startswith(("-", "^")) or not revision.isprintable():
             raise FetchError("that is not a valid revision", "Give a branch, a tag or a commit id.")
         outside = FetchError("it is not in a git checkout", "Give a directory in a checkout, or a git URL.")
@@ -194,17 +190,4 @@ def local_commit(directory: Path, revision: str) -> Commit:
         absent = FetchError("that revision has no such directory", "Give a directory above it, with --path.")
         root = ask("--verify", f"{sha}:./", otherwise=absent)
         root = ask("--verify", f"{root}^{{tree}}", otherwise=absent)
-    except (FetchError, OSError) as error:
-        failure = system_failed(error) if isinstance(error, OSError) else error
-        raise failure.during(f"read {_printable(revision)} of {directory}") from None
-    return Commit(
-        sha, ObjectStore(partial(runner.start, environment, *there, "cat-file", "--batch"), damaged), root
-    )
-
-
-def _is_full_commit_id(revision: str) -> bool:
-    return len(revision) == 40 and _COMMIT_ID.fullmatch(revision) is not None
-
-
-def _printable(text: str) -> str:
-    return text if text.isprintable() else repr(text)
+    return Commit(sha, ObjectStore(partial(runner.start, environment, *there), damaged), root)

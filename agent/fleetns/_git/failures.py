@@ -1,7 +1,8 @@
 """Turns what git printed into a cause and a remedy."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from enum import Enum
 
 from fleetns._model.problems import FleetnsError, Problem
@@ -91,10 +92,6 @@ class FetchError(FleetnsError):
         super().__init__(Problem(message=message, remedy=remedy, reason=Reason.FETCH_FAILED))
         self.cause = cause
 
-    def during(self, action: str) -> "FetchError":
-        problem = self.problems[0]
-        return FetchError(f"cannot {action}: {problem.message}", problem.remedy, self.cause)
-
 
 def git_failed(stderr: str, secrets: Iterable[str] = ()) -> FetchError:
     # Part of this text is the server's: it may echo a credential, be endless, or address the terminal.
@@ -109,9 +106,24 @@ def git_failed(stderr: str, secrets: Iterable[str] = ()) -> FetchError:
     return FetchError(f"{cause.meaning} ({quoted})" if quoted else cause.meaning, cause.remedy, cause)
 
 
-def system_failed(error: OSError) -> FetchError:
-    if re.search(Cause.DISK_FULL.pattern, str(error), re.IGNORECASE):
-        return git_failed(str(error))
-    return FetchError(
-        str(error), "Check that the scratch directory is writable and no system limit is reached."
-    )
+@contextmanager
+def system_failures() -> Iterator[None]:
+    """Turns an OSError into a FetchError."""
+    try:
+        yield
+    except OSError as error:
+        if re.search(Cause.DISK_FULL.pattern, str(error), re.IGNORECASE):
+            raise git_failed(str(error)) from error
+        remedy = "Check that the scratch directory is writable and no system limit is reached."
+        raise FetchError(str(error), remedy) from error
+
+
+@contextmanager
+def trying_to(action: str) -> Iterator[None]:
+    """Names the action in any failure."""
+    try:
+        with system_failures():
+            yield
+    except FetchError as error:
+        (problem,) = error.problems
+        raise FetchError(f"cannot {action}: {problem.message}", problem.remedy, error.cause) from None

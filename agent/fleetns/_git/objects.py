@@ -4,11 +4,11 @@ import hashlib
 import os
 import posixpath
 import re
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import dataclass, field
 
-from fleetns._git.failures import FetchError, system_failed
+from fleetns._git.failures import FetchError
 from fleetns._git.process import Process
 from fleetns._model.tree import Entry, Kind, Tree
 from fleetns._model.unreadable import too_large, unreadable
@@ -24,8 +24,8 @@ _HEADER = re.compile(rb"[0-9a-f]+ (\w+) (\d+)\n")
 class ObjectStore:
     """How to read one repository's objects."""
 
-    start: Callable[[], AbstractContextManager[Process]]
-    """Starts `git cat-file --batch`."""
+    start: Callable[..., AbstractContextManager[Process]]
+    """Starts git there, with these arguments."""
     damaged: Callable[[str], FetchError]
     """Takes note that the object with this id is unusable, and gives the error to raise."""
 
@@ -37,17 +37,14 @@ class Commit:
     _root: str = field(default="", repr=False)
     """The id of the directory that stands for the root, if that is not the commit's own."""
 
-    @contextmanager
-    def tree(self) -> Iterator[Tree]:
+    def tree(self) -> AbstractContextManager[Tree]:
         """The commit's files, for one thread and until the block ends."""
-        tree = _CommitTree(self._store, self.sha, self._root)
-        try:
-            yield tree
-        finally:
-            tree.close()
+        return closing(_CommitTree(self._store, self.sha, self._root))
 
 
 class _CommitTree:
+    """GitPython's reader knows only SHA-1, and needs a second git to refuse a large object unread."""
+
     def __init__(self, store: ObjectStore, sha: str, root: str) -> None:
         self._store = store
         self._sha = sha
@@ -73,7 +70,7 @@ class _CommitTree:
 
     def close(self) -> None:
         self._closed = True
-        self._stop()
+        self._cleanup.close()
 
     def _root_digest(self) -> str:
         if self._root:
@@ -110,13 +107,13 @@ class _CommitTree:
         if self._closed:
             raise unreadable(path, "the commit's tree has been closed")
         try:
-            self._process = self._process or self._cleanup.enter_context(self._store.start())
+            if not self._process:
+                self._process = self._cleanup.enter_context(self._store.start("cat-file", "--batch"))
             return self._receive(self._process, digest, path, limit)
-        except BaseException as error:
-            self._stop()  # The rest of this answer must not be taken for the next.
-            if isinstance(error, OSError):
-                raise system_failed(error) from error
-            raise
+        except BaseException:
+            self._process = None
+            with self._cleanup:  # Ends git: the rest of this answer must not be taken for the next.
+                raise
 
     def _receive(self, process: Process, digest: str, path: str, limit: int) -> bytes:
         if not (header := _HEADER.fullmatch(process.ask(digest))):
@@ -130,7 +127,3 @@ class _CommitTree:
         if actual.hexdigest() != digest:
             raise self._store.damaged(digest)
         return content
-
-    def _stop(self) -> None:
-        self._process = None
-        self._cleanup.close()

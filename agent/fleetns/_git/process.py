@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import IO, Any, TypeVar, cast
+from typing import Any, TypeVar, cast
 
-from fleetns._git.failures import FetchError, git_failed
+from fleetns._git.failures import Cause, FetchError, git_failed, system_failures
 
 _T = TypeVar("_T")
 _OUTPUT_LIMIT = 1 << 20
@@ -63,75 +63,55 @@ class Environment:
 
 
 class Process:
-    """A running git. Every read gives up at the deadline."""
+    """A running git. `communicate` would keep all that a server makes it print, without limit."""
 
-    def __init__(self, popen: "subprocess.Popen[bytes]", timeout: float, aborted: threading.Event) -> None:
+    def __init__(self, popen: Any, timeout: float) -> None:
         self._popen = popen
         self._timeout = timeout
-        self._aborted = aborted
         self._deadline = time.monotonic() + timeout
-        self._stdin, self._stdout, stderr = (
-            cast(IO[bytes], pipe).fileno() for pipe in (popen.stdin, popen.stdout, popen.stderr)
-        )
         self._output = bytearray()
-        self._errors = b""
-        self._open = {self._stdout, stderr}
+        self._errors = bytearray()
+        self._open = {popen.stdout.fileno(): self._output, popen.stderr.fileno(): self._errors}
         self._poll = select.poll()
-        for descriptor in self._open:
-            self._poll.register(descriptor, select.POLLIN)
-
-    @property
-    def stderr(self) -> str:
-        return self._errors.decode(errors="replace")
+        for pipe in self._open:
+            self._poll.register(pipe, select.POLLIN)
 
     def ask(self, line: str) -> bytes:
         """Sends one short line and gives the first line of the answer, or nothing if git has ended."""
         self._deadline = time.monotonic() + self._timeout
         with suppress(BrokenPipeError):
-            os.write(self._stdin, f"{line}\n".encode())
-        while b"\n" not in self._output and self._receive():
-            pass
+            os.write(self._popen.stdin.fileno(), f"{line}\n".encode())
+        while self._open and b"\n" not in self._output:
+            self._receive()
         return self.read(self._output.find(b"\n") + 1)
 
     def read(self, size: int) -> bytes:
-        while len(self._output) < size and self._receive():
-            pass
+        while self._open and len(self._output) < size:
+            self._receive()
         data = bytes(self._output[:size])
         del self._output[:size]
         return data
 
-    def finish(self) -> tuple[int, str]:
-        """Waits for the end, and gives the exit status and the output."""
-        cast(IO[bytes], self._popen.stdin).close()
-        output = self.read(_OUTPUT_LIMIT)
+    def finish(self) -> "subprocess.CompletedProcess[str]":
+        self._popen.stdin.close()
+        output = os.fsdecode(self.read(_OUTPUT_LIMIT))
         if self._open:
             raise FetchError(
                 "git printed far more than expected", "Check that the URL leads to a git server."
             )
-        try:
-            status = self._popen.wait(self._deadline - time.monotonic())
-        except subprocess.TimeoutExpired:
-            raise _timed_out(self._timeout) from None
-        return status, os.fsdecode(output)
+        status = self._popen.wait(self._deadline - time.monotonic())
+        return subprocess.CompletedProcess("git", status, output, self._errors.decode(errors="replace"))
 
-    def _receive(self) -> bool:
-        if not self._open:
-            return False
-        remaining = self._deadline - time.monotonic()
-        ready = self._poll.poll(remaining * 1000) if remaining > 0 else []
-        _check(self._aborted)
-        if not ready:
-            raise _timed_out(self._timeout)
-        for descriptor, _ in ready:
-            data = os.read(descriptor, 1 << 16)
-            if not data:
-                self._poll.unregister(descriptor)
-                self._open.remove(descriptor)
-            elif descriptor == self._stdout:
-                self._output += data
+    def _receive(self) -> None:
+        if (remaining := self._deadline - time.monotonic()) <= 0:
+            raise subprocess.TimeoutExpired("git", self._timeout)
+        for pipe, _ in self._poll.poll(remaining * 1000):
+            if data := os.read(pipe, 1 << 16):
+                self._open[pipe] += data
             else:
-                self._errors = (self._errors + data)[-_STDERR_KEPT:]
-        return True
+                self._poll.unregister(pipe)
+                del self._open[pipe]
+        del self._errors[:-_STDERR_KEPT]
 
 
 class Runner:
@@ -139,37 +119,43 @@ class Runner:
 
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
-        self._aborted = threading.Event()
+        self._aborted = False
         self._lock = threading.Lock()
         self._running: set[subprocess.Popen[bytes]] = set()
 
     def abort(self) -> None:
         with self._lock:
-            self._aborted.set()
+            self._aborted = True
             for popen in self._running:
                 _kill(popen)
 
     def check(self) -> None:
-        _check(self._aborted)
+        if self._aborted:
+            raise FetchError("fleetns is stopping", "Start it again to continue.")
 
-    def run(self, environment: Environment, *arguments: str) -> str:
+    def run(self, environment: Environment, *arguments: str, otherwise: FetchError | None = None) -> str:
+        """`otherwise` is raised in place of a failure that has no known cause."""
         with self.start(environment, *arguments) as process:
-            status, output = process.finish()
-        if status:
-            self.check()
-            raise git_failed(process.stderr, environment.secrets)
-        return output
+            done = process.finish()
+            if done.returncode:
+                failure = git_failed(done.stderr, environment.secrets)
+                raise otherwise if otherwise and failure.cause is Cause.UNKNOWN else failure
+        return done.stdout.strip()
 
     @contextmanager
     def start(self, environment: Environment, *arguments: str) -> Iterator[Process]:
         self.check()
-        launched = _launch(environment, arguments)
-        with launched.proc as popen:
+        with system_failures(), (_handle := _launch(environment, arguments)).proc as popen:
             try:
                 with self._lock:
                     self.check()
                     self._running.add(popen)
-                yield Process(popen, self.timeout, self._aborted)
+                yield Process(popen, self.timeout)
+            except subprocess.TimeoutExpired:
+                raise _timed_out(self.timeout) from None
+            except FetchError:
+                self.check()  # A git that `abort` killed is not at fault.
+                raise
             finally:
                 with self._lock:
                     self._running.discard(popen)
@@ -223,11 +209,6 @@ def _kill(popen: "subprocess.Popen[bytes]") -> None:
     if popen.returncode is None:  # Once it is reaped, its id may be somebody else's.
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(popen.pid, signal.SIGKILL)
-
-
-def _check(aborted: threading.Event) -> None:
-    if aborted.is_set():
-        raise FetchError("fleetns is stopping", "Start it again to continue.")
 
 
 def _timed_out(timeout: float) -> FetchError:

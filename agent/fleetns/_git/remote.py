@@ -5,6 +5,7 @@ from urllib.parse import urljoin
 
 from fleetns._git.failures import Cause, FetchError
 from fleetns._git.process import Environment, Runner
+from fleetns._git.store import TIP, Store
 from fleetns._git.urls import parse
 
 _FETCH = (
@@ -16,7 +17,6 @@ _FETCH = (
     "--no-write-fetch-head",
     "--no-auto-maintenance",
 )
-_ALL_HISTORY = 2**31 - 1
 _LOCATION = re.compile(r"Recv header: location: (\S+)/info/refs\?service=git-upload-pack", re.IGNORECASE)
 _MAX_REDIRECTS = 3
 # The rules of git-check-ref-format, and nothing that begins like an option or a forced refspec.
@@ -47,38 +47,39 @@ class Remote:
         self._runner = runner
         self._environment = environment
 
-    def look_up(self, names: list[str]) -> str:
+    def look_up(self, store: Store, names: list[str]) -> str:
         """The object id of the first of these refs that exists, or nothing."""
         # These flags make the server itself leave out the rest, such as a ref for each pull request.
         kinds = [
             kind for kind in ("heads", "tags") if any(name.startswith(f"refs/{kind}/") for name in names)
         ]
-        listing = self._run(["ls-remote", *(f"--{kind}" for kind in kinds)], names)
+        listing = self._run(store, ["ls-remote", *(f"--{kind}" for kind in kinds)], names)
         found = {name: digest for digest, _, name in (line.partition("\t") for line in listing.splitlines())}
         return next((found[name] for name in names if name in found), "")
 
-    def fetch(self, source: str, destination: str) -> None:
-        self._run([*_FETCH, "--depth=1"], [f"+{source}:{destination}"])
+    def fetch(self, store: Store, name: str) -> None:
+        self._run(store, [*_FETCH, "--depth=1"], [f"+{name}:{TIP}"])
 
-    def fetch_history(self, destination: str) -> None:
-        refspecs = [f"+refs/{kind}/*:{destination}/{kind}/*" for kind in ("heads", "tags")]
-        self._run([*_FETCH, f"--depth={_ALL_HISTORY}"], refspecs)
+    def fetch_history(self, store: Store) -> None:
+        refspecs = [f"+refs/{kind}/*:refs/history/{kind}/*" for kind in ("heads", "tags")]
+        self._run(store, [*_FETCH, "--update-shallow"], refspecs)
 
-    def _run(self, command: list[str], refs: list[str], redirects: int = 0) -> str:
+    def _run(self, store: Store, command: list[str], refs: list[str], redirects: int = 0) -> str:
+        environment = store.inside(self._environment)
         try:
-            return self._runner.run(self._environment, *command, "--", self.url, *refs)
+            return self._runner.run(environment, *command, "--", self.url, *refs)
         except FetchError as error:
-            if error.cause is not Cause.REDIRECT or redirects == _MAX_REDIRECTS or not self._follow():
+            may_follow = error.cause is Cause.REDIRECT and redirects < _MAX_REDIRECTS
+            if not (may_follow and self._follow(environment)):
                 raise
-        return self._run(command, refs, redirects + 1)
+        return self._run(store, command, refs, redirects + 1)
 
-    def _follow(self) -> bool:
+    def _follow(self, environment: Environment) -> bool:
         """GitLab redirects to add `.git`, and GitHub after a rename. git tells where only in its trace."""
-        traced = self._environment.plus(GIT_TRACE_CURL="1", GIT_TRACE_CURL_NO_DATA="1")
+        traced = environment.plus(GIT_TRACE_CURL="1", GIT_TRACE_CURL_NO_DATA="1")
         with self._runner.start(traced, "ls-remote", "--", self.url, "HEAD") as process:
-            process.finish()
-        if not (location := _LOCATION.search(process.stderr)):
-            return False
+            if not (location := _LOCATION.search(process.finish().stderr)):
+                return False
         try:
             old, new = parse(self.url), parse(urljoin(f"{self.url.rstrip('/')}/info/refs", location[1]))
         except ValueError:
