@@ -1,6 +1,7 @@
 import copy
 import json
 import random
+import tracemalloc
 from contextlib import suppress
 from urllib.parse import urlencode
 
@@ -25,7 +26,6 @@ def parse(provider, document):
 def test_a_genuine_push(provider, case):
     sent, body = delivery(provider, URL)
     push = parse_push({case(name): value for name, value in sent.items()}, body)
-    assert push.provider == provider
     assert push.concerns(URL, "master", "")
     assert push.is_authentic(KEYS)
     assert push.is_authentic({key: value + b"\n" for key, value in KEYS.items()})
@@ -178,6 +178,18 @@ def test_a_push_of_very_many_files_fits():
     commit = {"modified": [f"clusters/production/app-{number}/fleet.yaml" for number in range(20_000)]}
     document = payload("github", URL) | {"commits": [commit], "head_commit": commit}
     assert parse("github", document).concerns(URL, "master", "")
+
+
+@pytest.mark.parametrize("escape", [b"%41", b"%"])
+def test_a_form_full_of_escapes_takes_little_memory(escape):
+    body = (b"payload=" + escape * MAX_BODY)[:MAX_BODY]
+    tracemalloc.start()
+    try:
+        with pytest.raises(FleetnsError, match="is not JSON"):
+            parse_push({"X-GitHub-Event": "push"}, body)
+        assert tracemalloc.get_traced_memory()[1] < 4 * MAX_BODY
+    finally:
+        tracemalloc.stop()
 
 
 ODD = [

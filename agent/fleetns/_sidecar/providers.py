@@ -14,10 +14,8 @@ Proof = Callable[[Headers, bytes, Secret], bool]
 
 @dataclass(frozen=True, slots=True)
 class Provider:
-    name: str
-    sent: Callable[[Headers], bool]
-    """Whether a request is this provider's."""
     is_push: Callable[[Headers], bool]
+    """Whether a request is this provider's, and may be a push."""
     urls: tuple[str, ...]
     """Where the payload has the repository's URLs, as paths for `texts`."""
     refs: Callable[[object], Iterator[str]]
@@ -95,51 +93,39 @@ _GITHUB_URLS = ("repository.html_url", "repository.clone_url", "repository.ssh_u
 
 # The first that fits counts. Gogs leads because Gitea and Forgejo send GitHub's headers as well as its.
 PROVIDERS = (
-    Provider(
-        "gogs",
-        sent=lambda headers: "x-gogs-event" in headers,
-        is_push=lambda headers: headers["x-gogs-event"] == "push",
+    Provider(  # Gogs, Gitea and Forgejo
+        is_push=lambda headers: headers.get("x-gogs-event") == "push",
         urls=_GITHUB_URLS,
         refs=lambda payload: texts(payload, "ref"),
         proof=_signature("x-gogs-signature", "gogs"),
         signs_decoded_form=True,
     ),
-    Provider(
-        "github",
-        sent=lambda headers: "x-github-event" in headers,
-        is_push=lambda headers: headers["x-github-event"] == "push",
+    Provider(  # GitHub
+        is_push=lambda headers: headers.get("x-github-event") == "push",
         urls=_GITHUB_URLS,
         refs=lambda payload: texts(payload, "ref"),
         proof=_signature("x-hub-signature-256", "github", "sha256="),
     ),
-    Provider(
-        "gitlab",
-        sent=lambda headers: "x-gitlab-event" in headers,
-        is_push=lambda headers: headers["x-gitlab-event"] in ("Push Hook", "Tag Push Hook"),
+    Provider(  # GitLab
+        is_push=lambda headers: headers.get("x-gitlab-event") in ("Push Hook", "Tag Push Hook"),
         urls=("project.web_url", "project.git_http_url", "project.git_ssh_url"),
         refs=lambda payload: texts(payload, "ref"),
         proof=_token("x-gitlab-token", "gitlab"),
     ),
-    Provider(
-        "bitbucket",
-        sent=lambda headers: headers.get("x-event-key") == "repo:push",
-        is_push=lambda _: True,
+    Provider(  # Bitbucket Cloud
+        is_push=lambda headers: headers.get("x-event-key") == "repo:push",
         urls=("repository.links.html.href",),
         refs=_bitbucket_refs,
         proof=_bitbucket_proof,
     ),
-    Provider(
-        "bitbucket-server",
-        sent=lambda headers: headers.get("x-event-key") == "repo:refs_changed",
-        is_push=lambda _: True,
+    Provider(  # Bitbucket Server
+        is_push=lambda headers: headers.get("x-event-key") == "repo:refs_changed",
         urls=("repository.links.clone.*.href",),
         refs=lambda payload: texts(payload, "changes.*.refId", "changes.*.ref.id"),
         proof=_signature("x-hub-signature", "bitbucket-server", "sha256="),
     ),
-    Provider(
-        "azure-devops",
-        sent=lambda headers: "x-vss-activityid" in headers or "x-vss-subscriptionid" in headers,
-        is_push=lambda _: True,
+    Provider(  # Azure DevOps
+        is_push=lambda headers: "x-vss-activityid" in headers or "x-vss-subscriptionid" in headers,
         is_push_payload=lambda payload: "git.push" in texts(payload, "eventType"),
         urls=("resource.repository.remoteUrl", "resource.repository.sshUrl"),
         refs=lambda payload: texts(payload, "resource.refUpdates.*.name"),

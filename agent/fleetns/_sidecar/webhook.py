@@ -38,10 +38,6 @@ class Push:
         default_factory=dict, repr=False, compare=False
     )
 
-    @property
-    def provider(self) -> str:
-        return self._provider.name
-
     def concerns(self, url: str, branch: str, revision: str) -> bool:
         """Whether this push could have moved what a repo with these settings follows."""
         if _repository(url) not in self.repositories:
@@ -64,8 +60,7 @@ class Push:
 def parse_push(headers: Mapping[str, str], body: bytes) -> Push | None:
     """None for a ping, another event or an unknown sender."""
     headers = {name.lower(): value for name, value in headers.items()}
-    provider = next((provider for provider in PROVIDERS if provider.sent(headers)), None)
-    if not provider or not provider.is_push(headers):
+    if not (provider := next((each for each in PROVIDERS if each.is_push(headers)), None)):
         return None
     text = _json_in(body)
     payload = _decode(text)
@@ -86,7 +81,7 @@ def _json_in(body: bytes) -> bytes:
         raise _malformed(f"is larger than the limit of {MAX_BODY:,} bytes")
     # GitHub and Gitea can send the JSON as a form's one field.
     if body.startswith(b"payload="):
-        # Quoted-printable is the same code with "=" for "%", and unlike urllib's its decoder is frugal.
+        # Quoted-printable is the same code with "=" for "%", and urllib can take 700 MiB to decode 4 MiB.
         return binascii.a2b_qp(body.removeprefix(b"payload=").translate(bytes.maketrans(b"+%", b" =")))
     return body
 
