@@ -6,7 +6,8 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from fleetns._sources import watching
-from tests.git.helpers import until
+from tests.git.helpers import push, until
+from tests.support.repos import Repo
 
 
 @contextmanager
@@ -93,7 +94,9 @@ def test_a_configmaps_swap(tmp_path, watched):
             until(lambda version=version: seen[-1] == str(version))
 
 
-def test_git_and_readers_are_ignored_and_new_paths_are_taken_up(repo, tmp_path):
+def test_git_and_readers_are_ignored_and_new_paths_are_taken_up(tmp_path):
+    repo = Repo(tmp_path / "repo")
+    push(repo, "one")
     paths, file = [repo.path], tmp_path / "other/file"
     write(file, "other")
     with watcher(paths, file) as seen:
