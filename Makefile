@@ -2,13 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/.installed
 
-.PHONY: demo test lint lock image bench chaos bytecode
+.PHONY: demo test test-fleet lint lock image bench chaos bytecode
 
 demo: $(ENV)
 	@$(BIN)/fleetns demo
 
 test: bytecode
 	$(BIN)/pytest -n 3 --dist loadfile
+
+# FLEETNS_TEST_FLEET has a folder for each release, such as v0.16.1, with fleet, fleetcontroller, fleetagent and crds.yaml.
+test-fleet: bytecode
+	$(BIN)/pytest tests/beside_fleet/scenarios -k real_fleet
 
 lint: $(ENV)
 	$(BIN)/ruff check .

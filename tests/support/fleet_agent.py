@@ -8,7 +8,7 @@ NAME_LABEL = "kubernetes.io/metadata.name"
 
 
 class FleetAgent:
-    """Reads a namespace and writes all of it back, as `fleet-agent`, naming no field manager.
+    """Reads a namespace and writes all of it back, as `fleet-agent` by default, naming no field manager.
 
     Releases that filter Pod Security labels neither apply nor delete them. The others do both.
     """
@@ -19,10 +19,10 @@ class FleetAgent:
         self.user = cluster.account("fleet-agent")
         cluster.grant(self.user, {"apiGroups": ["*"], "resources": ["*"], "verbs": ["*"]})
 
-    def sync(self, namespace, labels=None, annotations=None):
+    def sync(self, namespace, labels=None, annotations=None, user=None):
         """A map that is not empty replaces the namespace's. Returns the server's last answer."""
         while True:
-            answer = self._request("GET", namespace)
+            answer = self._request("GET", namespace, user)
             if answer.status != 200 or not (labels or annotations):
                 return answer
             metadata = answer.body["metadata"]
@@ -31,16 +31,16 @@ class FleetAgent:
                 metadata["labels"] = kept | {key: labels[key] for key in labels if not self._leaves(key)}
             if annotations:
                 metadata["annotations"] = dict(annotations)
-            answer = self._request("PUT", namespace, answer.body)
+            answer = self._request("PUT", namespace, user, answer.body)
             if answer.status != 409:
                 return answer
 
     def _leaves(self, label):
         return label == NAME_LABEL or (self._filters_pod_security and label.startswith(PREFIX))
 
-    def _request(self, method, namespace, body=None):
-        path = f"/api/v1/namespaces/{namespace}"
-        return self._plane.request(method, path, body, user=self.user, headers={"User-Agent": "fleetagent"})
+    def _request(self, method, namespace, user, body=None):
+        path, headers = f"/api/v1/namespaces/{namespace}", {"User-Agent": "fleetagent"}
+        return self._plane.request(method, path, body, user=user or self.user, headers=headers)
 
 
 def install_shield(cluster):

@@ -23,13 +23,13 @@ def write_pki(directory: Path) -> None:
         encipher_only=False,
         decipher_only=False,
     )
-    loopback = [x509.IPAddress(ip_address("127.0.0.1")), x509.DNSName("localhost")]
+    names = [x509.IPAddress(ip_address("127.0.0.1")), *map(x509.DNSName, ("localhost", "kubernetes.default"))]
     certificates = {
         "ca": _draft("ca", ca_key)
         .add_extension(x509.BasicConstraints(ca=True, path_length=None), critical=True)
         .add_extension(signs_certificates, critical=True),
         "server": _draft("server", server_key).add_extension(
-            x509.SubjectAlternativeName(loopback), critical=False
+            x509.SubjectAlternativeName(names), critical=False
         ),
     }
     authority = x509.AuthorityKeyIdentifier.from_issuer_public_key(ca_key.public_key())

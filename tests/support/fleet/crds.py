@@ -19,9 +19,13 @@ def fleet_crds():
     """By kind."""
     real = REAL_DATA / "fleet-crds.yaml"
     if not real.is_file():
-        return {kind: _small(kind, plural) for kind, plural in PLURALS.items()}
+        return small_crds()
     documents = filter(None, yaml.load_all(real.read_text(), yaml.CSafeLoader))
     return {kind: crd for crd in documents if (kind := crd["spec"]["names"]["kind"]) in PLURALS}
+
+
+def small_crds():
+    return {kind: _small(kind, plural) for kind, plural in PLURALS.items()}
 
 
 def _small(kind, plural):

@@ -1,0 +1,196 @@
+"""A double of Fleet's job, controller and agent, as far as namespaces and BundleDeployments show them."""
+
+import hashlib
+import json
+import time
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import yaml
+
+from tests.support.cluster import RBAC, eventually
+from tests.support.fleet.interface import (
+    AGENT_BUNDLE,
+    CLUSTER_NAME,
+    COMMIT_LABEL,
+    REPO_LABEL,
+    Fleet,
+    core_object,
+)
+from tests.support.fleet.repo import checked_out
+from tests.support.fleet_agent import FleetAgent
+from tests.support.scene import fleet_object
+
+_OPTIONS = {"defaultNamespace", "serviceAccount", "namespaceLabels", "namespaceAnnotations", "keepResources"}
+# Seconds after each change to a BundleDeployment: time for a reader to act on part of a commit.
+_PACE = 0.15
+
+
+class Bundle(NamedTuple):
+    labels: dict
+    options: dict
+    paused: bool = False
+    namespace_manifests: tuple = ()
+    """The only resources that the double deploys."""
+
+    @property
+    def namespace(self):
+        return self.options.get("defaultNamespace", "default")
+
+    @property
+    def deployment_id(self):
+        return f"s-{_digest(self.namespace_manifests)}:{_digest(self.options)}"
+
+
+class FleetDouble(Fleet):
+    delivery_time = 3
+
+    def __init__(self, release, cluster):
+        self._namespace = cluster.namespace("cluster")
+        super().__init__(release, cluster, self._namespace)
+        self._agent = FleetAgent(cluster, filters_pod_security=self.drops_pod_security)
+        self._staged, self._deployed = {}, {}
+        self._worker, self._rollouts = ThreadPoolExecutor(1), []
+        self._register()
+        options = {"defaultNamespace": cluster.agent_namespace, "helm": {"takeOwnership": True}}
+        self._deliver(AGENT_BUNDLE, Bundle({"fleet.cattle.io/cluster": CLUSTER_NAME}, options))
+
+    def apply(self, repo, commit, *, service_account=""):
+        labels = {REPO_LABEL: repo.name, COMMIT_LABEL: commit}
+        with checked_out(repo, commit) as checkout:
+            bundles = {
+                "-".join([repo.name, *file.parent.relative_to(checkout).parts]): _read(
+                    file, labels, service_account
+                )
+                for file in sorted(checkout.rglob("fleet.yaml"))
+                if list(file.parent.iterdir()) != [file]
+            }
+        self._rollouts.append(self._worker.submit(self._roll_out, repo.name, bundles))
+
+    def settle(self):
+        while self._rollouts:
+            self._rollouts.pop(0).result()
+
+    def remove(self, repo_name):
+        self._rollouts.append(self._worker.submit(self._roll_out, repo_name, {}))
+
+    def _register(self):
+        """Gives the agent its Secret, with which it may read its BundleDeployments and no others."""
+        cluster, metadata = self.cluster, {"name": "request", "namespace": self._namespace}
+        user = f"system:serviceaccount:{self._namespace}:request"
+        rule = {
+            "apiGroups": ["fleet.cattle.io"],
+            "resources": ["bundledeployments"],
+            "verbs": ["get", "list", "watch"],
+        }
+        binding = {
+            "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": "request"},
+            "subjects": [{"kind": "User", "name": user}],
+        }
+        cluster.apply(
+            core_object("ServiceAccount", **metadata),
+            {"apiVersion": f"{RBAC}/v1", "kind": "Role", "metadata": metadata, "rules": [rule]},
+            {"apiVersion": f"{RBAC}/v1", "kind": "RoleBinding", "metadata": metadata, **binding},
+        )
+        eventually(lambda: cluster.plane.request("GET", self.deployments_path, user=user).status == 200)
+        values = {
+            "kubeconfig": cluster.plane.kubeconfig_for(self._namespace, "request").read_text(),
+            "deploymentNamespace": self._namespace,
+            "clusterNamespace": "fleet-default",
+            "clusterName": CLUSTER_NAME,
+        }
+        cluster.apply(core_object("Secret", "fleet-agent", cluster.agent_namespace, stringData=values))
+
+    def _roll_out(self, repo_name, bundles):
+        """Deletions come first. Then each bundle arrives, and is deployed, before the next."""
+        for name, staged in list(self._staged.items()):
+            if staged.labels.get(REPO_LABEL) == repo_name and name not in bundles:
+                self._delete(name)
+                time.sleep(_PACE)
+        for name, bundle in bundles.items():
+            if bundle != (staged := self._staged.get(name)):
+                self._deliver(name, bundle)
+                if not staged or staged.deployment_id != bundle.deployment_id:
+                    time.sleep(_PACE)
+
+    def _delete(self, name):
+        self.cluster.delete(f"{self.deployments_path}/{name}")
+        del self._staged[name]
+        if (deployed := self._deployed.pop(name, None)) and not deployed.options.get("keepResources"):
+            for manifest in deployed.namespace_manifests:
+                self.cluster.remove_namespace(manifest["metadata"]["name"])
+
+    def _deliver(self, name, bundle):
+        self._staged[name], previous = bundle, self._deployed.get(name)
+        spec = {"stagedOptions": bundle.options, "stagedDeploymentID": bundle.deployment_id}
+        if in_force := previous if bundle.paused else bundle:
+            spec |= {"options": in_force.options, "deploymentID": in_force.deployment_id}
+        if bundle.paused:
+            spec["paused"] = True
+        deployment = fleet_object("BundleDeployment", name, self._namespace, spec=spec)
+        deployment["metadata"]["labels"] = bundle.labels
+        self.cluster.apply(deployment, manager="fleetcontroller")
+        if not bundle.paused:
+            self._deploy(name, bundle, previous)
+
+    def _deploy(self, name, bundle, previous):
+        namespace, options, user = bundle.namespace, bundle.options, self._user(bundle)
+        if "helm" not in options and (not previous or previous.namespace != namespace):
+            self._helm_apply({"name": namespace, "labels": {"name": namespace}}, user, spec={})
+        if not previous or previous.deployment_id != bundle.deployment_id:
+            for manifest in bundle.namespace_manifests:
+                self._helm_apply(_in_release(manifest["metadata"], name, namespace), user)
+        self._deployed[name] = bundle
+        maps = options.get("namespaceLabels"), options.get("namespaceAnnotations")
+        answer = self._agent.sync(namespace, *maps, user=user if self.syncs_as_account else None)
+        assert answer.status == 200, answer.body
+
+    def _user(self, bundle):
+        home, named = self.cluster.agent_namespace, bundle.options.get("serviceAccount")
+        account = named or "fleet-default"
+        if self.cluster.get(f"/api/v1/namespaces/{home}/serviceaccounts/{account}"):
+            return f"system:serviceaccount:{home}:{account}"
+        assert not named, f"the account {named} does not exist"
+        return self._agent.user
+
+    def _helm_apply(self, metadata, user, **fields):
+        answer = self.cluster.plane.request(
+            "PATCH",
+            f"/api/v1/namespaces/{metadata['name']}",
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata, **fields},
+            content_type="application/apply-patch+yaml",
+            params={"fieldManager": "fleetagent", "force": "false"},
+            user=user,
+        )
+        assert answer.status in (200, 201), answer.body
+
+
+def _read(file, labels, service_account):
+    options = yaml.safe_load(file.read_text())
+    paused = options.pop("paused", False)
+    assert options.keys() <= _OPTIONS, f"the double does not know {options.keys() - _OPTIONS}"
+    if service_account:
+        options["serviceAccount"] = service_account
+    manifests = [
+        yaml.safe_load(path.read_text()) for path in sorted(file.parent.glob("*.yaml")) if path != file
+    ]
+    return Bundle(labels, options, paused, tuple(each for each in manifests if each["kind"] == "Namespace"))
+
+
+def _in_release(metadata, release, namespace):
+    """With the marks that Helm and Fleet put on each resource."""
+    labels = {"app.kubernetes.io/managed-by": "Helm", "objectset.rio.cattle.io/hash": _digest(release)}
+    annotations = {
+        "meta.helm.sh/release-name": release,
+        "meta.helm.sh/release-namespace": namespace,
+        "objectset.rio.cattle.io/id": f"default-{release}",
+    }
+    return {
+        "name": metadata["name"],
+        "labels": metadata.get("labels", {}) | labels,
+        "annotations": metadata.get("annotations", {}) | annotations,
+    }
+
+
+def _digest(value):
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:40]

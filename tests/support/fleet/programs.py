@@ -1,0 +1,154 @@
+"""Runs one release of Fleet as plain processes, on a control plane of its own."""
+
+import json
+import shutil
+import subprocess
+import time
+from base64 import b64decode, b64encode
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import yaml
+
+from fleetns.testing import ControlPlane
+from fleetns.testing._process import Server, free_port
+from tests.support.cluster import Cluster, eventually
+from tests.support.fleet.interface import AUDIT_POLICY, CLUSTER_NAME, core_object
+from tests.support.fleet.tunnel import serve_tunnel
+from tests.support.scene import FLEET_API, fleet_object
+
+SYSTEM_NAMESPACE = "cattle-fleet-system"
+WORKSPACE = "fleet-default"
+
+# The agent impersonates with the token and CA of its pod, at a fixed path. A mount namespace provides them.
+_AS_IN_A_POD = (
+    *("unshare", "--map-root-user", "--mount", "sh", "-ec"),
+    """
+    mount -t tmpfs tmpfs /run
+    mkdir -p /run/secrets/kubernetes.io
+    ln -s "$PWD" /run/secrets/kubernetes.io/serviceaccount
+    exec "$0" "$@"
+    """,
+)
+
+
+@contextmanager
+def running(folder, directory):
+    """Starts the release in `folder`, and yields once its agent has registered. Logs go to `directory`."""
+    plane = ControlPlane(
+        # This etcd cannot serve streaming lists, and the agent's watches would fail.
+        apiserver_args=[AUDIT_POLICY, "--feature-gates=WatchList=false"],
+        controllers=["serviceaccount", "serviceaccount-token", "namespace", "garbagecollector"],
+        controller_args=["--service-account-private-key-file=accounts.key", "--root-ca-file=ca.crt"],
+    )
+    with plane, serve_tunnel(plane) as tunnel, ExitStack() as processes:
+        yield Programs(folder, directory, plane, tunnel, processes)
+    assert tunnel.refused == [], "Fleet tried to reach another host"
+
+
+class Programs:
+    def __init__(self, folder, directory, plane, tunnel, processes):
+        self.release = folder.name
+        self.cluster = Cluster(plane)
+        self.cluster.agent_namespace = SYSTEM_NAMESPACE
+        self._folder, self._directory, self._processes = folder, directory, processes
+        self._environment = {
+            "PATH": "/usr/bin:/bin",
+            "HOME": directory,
+            "HTTP_PROXY": tunnel.url,
+            "HTTPS_PROXY": tunnel.url,
+            "KUBECONFIG": plane.kubeconfig,
+            **_leader_election("CATTLE"),
+            **_leader_election("FLEET_AGENT"),
+        }
+        self._install()
+        self._start_controllers()
+        self._import_cluster()
+        self.agent_metrics_address = f"127.0.0.1:{free_port()}"
+        self.deployment_namespace = self._start_agent()
+
+    def fleet(self, *args, cwd):
+        """Runs Fleet's command."""
+        command = [self._folder / "fleet", *args]
+        return subprocess.run(command, cwd=cwd, env=self._environment, capture_output=True, text=True)
+
+    def _install(self):
+        plane = self.cluster.plane
+        config = {
+            "agentImage": "fleet-agent.invalid/never-pulled",
+            "agentTLSMode": "strict",
+            "agentCheckinInterval": "15m",
+            "apiServerURL": plane.url,
+            "apiServerCA": b64encode(plane.ca_file.read_bytes()).decode(),
+            "bootstrap": {"namespace": "-"},
+        }
+        kubeconfig = plane.kubeconfig.read_text()
+        self.cluster.apply(
+            *yaml.load_all((self._folder / "crds.yaml").read_text(), yaml.CSafeLoader),
+            core_object("Namespace", SYSTEM_NAMESPACE),
+            core_object("Namespace", WORKSPACE),
+            core_object(
+                "ConfigMap", "fleet-controller", SYSTEM_NAMESPACE, data={"config": json.dumps(config)}
+            ),
+            core_object("Secret", CLUSTER_NAME, WORKSPACE, stringData={"value": kubeconfig}),
+        )
+
+    def _start_controllers(self):
+        program = self._folder / "fleetcontroller"
+        # Its profiler on localhost:6060 has no switch.
+        self._start("controller", [program, "--disable-metrics"], FLEET_HEALTHPROBE_BIND_ADDRESS="0")
+        kubeconfig = f"--kubeconfig={self.cluster.plane.kubeconfig}"
+        self._management = self._start(
+            "agentmanagement", [program, "agentmanagement", "--disable-bootstrap", kubeconfig]
+        )
+
+    def _import_cluster(self):
+        spec = {"kubeConfigSecret": CLUSTER_NAME, "clientID": CLUSTER_NAME}
+        self.cluster.apply(fleet_object("Cluster", CLUSTER_NAME, WORKSPACE, spec=spec))
+        path = f"/apis/{FLEET_API}/namespaces/{WORKSPACE}/clusters/{CLUSTER_NAME}"
+        self._management.wait_until(
+            lambda: "agentDeployedGeneration" in self.cluster.get(path).get("status", {})
+        )
+        # An import replaces the agent's account, and Fleet may import twice.
+        eventually(
+            lambda: self._stays(f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/serviceaccounts/fleet-agent"), 60
+        )
+
+    def _stays(self, path):
+        first = self.cluster.get(path)
+        time.sleep(3)
+        return first and first == self.cluster.get(path)
+
+    def _start_agent(self):
+        plane, home = self.cluster.plane, self._directory / "agent"
+        kubeconfig = plane.kubeconfig_for(SYSTEM_NAMESPACE, "fleet-agent")
+        home.mkdir()
+        (home / "token").write_text(json.loads(kubeconfig.read_text())["users"][0]["user"]["token"])
+        shutil.copy(plane.ca_file, home / "ca.crt")
+        agent = self._start(
+            "agent",
+            [*_AS_IN_A_POD, self._folder / "fleetagent"],
+            KUBECONFIG=kubeconfig,
+            POD_NAME="fleet-agent",
+            FLEET_AGENT_PPROF_DISABLED="true",
+            FLEET_AGENT_METRICS_BIND_ADDRESS=self.agent_metrics_address,
+            FLEET_AGENT_PROBE_BIND_ADDRESS="0",
+        )
+        path = f"/api/v1/namespaces/{SYSTEM_NAMESPACE}/secrets/fleet-agent"
+        agent.wait_until(lambda: self.cluster.get(path))
+        return b64decode(self.cluster.get(path)["data"]["deploymentNamespace"]).decode()
+
+    def _start(self, name, command, **environment):
+        home = self._directory / name
+        home.mkdir(exist_ok=True)
+        variables = {**self._environment, "NAMESPACE": SYSTEM_NAMESPACE, **environment}
+        assignments = [f"{variable}={value}" for variable, value in variables.items()]
+        server = Server(Path("/usr/bin/env"), ["-i", *assignments, *command], home)
+        self._processes.callback(server.stop)
+        return server
+
+
+def _leader_election(prefix):
+    """Long, so that a busy machine does not cost the lease."""
+    terms = {"LEASE_DURATION": "300s", "RENEW_DEADLINE": "250s", "RETRY_PERIOD": "60s"}
+    return {f"{prefix}_ELECTION_{term}": duration for term, duration in terms.items()}
