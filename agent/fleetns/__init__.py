@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from fleetns._model.declarations import Declaration as Bundle
+from fleetns._model.declarations import Origin
 from fleetns._model.keys import Field
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.results import (
@@ -23,18 +24,18 @@ from fleetns._model.version import __version__
 
 # Imported on first use: the Kubernetes client alone takes half a second.
 _LAZY = {
-    "Agent": "_sidecar.agent",
-    "compare": "_engine.offline",
-    "render": "_engine.offline",
-    "diff": "_engine.online",
-    "release": "_engine.online",
-    "sync": "_engine.online",
+    "Agent": "_api.agent",
+    "compare": "_api.offline",
+    "render": "_api.offline",
+    "diff": "_api.online",
+    "release": "_api.online",
+    "sync": "_api.online",
 }
 
 if TYPE_CHECKING:
-    from fleetns._engine.offline import compare, render
-    from fleetns._engine.online import diff, release, sync
-    from fleetns._sidecar.agent import Agent
+    from fleetns._api.agent import Agent
+    from fleetns._api.offline import compare, render
+    from fleetns._api.online import diff, release, sync
 else:
 
     def __getattr__(name: str) -> object:
@@ -53,6 +54,7 @@ __all__ = [
     "Effect",
     "Field",
     "FleetnsError",
+    "Origin",
     "Pending",
     "Problem",
     "Rendering",

@@ -121,7 +121,7 @@ def test_which_clusters_a_bundle_is_for(text, target, applies):
 
 def test_a_paused_cluster_pauses_everything():
     reading = reading_of("", cluster=replace(EAST, paused=True))
-    assert (reading.terms.paused, reading.bundles[0].paused) == (True, True)
+    assert (reading.policy.paused, reading.bundles[0].paused) == (True, True)
 
 
 LISTED = [fleet_object("Policy", "p", allowedServiceAccounts=["given", "other"])]
@@ -235,7 +235,7 @@ def test_errors_give_file_line_and_field(text, line, field, words):
     (error,) = reading.errors
     assert (error.bundle, error.file, error.line, error.field) == ("repo-web", "web/fleet.yaml", line, field)
     assert words in str(error)
-    assert (reading.bundles, reading.broken, reading.complete) == ((), {"repo-web": "web"}, False)
+    assert (reading.bundles, reading.broken) == ((), {"repo-web": "web"})
 
 
 def test_all_errors_come_at_once_under_the_bundles_own_name():
@@ -273,4 +273,4 @@ def test_warnings(text, words):
     (warning,) = reading.warnings
     assert words in str(warning)
     assert warning.line
-    assert reading.complete
+    assert not reading.errors

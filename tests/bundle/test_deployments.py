@@ -1,7 +1,7 @@
 import pytest
 
-from fleetns._bundle.deployments import read_deployments
-from fleetns._model.declarations import AGENT_REPO, Declaration
+from fleetns._bundle.deployments import AGENT_REPO, read_deployments
+from fleetns._model.declarations import Declaration
 from tests.support.trees import fleet_object
 
 
@@ -32,7 +32,7 @@ def test_a_declaration_comes_from_the_options_in_force_alone():
             keep_resources=True,
         ),
     )
-    assert reading.complete
+    assert not reading.errors
 
 
 @pytest.mark.parametrize(
@@ -54,8 +54,9 @@ def test_namespace_rules_are_per_bundle():
     reading = read(
         deployment("a", allowedTargetNamespaceSelector=selector), deployment("b", createNamespace=False)
     )
-    assert {name: str(each) for name, each in reading.selectors.items()} == {"a": "tenant in (a)"}
-    assert reading.uncreatable == {"b"}
+    a, b = reading.policy_of("a"), reading.policy_of("b")
+    assert (str(a.namespace_selector), a.may_create_namespaces) == ("tenant in (a)", True)
+    assert (b.namespace_selector, b.may_create_namespaces) == (None, False)
 
 
 @pytest.mark.parametrize(
@@ -71,4 +72,3 @@ def test_a_bad_one_does_not_stop_the_others(options):
     reading = read(deployment("bad", **options), deployment("good"))
     assert ([each.name for each in reading.bundles], reading.broken) == (["good"], {"bad": "."})
     assert reading.errors[0].field.startswith(f"spec.options.{next(iter(options))}")
-    assert not reading.complete

@@ -109,7 +109,7 @@ def test_an_error_leaves_the_other_bundles_and_an_incomplete_reading(files, spec
     reading = read({"ok/fleet.yaml": "", **files}, **spec)
     (error,) = reading.errors
     assert words in error.message
-    assert ([each.name for each in reading.bundles], reading.complete, error.repo) == (
+    assert ([each.name for each in reading.bundles], not reading.errors, error.repo) == (
         ["repo-ok"],
         False,
         "repo",
@@ -118,7 +118,7 @@ def test_an_error_leaves_the_other_bundles_and_an_incomplete_reading(files, spec
 
 def test_an_unreadable_directory_makes_the_reading_incomplete():
     reading = read(MemoryTree(REPO, unreadable=["apps"]))
-    assert ([each.path for each in reading.bundles], reading.complete) == (["lib/shared"], False)
+    assert ([each.path for each in reading.bundles], not reading.errors) == (["lib/shared"], False)
 
 
 @pytest.mark.parametrize("patterns", [[], ["vendor/charts/web"], ["vendor/*"]])
@@ -131,14 +131,14 @@ def test_colliding_names_break_both_bundles():
     reading = read({"a/b/fleet.yaml": "", "a-b/fleet.yaml": "", "c/fleet.yaml": ""})
     assert ([each.name for each in reading.bundles], list(reading.broken)) == (["repo-c"], ["repo-a-b"])
     assert [each.file for each in reading.errors] == ["a/b/fleet.yaml", "a-b/fleet.yaml"]
-    assert not reading.complete
+    assert reading.errors
 
 
 def test_too_many_bundles_are_refused_unread():
     tree = MemoryTree({f"b{number}/fleet.yaml": "" for number in range(20_001)}, digests=False)
     reading = read(tree)
     assert "more than 20,000 bundles" in reading.errors[0].message
-    assert (reading.bundles, reading.complete) == ((), False)
+    assert (reading.bundles, not reading.errors) == ((), False)
     assert {method for method, _ in tree.calls} == {"entries"}
 
 

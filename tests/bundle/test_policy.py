@@ -2,8 +2,8 @@ import pytest
 
 from fleetns._bundle.policy import admit
 from fleetns._config.configuration import Configuration
-from fleetns._model.declarations import Terms
 from fleetns._model.problems import FleetnsError
+from fleetns._model.readings import RepoPolicy
 from tests.support.trees import fleet_object
 
 
@@ -33,12 +33,12 @@ def test_defaults_come_from_restrictions_first_and_then_by_name():
     ]
     spec = admitted(objects).repo.spec
     assert (spec.service_account, spec.client_secret_name) == ("restriction", "early")
-    assert admitted(objects, serviceAccount="own").terms.service_account == "own"
+    assert admitted(objects, serviceAccount="own").policy.service_account == "own"
 
 
-def test_terms():
+def test_the_policy_of_all_its_bundles():
     required = policy(requireServiceAccount=True)
-    assert admitted([required], serviceAccount="sa", paused=True, keepResources=True).terms == Terms(
+    assert admitted([required], serviceAccount="sa", paused=True, keepResources=True).policy == RepoPolicy(
         service_account="sa",
         paused=True,
         keep_resources=True,
@@ -46,7 +46,7 @@ def test_terms():
         may_create_namespaces=False,
     )
     allowed = [required, policy("q", allowNamespaceCreation=True)]
-    assert admitted(allowed, serviceAccount="sa").terms.may_create_namespaces
+    assert admitted(allowed, serviceAccount="sa").policy.may_create_namespaces
 
 
 def test_selectors_merge():
@@ -55,7 +55,7 @@ def test_selectors_merge():
         restriction("2", allowedTargetNamespaceSelector={"matchLabels": {"a": "new"}}),
         restriction("1", allowedTargetNamespaceSelector=first),
     ]
-    assert str(admitted(objects, targetNamespace="web").terms.namespace_selector) == "a in (new),b in (x),c"
+    assert str(admitted(objects, targetNamespace="web").policy.namespace_selector) == "a in (new),b in (x),c"
 
 
 @pytest.mark.parametrize(

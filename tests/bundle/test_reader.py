@@ -37,7 +37,7 @@ def test_without_digests_all_is_read_again_but_unchanged_declarations_are_kept()
 @pytest.mark.parametrize("path", ["apps/b", "apps/b/fleet.yaml"])
 def test_a_failure_to_read_is_not_remembered(path):
     reader = RepoReader()
-    assert not read(MemoryTree(FILES, unreadable=[path]), reader=reader).complete
+    assert read(MemoryTree(FILES, unreadable=[path]), reader=reader).errors
     assert read(FILES, reader=reader) == read(FILES)
 
 
@@ -63,13 +63,19 @@ def test_a_warm_reading_equals_a_cold_one_whatever_came_before():
             del files[path]
         if chance.random() < 0.1:
             spec, cluster = chance.choice(specs), TargetCluster(name=chance.choice(["east", "west"]))
-        assert read(files, reader=reader, cluster=cluster, **spec) == read(files, cluster=cluster, **spec)
+        warm, cold = read(files, reader=reader, cluster=cluster, **spec), read(files, cluster=cluster, **spec)
+        if not cold.errors:
+            assert warm == cold
+        # Only a warm reading has a broken bundle's last good state, and knows the name that it had.
+        broken = {*warm.broken, *cold.broken}
+        sound = [[each for each in reading.bundles if each.name not in broken] for reading in (warm, cold)]
+        assert (sound[0], bool(warm.errors)) == (sound[1], bool(cold.errors))
 
 
 def test_aliases_cannot_multiply_the_work_across_bundles():
     text = f"a: &a [{'x,' * 999}]\nb: [{'*a,' * 99}]"
     reading = read({f"b{number}/fleet.yaml": text for number in range(101)})
-    assert ([each.reason for each in reading.errors], reading.complete) == (["TooLarge"], False)
+    assert [each.reason for each in reading.errors] == ["TooLarge"]
 
 
 @pytest.mark.parametrize("reader", fuzz_readers.READERS)

@@ -28,8 +28,8 @@ BUILDS = {
         ["theirs.example.com/owner: 'platform' to 'x'"],
     ),
     "forgets displaced pod-security values": (
-        "_plan/verdicts.py",
-        "self._verdicts.displaced[key] = old",
+        "_plan/decisions.py",
+        "self._decisions.displaced[key] = old",
         "pass",
         FOREIGN,
         ["was to be given back"],
@@ -44,8 +44,8 @@ BUILDS = {
     ),
     "prunes as fleet-default": (
         "_plan/claims.py",
-        "record=replace(record, account=account),\n        fault=",
-        "record=replace(record, account=accounts.resolve(None)),\n        fault=",
+        "account=account,\n        declaration=moved,",
+        "account=accounts.resolve(None),\n        declaration=moved,",
         IDENTITY,
         [":fleet-default"],
     ),
@@ -58,8 +58,8 @@ BUILDS = {
     ),
     "leaks": (
         "_sidecar/controller.py",
-        "self._given = configuration, states",
-        "self._given = configuration, states" + LEAK.replace("\n", "\n    "),
+        "self._from_git |= change.namespaces",
+        "self._from_git |= change.namespaces" + LEAK.replace("\n", "\n    "),
         FLAT,
         ["mebibytes grew", "threads grew", "descriptors grew"],
     ),

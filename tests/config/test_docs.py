@@ -23,7 +23,7 @@ def test_the_examples_of_both_pages_work_together(tmp_path):
     assert configuration.warnings == ()
     assert configuration.pod_security.ignores("kube-system")
     repo = admit(configuration.repos[0], configuration)
-    assert repo.terms.service_account == "deployer"
+    assert repo.policy.service_account == "deployer"
 
     cluster = this_cluster(configuration, name=None, labels={}, groups=())
     reading = RepoReader().read(MemoryTree(examples("fleet-yaml.md")), repo, cluster)

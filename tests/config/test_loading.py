@@ -138,9 +138,10 @@ def test_warnings(write, text, words):
     assert words in str(warning)
 
 
-def test_an_empty_file_in_a_directory_is_a_warning(write, tmp_path):
+def test_an_empty_file_in_a_directory_is_an_error(write, tmp_path):
     path = write("settings.yaml", "")
-    assert [warning.file for warning in load_configuration([tmp_path]).warnings] == [str(path)]
+    with pytest.raises(FleetnsError, match=f"{path}: the file is empty"):
+        load_configuration([tmp_path])
 
 
 def test_all_problems_come_at_once(write, tmp_path):

@@ -8,8 +8,8 @@ import random
 import pytest
 
 import fleetns
-from fleetns._engine.writer import Writer
 from fleetns._plan.live import LiveNamespace
+from fleetns._reconcile.writer import Writer
 from tests.support.scene import ENFORCE
 
 LEVELS = ("privileged", "baseline", "restricted")

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import yaml
 
-from fleetns._engine import resources
+from fleetns._status import resources
 from fleetns.testing import find_program
 from tests.support.scene import ENFORCE, fleetns, install_crds
 
@@ -25,7 +25,7 @@ def shape(schema, definitions):
 def test_the_crds_match_the_models(kind, part):
     crds = {crd["spec"]["names"]["kind"]: crd for crd in yaml.safe_load_all(fleetns("crds", code=0).out)}
     schema = crds[f"Namespace{kind}"]["spec"]["versions"][0]["schema"]["openAPIV3Schema"]
-    model = getattr(resources, kind + part).model_json_schema()
+    model = getattr(resources, f"Namespace{kind}{part}").model_json_schema()
     assert shape(schema["properties"][part.lower()], {}) == shape(model, model.get("$defs"))
 
 

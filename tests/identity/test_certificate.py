@@ -84,7 +84,6 @@ def test_renewal_fails_no_write_and_misses_no_event(cluster, user, identity, app
         params={"fieldSelector": f"metadata.name={ns}"},
     )
     seen, written = [], []
-    mirror.changed = lambda name, old, new: new and seen.append(new)
 
     def certificates_used():
         writes = (event for event in cluster.writes() if event["user"]["username"] == user)
@@ -92,9 +91,9 @@ def test_renewal_fails_no_write_and_misses_no_event(cluster, user, identity, app
 
     with approver(), running(identity), ThreadPoolExecutor(1) as background:
         assert identity.issued.wait(30), identity.trouble
-        background.submit(mirror.follow)
+        background.submit(mirror.follow, lambda name, old, new: new and seen.append(new))
         try:
-            assert mirror.filled.wait(20)
+            eventually(lambda: mirror.listed_at)
             first_has_expired = time.monotonic() + 7
             while time.monotonic() < first_has_expired or len(certificates_used()) < 3:
                 written.append(str(len(written)))

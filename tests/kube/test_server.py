@@ -6,13 +6,14 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
 from fleetns._kube import client, lease, watch
 from fleetns._kube.client import CONCURRENCY, ApiError
 from fleetns._kube.connect import connect
-from fleetns._kube.lease import Lease
+from fleetns._kube.lease import Leadership, Lease
 from fleetns._kube.watch import Mirror
 from tests.support.cluster import eventually
 from tests.support.proxy import Drop, Refusal
@@ -39,7 +40,6 @@ class Shelf:
         self.path = f"/api/v1/namespaces/{self._namespace}/configmaps"
         self.mirror = Mirror(kube, self.path, lambda obj: obj["data"]["value"])
         self.changes = []
-        self.mirror.changed = lambda *change: self.changes.append(change)
 
     def put(self, **values):
         for name, value in values.items():
@@ -62,7 +62,9 @@ def shelf(cluster, kube):
 
 @pytest.fixture
 def follow(shelf, proxy):
-    thread = threading.Thread(target=shelf.mirror.follow, daemon=True)
+    thread = threading.Thread(
+        target=shelf.mirror.follow, args=[lambda *change: shelf.changes.append(change)], daemon=True
+    )
     yield lambda: thread.start() or eventually(lambda: proxy.watches)
     shelf.mirror.close()
     thread.join(20)
@@ -93,8 +95,11 @@ class TestRequests:
         with pytest.raises(ApiError, match="cannot reach the API server"):
             kube.get(DEFAULT)
 
-    def test_a_write_is_not_retried_by_a_leader_that_was_deposed_meanwhile(self, kube, proxy, shelf):
-        kube.may_write = lambda: not proxy.exchanges
+    def test_a_write_is_not_retried_by_a_leader_that_was_deposed_meanwhile(
+        self, plane, proxy, shelf, tmp_path
+    ):
+        kubeconfig = proxy.kubeconfig(plane.kubeconfig, tmp_path / "fenced")
+        kube = connect(kubeconfig, may_write=lambda: not proxy.exchanges)
         script(proxy, Refusal(429, 0))
         with pytest.raises(ApiError, match="no longer the leader"):
             kube.request("POST", shelf.path, {"metadata": {"name": "late"}})
@@ -187,6 +192,15 @@ class TestWatch:
         shelf.shows(a="1")
         assert sum(not exchange.is_watch for exchange in proxy.exchanges) == 2
 
+    def test_a_new_list_can_be_asked_for_though_the_watch_is_silent(self, shelf, follow, proxy, caplog):
+        follow()
+        proxy.mute_watches()
+        shelf.put(a="1")
+        asked_at = time.monotonic()
+        shelf.mirror.relist()
+        eventually(lambda: shelf.mirror.is_listed(asked_at))
+        assert (shelf.mirror.snapshot(), caplog.records) == ({"a": "1"}, [])
+
     def test_it_outlasts_a_restart_and_backs_off_meanwhile(self, plane, shelf, follow, proxy):
         shelf.put(a="1")
         follow()
@@ -215,10 +229,10 @@ class TestSuccession:
     def standby(self, cluster, kube, proxy, monkeypatch):
         monkeypatch.setattr(lease, "_INTERVAL", 0.02)
         home, stop = cluster.agent_namespace, threading.Event()
-        standby = Lease(kube, home, "standby")
-        standby.calls = []
-        standby.succeeding = lambda: standby.calls.append("succeeding")
-        standby.elected = lambda: standby.calls.append("elected")
+        calls = []
+        hooks = {name: partial(calls.append, name) for name in ("succeeding", "elected", "nudged")}
+        standby = Lease(kube, home, "standby", Leadership(), **hooks)
+        standby.calls = calls
         standby.give = lambda holder: cluster.apply(
             {
                 "apiVersion": "coordination.k8s.io/v1",

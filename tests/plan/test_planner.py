@@ -5,12 +5,13 @@ from dataclasses import replace
 
 import pytest
 
-from fleetns._model.declarations import Declaration, Reading
+from fleetns._model.declarations import Declaration
 from fleetns._model.keys import Field, Key
 from fleetns._model.managers import FLEET, RESTORED
 from fleetns._model.problems import Problem
+from fleetns._model.readings import Reading
 from fleetns._plan.accounts import Accounts
-from fleetns._plan.intent import Intent, RepoIntent
+from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.planner import Findings, plan_namespace
 from fleetns._plan.records import DROPPED_FOR_SECONDS
@@ -46,13 +47,13 @@ class World:
 
     def plan(self):
         repos = tuple(
-            RepoIntent(Reading(repo=repo, bundles=tuple(b for b in self.bundles.values() if b.repo == repo)))
+            Reading(repo=repo, bundles=tuple(b for b in self.bundles.values() if b.repo == repo))
             for repo in ("repo", "other")
         )
         refusals = {
             f"fleetns/{repo}/{n}": Problem(message="no") for n in self.refused for repo in ("repo", "other")
         }
-        intent = Intent(repos=repos, allow_empty=True, **self.settings)
+        intent = DesiredState(readings=repos, **self.settings)
         return plan_namespace(
             self.live, self.ledger.values(), intent, Accounts("", set()), Findings(refusals), self.now
         )
@@ -174,7 +175,7 @@ def test_a_key_with_no_recorded_holder_is_not_pruned():
     world.sync()
     world.live = replace(world.live, holdings={})
     world.declare("x", {})
-    assert (world.plan().steps, [warning.reason for warning in world.plan().warnings]) == ([], ["Kept"])
+    assert (world.plan().steps, [warning.reason for warning in world.plan().warnings]) == ([], ["PruneHeld"])
 
 
 def test_drift_under_a_forged_bundles_name_is_repaired():

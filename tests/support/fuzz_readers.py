@@ -167,7 +167,7 @@ def fleet_yaml(chance):
     reading = read(tree, cluster=CLUSTER)
     check_problems(reading.errors + reading.warnings)
     assert "repo-ok" in [bundle.name for bundle in reading.bundles]
-    assert bool(reading.errors) == bool(reading.broken) == (not reading.complete)
+    assert bool(reading.errors) == bool(reading.broken)
     for bundle in reading.bundles:
         assert not name_fault(bundle.name, "bundle")
         assert not namespace_fault(bundle.namespace)
@@ -175,7 +175,7 @@ def fleet_yaml(chance):
         assert not any(label_fault(key, value) for key, value in bundle.labels.items())
         for texts in (bundle.labels, bundle.annotations):
             assert all(type(key) is type(value) is str for key, value in texts.items())
-    return reading.complete
+    return not reading.errors
 
 
 def configuration(chance):

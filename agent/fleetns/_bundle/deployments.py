@@ -1,6 +1,6 @@
-"""BundleDeployments as a source. Fleet has resolved them already; their labels can be forged."""
+"""BundleDeployments as a reading. Fleet has resolved them already; their labels can be forged."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic import Field
@@ -10,11 +10,18 @@ from fleetns._bundle.report import Report, Value
 from fleetns._config.fleet import LabelSelector, Resource
 from fleetns._config.schema import Document, Flag, Model, Text
 from fleetns._config.syntax import name_fault, namespace_fault
-from fleetns._model.declarations import AGENT_REPO, Declaration, Reading
+from fleetns._model.declarations import Declaration, Origin
+from fleetns._model.holds import Hold
+from fleetns._model.keys import keyed
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.readings import Reading, RepoPolicy
+from fleetns._podsecurity.levels import LABELS
+
+AGENT_REPO = "fleet-agent"
+"""The one repo that all BundleDeployments belong to. The label that names their real one can be forged."""
 
 
-class _Options(Model):
+class _DeploymentOptions(Model):
     namespace: Text = ""
     default_namespace: Text = ""
     service_account: Text = ""
@@ -24,9 +31,18 @@ class _Options(Model):
     create_namespace: Flag = True
     allowed_target_namespace_selector: LabelSelector | None = None
 
+    @property
+    def release_namespace(self) -> str:
+        return self.namespace or self.default_namespace or "default"
+
+    @property
+    def keys(self) -> frozenset[str]:
+        return frozenset((*self.namespace_labels, *self.namespace_annotations))
+
 
 class _Spec(Model):
-    options: _Options = Field(default_factory=_Options)
+    options: _DeploymentOptions = Field(default_factory=_DeploymentOptions)
+    staged_options: _DeploymentOptions = Field(default_factory=_DeploymentOptions)
     deployment_id: Text = ""
     staged_deployment_id: Text = ""
     paused: Flag = False
@@ -34,7 +50,7 @@ class _Spec(Model):
     waiting_for_values: Flag = False
 
     @property
-    def is_held(self) -> bool:
+    def is_paused(self) -> bool:
         awaits_first_rollout = bool(self.staged_deployment_id) and not self.deployment_id
         return self.paused or self.off_schedule or self.waiting_for_values or awaits_first_rollout
 
@@ -44,10 +60,8 @@ class _BundleDeployment(Resource):
 
 
 def read_deployments(objects: Iterable[Mapping[str, Any]], *, reserved_accounts: frozenset[str]) -> Reading:
-    bundles = []
-    broken = {}
-    selectors = {}
-    uncreatable = set()
+    bundles, broken, policies = [], {}, {}
+    holds: list[Hold] = []
     warnings: list[Problem] = []
     errors: list[Problem] = []
     for live in sorted(objects, key=_name):
@@ -57,25 +71,25 @@ def read_deployments(objects: Iterable[Mapping[str, Any]], *, reserved_accounts:
             spec = Document(live).parse(_BundleDeployment).spec
         except FleetnsError as error:
             report.add_errors(*error.problems)
-            spec = _Spec()
-        declaration = _declaration(name, spec, reserved_accounts, report)
-        warnings += report.warnings
-        errors += report.errors
+            holds += _holds_for_errors(name, None)
+        else:
+            declaration = _declaration(name, spec, reserved_accounts, report)
+            holds += _holds_for_rollout(name, spec)
+            if report.failed:
+                holds += _holds_for_errors(name, spec.options)
+            else:
+                bundles.append(declaration)
+                policies[name] = _policy(spec.options)
         if report.failed:
             broken[name] = "."
-            continue
-        bundles.append(declaration)
-        if selector := spec.options.allowed_target_namespace_selector:
-            selectors[name] = selector.selector
-        if not spec.options.create_namespace:
-            uncreatable.add(name)
+        warnings += report.warnings
+        errors += report.errors
     return Reading(
         repo=AGENT_REPO,
         bundles=tuple(bundles),
+        bundle_policies={name: policy for name, policy in policies.items() if policy != RepoPolicy()},
         broken=broken,
-        complete=not errors,
-        selectors=selectors,
-        uncreatable=frozenset(uncreatable),
+        holds=tuple(holds),
         warnings=tuple(warnings),
         errors=tuple(errors),
     )
@@ -85,10 +99,40 @@ def _name(live: Mapping[str, Any]) -> str:
     return str((live.get("metadata") or {}).get("name") or "")
 
 
+def _policy(options: _DeploymentOptions) -> RepoPolicy:
+    selector = options.allowed_target_namespace_selector
+    return RepoPolicy(
+        may_create_namespaces=options.create_namespace,
+        namespace_selector=selector.selector if selector else None,
+    )
+
+
+def _holds_for_rollout(name: str, spec: _Spec) -> Iterator[Hold]:
+    staged, namespace = spec.staged_options, spec.staged_options.release_namespace
+    if (
+        keys := staged.keys - spec.options.keys
+        if namespace == spec.options.release_namespace
+        else staged.keys
+    ):
+        cause = f"BundleDeployment {name} declares it in stagedOptions, which Fleet has yet to roll out"
+        remedy = "Let the rollout finish, or drop the key there."
+        yield Hold(cause=cause, remedy=remedy, repo=AGENT_REPO, namespace=namespace, keys=keys)
+
+
+def _holds_for_errors(name: str, options: _DeploymentOptions | None) -> Iterator[Hold]:
+    """As narrow as can be, since the other BundleDeployments may be other tenants'."""
+    cause, remedy = f"BundleDeployment {name} has errors, and may declare it", "Fix those first."
+    yield Hold(cause=cause, remedy=remedy, repo=AGENT_REPO, bundle=name, blocks=True)
+    namespace = (
+        options.release_namespace if options and not namespace_fault(options.release_namespace) else None
+    )
+    keys = options.keys.union(LABELS) if options else None
+    yield Hold(cause=cause, remedy=remedy, repo=AGENT_REPO, namespace=namespace, keys=keys)
+
+
 def _declaration(name: str, spec: _Spec, reserved_accounts: frozenset[str], report: Report) -> Declaration:
-    options = spec.options
+    options, namespace = spec.options, spec.options.release_namespace
     report.error(Value(name, ("metadata", "name")), name_fault(name, "bundle"))
-    namespace = options.namespace or options.default_namespace or "default"
     field = "namespace" if options.namespace else "defaultNamespace"
     report.error(_option(namespace, field), namespace_fault(namespace))
     if account := options.service_account:
@@ -110,8 +154,11 @@ def _declaration(name: str, spec: _Spec, reserved_accounts: frozenset[str], repo
         service_account=account or None,
         labels=labels,
         annotations=annotations,
-        paused=spec.is_held,
+        paused=spec.is_paused,
         keep_resources=options.keep_resources,
+        origins=tuple(
+            Origin(field=k.field, key=k.name, file=report.file) for k in keyed(labels, annotations)
+        ),
     )
 
 

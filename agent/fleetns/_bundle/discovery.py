@@ -55,14 +55,16 @@ class Discovery:
         self.folders: dict[str, Folder] = {}
         """By the path that a pattern matched, for the next discovery."""
         self.candidates: dict[tuple[str, str | None], Candidate] = {}
+        self.submodules: list[str] = []
+        """By the path that the GitRepo reaches them by."""
         self.warnings: list[Problem] = []
         self.errors: list[Problem] = []
 
     def search(self, pattern: str) -> None:
         """Adds the bundles in and below the directories that an entry of `spec.paths` matches."""
-        errors = len(self.errors)
+        unread = len(self.errors) + len(self.submodules)
         matches = self._glob(pattern)
-        if not matches and len(self.errors) == errors:
+        if not matches and len(self.errors) + len(self.submodules) == unread:
             remedy = (
                 "Remove the final slash: with it, Fleet matches nothing." if pattern.endswith("/") else ""
             )
@@ -77,7 +79,7 @@ class Discovery:
                 self.warnings += (_behind_link(each) for each in found if each.path != path)
                 found = tuple(each for each in found if each.path == path)
             self._add(found)
-            self.warnings += map(_submodule, folder.submodules)
+            self.submodules += folder.submodules
             if folder.has_loose_yaml:
                 self._add_if_it_has_resources(Candidate(path, place))
 
@@ -143,7 +145,10 @@ class Discovery:
             if (entry and entry.kind is Kind.FILE) or not globs.matches(segment, name):
                 continue
             self._files.visit(join(path, name))
-            if place := self._enter(directory, name, entry):
+            place = self._enter(directory, name, entry)
+            if place and place.entry.kind is Kind.SUBMODULE:
+                self.submodules.append(join(path, name))
+            elif place and place.entry.kind is Kind.DIRECTORY:
                 matches.append(_Match(join(path, name), place, place.path != join(directory.path, name)))
         return matches
 
@@ -160,9 +165,7 @@ class Discovery:
         if place is None and entry is not None:
             message = "this symlink leads nowhere, so it is skipped"
             self.warnings.append(Problem(message=message, reason=Reason.NO_MATCH, file=path))
-        if place and place.entry.kind is Kind.SUBMODULE:
-            self.warnings.append(_submodule(place.path))
-        return place if place and place.entry.kind is Kind.DIRECTORY else None
+        return place
 
     def _walk(self, path: str, place: Place, earlier: Folder | None) -> Folder:
         if earlier and earlier.is_whole and place.entry.digest and earlier.directory == place:
@@ -222,7 +225,7 @@ def _behind_link(candidate: Candidate) -> Problem:
     )
 
 
-def _submodule(path: str) -> Problem:
+def unread_submodule(path: str) -> Problem:
     return Problem(
         message="submodules are not read, so any bundle in this one is left out",
         remedy="Give its repository as a GitRepo of its own.",

@@ -11,8 +11,8 @@ from fleetns._config.configuration import Configuration
 from fleetns._config.fleet import GitRepo, GitRepoRestriction, GitRepoRules, LabelSelector, Policy, Resource
 from fleetns._config.schema import field_name
 from fleetns._config.syntax import Fault, quoted
-from fleetns._model.declarations import Terms
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.readings import RepoPolicy
 from fleetns._model.reasons import Reason
 from fleetns._model.selector import Selector
 
@@ -23,9 +23,7 @@ R = TypeVar("R", bound=Resource)
 class AdmittedRepo:
     repo: GitRepo
     """With the default account and secret filled in."""
-    terms: Terms
-    allowed_accounts: frozenset[str] = frozenset()
-    """The accounts that Policies list. When there are any, a fleet.yaml may name only those."""
+    policy: RepoPolicy
 
 
 def admit(repo: GitRepo, configuration: Configuration) -> AdmittedRepo:
@@ -42,15 +40,15 @@ def admit(repo: GitRepo, configuration: Configuration) -> AdmittedRepo:
     requires_account = any(policy.require_service_account for policy in policies)
     admitted = AdmittedRepo(
         repo=filled,
-        terms=Terms(
+        policy=RepoPolicy(
             service_account=filled.spec.service_account or None,
             paused=repo.spec.paused,
             keep_resources=repo.spec.keep_resources,
             require_service_account=requires_account,
             may_create_namespaces=not requires_account or any(p.allow_namespace_creation for p in policies),
             namespace_selector=_merged_selector(restrictions),
+            allowed_accounts=_union(policy.allowed_service_accounts for policy in policies),
         ),
-        allowed_accounts=_union(policy.allowed_service_accounts for policy in policies),
     )
     violations = {
         "spec.serviceAccount": _account_fault(repo.spec.service_account, admitted, restrictions),
@@ -82,15 +80,15 @@ def unlisted(what: str, name: str, allowed: frozenset[str]) -> Fault | None:
 def _account_fault(
     named: str, admitted: AdmittedRepo, restrictions: Sequence[GitRepoRestriction]
 ) -> Fault | None:
-    account = admitted.terms.service_account or ""
-    if admitted.terms.require_service_account and not account:
+    account = admitted.policy.service_account or ""
+    if admitted.policy.require_service_account and not account:
         return Fault(
             "a Policy requires a service account, and the GitRepo has none",
             "Set spec.serviceAccount or --service-account, or gitRepo.defaultServiceAccount in the Policy.",
         )
     # Fleet checks the GitRepo against both kinds, and then each of its bundles against Policy alone.
-    listed = admitted.allowed_accounts | _union(each.allowed_service_accounts for each in restrictions)
-    return unlisted("service account", account, admitted.allowed_accounts) or unlisted(
+    listed = admitted.policy.allowed_accounts | _union(each.allowed_service_accounts for each in restrictions)
+    return unlisted("service account", account, admitted.policy.allowed_accounts) or unlisted(
         "service account", named, listed
     )
 
@@ -98,7 +96,7 @@ def _account_fault(
 def _namespace_fault(admitted: AdmittedRepo, restrictions: Sequence[GitRepoRestriction]) -> Fault | None:
     namespace = admitted.repo.spec.target_namespace
     allowed = _union(each.allowed_target_namespaces for each in restrictions)
-    if not namespace and (allowed or admitted.terms.namespace_selector):
+    if not namespace and (allowed or admitted.policy.namespace_selector):
         message = "a GitRepoRestriction limits the namespaces, and the GitRepo names none"
         return Fault(message, "Set spec.targetNamespace.")
     return unlisted("namespace", namespace, allowed)

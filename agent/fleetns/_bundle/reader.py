@@ -1,13 +1,14 @@
 """Reads one repo for one cluster, redoing only the work that a change has made stale."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from fleetns._bundle import holds
 from fleetns._bundle.clusters import TargetCluster
-from fleetns._bundle.discovery import Candidate, Discovery, Folder, malformed
+from fleetns._bundle.discovery import Candidate, Discovery, Folder, malformed, unread_submodule
 from fleetns._bundle.files import Files, Limit, LimitError, Place, join
 from fleetns._bundle.fleetfile import FleetFile, parse_fleet_file
 from fleetns._bundle.names import bundle_name
@@ -18,14 +19,16 @@ from fleetns._bundle.resources import has_resources
 from fleetns._config.fleet import GitRepoSpec
 from fleetns._config.yaml import Documents
 from fleetns._model import globs
-from fleetns._model.declarations import Declaration, Reading
+from fleetns._model.declarations import Declaration
+from fleetns._model.holds import Hold
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.readings import Reading
 from fleetns._model.reasons import Reason
 from fleetns._model.tree import Kind, Tree
 
 
-class _Outcome(NamedTuple):
-    """What came of one candidate. With neither a declaration nor errors, it is for other clusters."""
+class _Bundle(NamedTuple):
+    """With no declaration and no errors it is for other clusters. Beside errors it is the last good one."""
 
     candidate: Candidate
     name: str
@@ -35,6 +38,8 @@ class _Outcome(NamedTuple):
     linked_file: Place | None = None
     weight: int = 0
     is_reusable: bool = True
+    words: holds.Words = None
+    holds: tuple[Hold, ...] = ()
 
 
 class RepoReader:
@@ -44,7 +49,7 @@ class RepoReader:
         self._context: Context | None = None
         self._links: Mapping[str, str] = {}
         self._folders: Mapping[str, Folder] = {}
-        self._outcomes: Mapping[tuple[str, str | None], _Outcome] = {}
+        self._bundles: Mapping[tuple[str, str | None], _Bundle] = {}
 
     def read(
         self,
@@ -61,31 +66,28 @@ class RepoReader:
             repo=repo.repo.metadata.name,
             targets=repo.repo.spec.targets,
             target_namespace=repo.repo.spec.target_namespace,
-            terms=replace(repo.terms, paused=repo.terms.paused or cluster.paused),
-            allowed_accounts=repo.allowed_accounts,
+            policy=replace(repo.policy, paused=repo.policy.paused or cluster.paused),
             reserved_accounts=reserved_accounts,
             cluster=cluster,
         )
-        empty = Reading(repo=context.repo, revision=revision, terms=context.terms, scope=scope)
+        empty = Reading(repo=context.repo, revision=revision, policy=context.policy, scope=scope)
         if errors := [malformed(each, "--path") for each in scope if not globs.is_well_formed(each)]:
-            return _assemble(empty, [], [], errors)
+            return _assemble(empty, errors)
         files = Files(tree, self._links)
-        is_same_context = context == self._context
+        earlier = self._bundles if context == self._context else {}
         try:
             discovery = self._discover(files, repo.repo.spec, scope)
-            outcomes = {
-                key: _outcome(files, candidate, context, self._outcomes.get(key), is_same_context)
+            bundles = {
+                key: _bundle(files, candidate, context, earlier.get(key))
                 for key, candidate in discovery.candidates.items()
                 if not scope or globs.covers(scope, candidate.path)
             }
         except LimitError as error:
             remedy = "Narrow spec.paths, or split the repo among several GitRepos."
-            return _assemble(
-                empty, [], [], [Problem(message=str(error), remedy=remedy, reason=Reason.TOO_LARGE)]
-            )
+            return _assemble(empty, [Problem(message=str(error), remedy=remedy, reason=Reason.TOO_LARGE)])
         self._context, self._links = context, files.links
-        self._folders, self._outcomes = discovery.folders, outcomes
-        return _assemble(empty, outcomes.values(), discovery.warnings, discovery.errors)
+        self._folders, self._bundles = discovery.folders, bundles
+        return _assemble(empty, discovery.errors, discovery.warnings, discovery.submodules, bundles.values())
 
     def _discover(self, files: Files, spec: GitRepoSpec, scope: tuple[str, ...]) -> Discovery:
         discovery = Discovery(files, self._folders)
@@ -97,20 +99,24 @@ class RepoReader:
         return discovery
 
 
-def _outcome(
-    files: Files, candidate: Candidate, context: Context, earlier: _Outcome | None, is_same_context: bool
-) -> _Outcome:
-    if earlier and is_same_context and _still_holds(earlier, files, candidate):
-        outcome = earlier
-    else:
-        outcome = _read_bundle(files, candidate, context)
-        if earlier and earlier.declaration == outcome.declaration:
-            outcome = outcome._replace(declaration=earlier.declaration)
-    files.spend(Limit.VALUES, outcome.weight)
-    return outcome
+def _bundle(files: Files, candidate: Candidate, context: Context, earlier: _Bundle | None) -> _Bundle:
+    bundle = earlier if earlier and _is_unchanged(earlier, files, candidate) else None
+    bundle = bundle or _read_bundle(files, candidate, context)
+    if bundle.errors and earlier and earlier.declaration:
+        # It goes on as it last was, and under that name, which the file may be too broken to give.
+        errors = tuple(replace(error, bundle=earlier.name) for error in bundle.errors)
+        bundle = bundle._replace(name=earlier.name, declaration=earlier.declaration, errors=errors)
+    elif earlier and _is_alike(earlier.declaration, bundle.declaration):
+        bundle = bundle._replace(declaration=earlier.declaration)
+    files.spend(Limit.VALUES, bundle.weight)
+    return bundle
 
 
-def _still_holds(earlier: _Outcome, files: Files, candidate: Candidate) -> bool:
+def _is_alike(old: Declaration | None, new: Declaration | None) -> bool:
+    return old is not None and new is not None and (old, old.origins) == (new, new.origins)
+
+
+def _is_unchanged(earlier: _Bundle, files: Files, candidate: Candidate) -> bool:
     if not (earlier.is_reusable and candidate.directory.entry.digest and earlier.candidate == candidate):
         return False
     try:
@@ -119,25 +125,33 @@ def _still_holds(earlier: _Outcome, files: Files, candidate: Candidate) -> bool:
         return False
 
 
-def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _Outcome:
+def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _Bundle:
     name = bundle_name(context.repo, candidate.path, (candidate.is_options and candidate.file) or "")
     report = Report(context.repo, name, candidate.file and join(candidate.directory.path, candidate.file))
     try:
         linked = None if candidate.is_direct else _linked_file(files, candidate)
         report.file = linked.path if linked else report.file
-        documents = Documents(files.read(report.file) if report.file else b"", report.file or "")
+        content = files.read(report.file) if report.file else b""
+        documents = Documents(content, report.file or "")
         file = parse_fleet_file(documents, report)
         fleet_deploys = partial(_fleet_deploys, files, candidate, file)
         declaration = resolve(file, candidate.path, context, report, fleet_deploys=fleet_deploys)
     except FleetnsError as error:
         # The tree failed, perhaps for a moment only.
         report.add_errors(*error.problems)
-        return _Outcome(candidate, report.bundle, errors=report.errors, is_reusable=False)
+        return _Bundle(candidate, report.bundle, errors=report.errors, is_reusable=False)
     warnings, errors = report.warnings, report.errors
     weight = documents.weight + _weight(file, declaration, len(warnings) + len(errors))
-    return _Outcome(
+    bundle = _Bundle(
         candidate, report.bundle, None if errors else declaration, warnings, errors, linked, weight
     )
+    if not (errors or report.has_near_miss):
+        return bundle
+    words, namespace = holds.words_in(content), declaration.namespace if declaration else None
+    near_miss = (
+        () if errors else holds.for_near_miss(context.repo, bundle.name, report.file or "", namespace, words)
+    )
+    return bundle._replace(words=words, holds=tuple(near_miss), weight=weight + 4 * len(words or ()))
 
 
 def _weight(file: FleetFile, declaration: Declaration | None, problems: int) -> int:
@@ -165,45 +179,53 @@ def _fleet_deploys(files: Files, candidate: Candidate, file: FleetFile) -> bool:
 
 
 def _assemble(
-    empty: Reading, outcomes: Iterable[_Outcome], warnings: Iterable[Problem], errors: Iterable[Problem]
+    empty: Reading,
+    errors: Sequence[Problem],
+    warnings: Iterable[Problem] = (),
+    submodules: Sequence[str] = (),
+    found: Iterable[_Bundle] = (),
 ) -> Reading:
-    all_warnings = [replace(problem, repo=empty.repo) for problem in warnings]
-    all_errors = [replace(problem, repo=empty.repo) for problem in errors]
+    """`errors` are those of no one bundle, and so may hide anything."""
+    repo, words = empty.repo, list[holds.Words]([None] if errors else [])
+    all_warnings = [replace(each, repo=repo) for each in (*warnings, *map(unread_submodule, submodules))]
+    all_errors = [replace(each, repo=repo) for each in errors]
+    all_holds = [holds.for_submodule(repo, path) for path in dict.fromkeys(submodules)]
     by_name = defaultdict(list)
-    for outcome in outcomes:
-        by_name[outcome.name].append(outcome)
-        all_warnings += outcome.warnings
-        all_errors += outcome.errors
-    bundles = []
-    broken = {}
+    for bundle in found:
+        by_name[bundle.name].append(bundle)
+        all_warnings += bundle.warnings
+        all_errors += bundle.errors
+        all_holds += bundle.holds
+    declarations, broken = [], {}
     for name, namesakes in by_name.items():
         first = namesakes[0]
-        if len(namesakes) > 1 and any(each.declaration or each.errors for each in namesakes):
-            all_errors += (_collision(empty.repo, each, namesakes[each is first]) for each in namesakes)
-            broken[name] = first.candidate.path
-        elif first.errors:
-            broken[name] = first.candidate.path
+        collide = len(namesakes) > 1 and any(each.declaration or each.errors for each in namesakes)
+        if collide:
+            all_errors += (_collision(repo, each, namesakes[each is first]) for each in namesakes)
         elif first.declaration:
-            bundles.append(first.declaration)
+            declarations.append(first.declaration)
+        if collide or first.errors:
+            broken[name] = first.candidate.path
+            words += (each.words for each in namesakes)
     return replace(
         empty,
-        bundles=tuple(bundles),
+        bundles=tuple(declarations),
         broken=broken,
-        complete=not all_errors,
+        holds=(*(holds.for_errors(repo, all_errors[0], words) if all_errors else ()), *all_holds),
         warnings=tuple(dict.fromkeys(all_warnings)),
         errors=tuple(dict.fromkeys(all_errors)),
     )
 
 
-def _collision(repo: str, outcome: _Outcome, other: _Outcome) -> Problem:
+def _collision(repo: str, bundle: _Bundle, other: _Bundle) -> Problem:
     def shown(candidate: Candidate) -> str:
         return join(candidate.path, candidate.file) if candidate.file else candidate.path
 
     return Problem(
-        message=f"the bundle name {outcome.name} is also that of {shown(other.candidate)}",
+        message=f"the bundle name {bundle.name} is also that of {shown(other.candidate)}",
         remedy="Rename a directory, or give one of them another `name` in its fleet file.",
         reason=Reason.NAME_COLLISION,
         repo=repo,
-        bundle=outcome.name,
-        file=shown(outcome.candidate),
+        bundle=bundle.name,
+        file=shown(bundle.candidate),
     )

@@ -11,7 +11,9 @@ from fleetns._bundle.policy import unlisted
 from fleetns._bundle.report import Report, Value
 from fleetns._config.fleet import Criteria
 from fleetns._config.syntax import Fault, annotation_fault, label_fault, namespace_fault, quoted
-from fleetns._model.declarations import Declaration, Terms
+from fleetns._model.declarations import Declaration, Origin
+from fleetns._model.keys import Field
+from fleetns._model.readings import RepoPolicy
 from fleetns._model.reasons import Reason
 
 
@@ -22,8 +24,7 @@ class Context:
     repo: str
     targets: tuple[Criteria, ...]
     target_namespace: str
-    terms: Terms
-    allowed_accounts: frozenset[str]
+    policy: RepoPolicy
     reserved_accounts: frozenset[str]
     cluster: TargetCluster
 
@@ -51,9 +52,21 @@ def resolve(
         service_account=_account(file, applied, context, report),
         labels=label_texts,
         annotations=annotation_texts,
-        paused=context.terms.paused or file.paused,
-        keep_resources=context.terms.keep_resources or any(layer.keep_resources for layer in layers),
+        paused=context.policy.paused or file.paused,
+        keep_resources=context.policy.keep_resources or any(layer.keep_resources for layer in layers),
+        origins=_origins(file, applied, report.file),
     )
+
+
+def _origins(file: FleetFile, applied: Sequence[Customization], path: str | None) -> tuple[Origin, ...]:
+    origins = {}
+    for name, layer in ((None, file.options), *((each.name, each.options) for each in applied)):
+        for field, values in ((Field.LABEL, layer.labels), (Field.ANNOTATION, layer.annotations)):
+            for key, value in values.items():
+                origins[field, key] = Origin(
+                    field=field, key=key, file=path, line=value.line, customization=name
+                )
+    return tuple(origins.values())
 
 
 def _is_targeted(file: FleetFile, applied: Sequence[Customization], context: Context) -> bool:
@@ -91,7 +104,7 @@ def _namespace(layers: Sequence[BundleOptions], report: Report) -> str:
 def _account(
     file: FleetFile, applied: Sequence[Customization], context: Context, report: Report
 ) -> str | None:
-    given = context.terms.service_account
+    given = context.policy.service_account
     for layer in _every_layer(file):
         if (named := layer.service_account) is None:
             continue
@@ -100,13 +113,13 @@ def _account(
         elif not (given and layer is file.options):
             report.error(
                 named,
-                unlisted("service account", named.text, context.allowed_accounts),
+                unlisted("service account", named.text, context.policy.allowed_accounts),
                 Reason.POLICY_VIOLATION,
             )
     replacement = _last(each.options.service_account for each in applied)
     if replacement is None:
         return given or (file.options.service_account.text if file.options.service_account else None)
-    if given and replacement.text != given and not context.allowed_accounts:
+    if given and replacement.text != given and not context.policy.allowed_accounts:
         fault = Fault(
             f"a customization may not replace the repo's service account {given}",
             f"Remove it, or list {quoted(replacement.text)} in a Policy's allowedServiceAccounts.",

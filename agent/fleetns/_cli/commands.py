@@ -143,11 +143,11 @@ def status(namespace: str | None, output: str, **options: Any) -> int:
 
     Exits 0 if all are ready, 1 if not, 2 on an error.
     """
+    from fleetns._api import inspection
+    from fleetns._api.options import flags_of
     from fleetns._cli.output.tables import print_overview
-    from fleetns._engine.inspection import inspect
-    from fleetns._engine.options import Request
 
-    overview = inspect(Request(**options), namespace)
+    overview = inspection.status(flags_of(options), namespace)
     if output == "json":
         click.echo(as_json(overview))
     else:

@@ -12,7 +12,7 @@ from fleetns._cli import flags
 from fleetns._cli.commands import DIFFERS, OK
 from fleetns._cli.output.documents import as_json
 from fleetns._cli.shipped import shipped
-from fleetns._model.problems import headline
+from fleetns._model.problems import headline, usage
 from fleetns._model.text import counted, printable
 
 if TYPE_CHECKING:
@@ -59,24 +59,24 @@ def doctor(
 
     Exits 0 if it finds nothing, 1 if it does, 2 on an error.
     """
+    from fleetns._api.options import flags_of
     from fleetns._doctor.apiserver import AdmissionFlags
     from fleetns._doctor.remarks import diagnose
     from fleetns._doctor.settings import named_admission_file
-    from fleetns._engine.options import Request, usage
 
-    request = Request(**options)
+    given = flags_of(options)
     admission = AdmissionFlags(file=admission_configuration, enable=enable, disable=disable)
     if kubernetes_version is None:
-        from fleetns._doctor.examination import examine
+        from fleetns._api import inspection
 
-        diagnosis = examine(request, admission, crds=shipped("crds"), identity=identity, installed=installed)
-    elif installed or identity or request.source or request.from_fleet or request.from_agent:
+        diagnosis = inspection.doctor(given, admission, shipped("crds"), identity, installed)
+    elif installed or identity or given.source or given.from_fleet or given.from_agent:
         raise usage(
             "--kubernetes-version checks admission settings alone, with no cluster",
             "Drop it, or drop SOURCE, --installed, --identity, --from-fleet and --from-agent.",
         )
     else:
-        admission = replace(admission, file=admission.file or named_admission_file(request.config))
+        admission = replace(admission, file=admission.file or named_admission_file(given.config))
         if not (checks := admission.checks(kubernetes_version)):
             raise usage(
                 "there is nothing to check for that version",

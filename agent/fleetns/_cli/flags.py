@@ -24,6 +24,14 @@ def _pairs(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dic
     return dict(text.split("=", 1) for text in texts)
 
 
+def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
+    from fleetns._config.durations import seconds_in
+
+    if (seconds := seconds_in(f"{text}s" if text[-1:].isdigit() else text)) is None:
+        raise click.BadParameter(f"{text!r} is not a duration such as 90s or 2m")
+    return seconds
+
+
 def output(*formats: str) -> Callable[[F], F]:
     return click.option(
         "-o", "--output", type=click.Choice(formats), default="text", help="The result's form."
@@ -81,5 +89,13 @@ inputs = _together(
         "--never-as-self", is_flag=True, help="Refuse bundles for which no service account resolves."
     ),
     click.option("--prune-leftovers", is_flag=True, help="Remove undeclared keys that only Fleet holds."),
+    click.option(
+        "--prune-delay",
+        metavar="DURATION",
+        default="60s",
+        show_default=True,
+        callback=_seconds,
+        help="How long a prune waits with --from-agent, or after a GitRepo has left `run`.",
+    ),
     cluster,
 )

@@ -42,7 +42,7 @@ def guard(
 ) -> None:
     """Print the admission policy that holds the floor and the pins."""
     from fleetns._admission.guard import Guard
-    from fleetns._engine.options import default_agent_namespace
+    from fleetns._api.options import default_agent_namespace
     from fleetns._sources.configuration import load_configuration
 
     configuration = load_configuration(config_paths)
@@ -67,7 +67,7 @@ def guard(
 def shield(config_paths: Sequence[Path], agent_namespace: str | None, api_version: str) -> None:
     """Print the admission policy that stops the Fleet agent deleting other people's keys."""
     from fleetns._admission.shield import shield
-    from fleetns._engine.options import default_agent_namespace
+    from fleetns._api.options import default_agent_namespace
     from fleetns._sources.configuration import load_configuration
 
     # No setting shapes the shield, but a configuration that fleetns cannot run on should not get one.

@@ -8,6 +8,7 @@ from typing import Any
 from fleetns._config.fleet import Cluster, ClusterGroup, GitRepo, GitRepoRestriction, Policy, Resource, Secret
 from fleetns._config.kinds import kind_of, parse_resource
 from fleetns._config.schema import Document
+from fleetns._model.holds import Hold
 from fleetns._model.pins import Pin
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._podsecurity.policy import PodSecurity
@@ -34,14 +35,18 @@ class Configuration:
     pins: tuple[Pin, ...] = ()
     unreadable_repos: Mapping[str, tuple[Problem, ...]] = field(default_factory=dict)
     """Live GitRepos that are invalid, by name. They still exist, so their keys must stay."""
+    holds: tuple[Hold, ...] = ()
     warnings: tuple[Problem, ...] = ()
     files: tuple[Path, ...] = ()
     """Every file that was read, admission files included."""
 
+    @property
+    def resources(self) -> tuple[Resource, ...]:
+        return (*self.repos, *self.policies, *self.restrictions, *self.clusters, *self.groups, *self.secrets)
+
     def with_objects(self, objects: Iterable[Mapping[str, Any]]) -> "Configuration":
         """Adds live API objects. Each replaces one of the same kind, namespace and name."""
-        held = (self.repos, self.policies, self.restrictions, self.clusters, self.groups, self.secrets)
-        resources: dict[Identity, Resource] = {identity(each): each for group in held for each in group}
+        resources: dict[Identity, Resource] = {identity(each): each for each in self.resources}
         unreadable = dict(self.unreadable_repos)
         warnings = list(self.warnings)
         errors: list[Problem] = []

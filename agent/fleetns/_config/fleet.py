@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from fleetns._config.durations import seconds_in
 from fleetns._config.scalars import Unquoted
 from fleetns._config.schema import FieldPath, Flag, Integer, Model, Text, refuse
 from fleetns._config.syntax import Fault, name_fault, namespace_fault
@@ -14,15 +15,12 @@ from fleetns._model.selector import Requirement, Selector
 
 API_VERSION = "fleet.cattle.io/v1alpha1"
 
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_DURATION_PART = re.compile(rf"([0-9]{{1,18}}(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})")
-_DURATION = re.compile(rf"\+?(?:0|(?:{_DURATION_PART.pattern})++)")
-
 
 def _duration(value: Any) -> float | None:
-    if not isinstance(value, str) or not _DURATION.fullmatch(value):
+    seconds = seconds_in(value) if isinstance(value, str) else None
+    if seconds is None:
         refuse(Fault("this is not a duration", "Use the units h, m, s and ms, as in 90s or 1h30m."))
-    return sum(float(number) * _SECONDS[unit] for number, unit in _DURATION_PART.findall(value)) or None
+    return seconds or None
 
 
 def _base64(value: Any) -> bytes:

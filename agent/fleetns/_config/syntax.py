@@ -32,6 +32,8 @@ def closest(typed: str, choices: Iterable[str], cutoff: float = 0.85) -> str | N
     """The choice that `typed` is probably a slip for."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     close = get_close_matches(typed[:100].lower(), by_lower_case, n=1, cutoff=cutoff)
+    # Two swapped letters are a large part of a short word.
+    close = close or [choice for choice in by_lower_case if sorted(choice) == sorted(typed[:100].lower())]
     return by_lower_case[close[0]] if close else None
 
 

@@ -12,8 +12,7 @@ from fleetns._config.schema import Document
 from fleetns._config.syntax import Fault, closest, quoted
 from fleetns._doctor.plugins import NEWEST, OLDEST, PLUGINS, POD_SECURITY_VERSIONS
 from fleetns._doctor.remarks import Check, CheckResult, Severity, finding, note, passed, result_of, unchecked
-from fleetns._engine.options import usage
-from fleetns._model.problems import FleetnsError
+from fleetns._model.problems import FleetnsError, usage
 from fleetns._model.reasons import Reason
 from fleetns._model.text import counted
 from fleetns._sources.configuration import load_admission_file

@@ -6,12 +6,13 @@ from functools import cached_property
 
 from fleetns._doctor.cluster import Cluster
 from fleetns._doctor.remarks import CheckResult, Severity, note, passed, result_of
-from fleetns._engine.published import collection
-from fleetns._engine.resources import GROUP_VERSION, BundleSpec
-from fleetns._engine.survey import Survey, survey
 from fleetns._kube.client import Json
-from fleetns._model.declarations import Declaration, Reading
+from fleetns._model.declarations import Declaration
+from fleetns._model.readings import Reading
 from fleetns._model.text import counted
+from fleetns._plan.desired import DesiredState
+from fleetns._status.objects import collection
+from fleetns._status.resources import GROUP_VERSION, NamespaceBundleSpec
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,27 +29,26 @@ class Inventory:
     @cached_property
     def bundles(self) -> list[Bundle]:
         """Those with keys to write or to prune."""
-        if self._survey is None:
+        if self._desired is None:
             return self._remembered()
-        readings = (repo.intent.reading for repo in self._survey.repos if repo.intent)
-        return [bundle for reading in readings for bundle in _bundles_of(reading)]
+        return [bundle for reading in self._desired.readings for bundle in _bundles_of(reading)]
 
     @property
     def repos(self) -> set[str]:
-        if self._survey:
-            return {repo.name for repo in self._survey.repos}
+        if self._desired:
+            return {reading.repo for reading in self._desired.readings}
         return {each["spec"]["repo"] for each in self._objects("NamespaceRepo")}
 
     @property
     def is_whole(self) -> bool:
-        return self._survey is None or not any(repo.all_errors for repo in self._survey.repos)
+        return self._desired is None or not any(reading.errors for reading in self._desired.readings)
 
     def check(self) -> Iterator[CheckResult]:
         count = counted(len(self.bundles), "bundle")
-        if self._survey:
-            yield from (result_of(Severity.FINDING, problem) for problem in self._survey.errors)
-            yield from (result_of(Severity.NOTE, problem) for problem in self._survey.warnings)
-            yield passed(f"{count} with keys, in {counted(len(self._survey.repos), 'repo')}")
+        if self._desired:
+            yield from (result_of(Severity.FINDING, problem) for problem in self._desired.all_errors)
+            yield from (result_of(Severity.NOTE, problem) for problem in self._desired.all_warnings)
+            yield passed(f"{count} with keys, in {counted(len(self._desired.readings), 'repo')}")
             return
         faults = self._cluster.state.ledger.view().faults.values()
         yield from (result_of(Severity.FINDING, fault) for fault in faults)
@@ -61,11 +61,11 @@ class Inventory:
             )
 
     @cached_property
-    def _survey(self) -> Survey | None:
+    def _desired(self) -> DesiredState | None:
         """None when the input names no repo, as with Settings alone."""
         cluster = self._cluster
-        found = survey(cluster.request, cluster.links) if cluster.request.has_input else None
-        return found if found and found.repos else None
+        found = cluster.read(cluster.flags) if cluster.flags.has_input else None
+        return found if found and found.readings else None
 
     def _remembered(self) -> list[Bundle]:
         ledger = self._cluster.state.ledger
@@ -76,7 +76,9 @@ class Inventory:
             for r in ledger.view().records()
             if r.keys
         ]
-        reported = [_declared(BundleSpec(**each["spec"])) for each in self._objects("NamespaceBundle")]
+        reported = [
+            _declared(NamespaceBundleSpec(**each["spec"])) for each in self._objects("NamespaceBundle")
+        ]
         latest = {(each.repo, each.name, each.namespace): each for each in (*recorded, *reported)}
         return [Bundle(each) for each in latest.values() if each.namespace]
 
@@ -89,11 +91,11 @@ class Inventory:
 def _bundles_of(reading: Reading) -> Iterator[Bundle]:
     for each in reading.bundles:
         if each.labels or each.annotations:
-            may_create = reading.terms.may_create_namespaces and each.name not in reading.uncreatable
-            yield Bundle(each, reading.terms.require_service_account, may_create)
+            policy = reading.policy_of(each.name)
+            yield Bundle(each, policy.require_service_account, policy.may_create_namespaces)
 
 
-def _declared(spec: BundleSpec) -> Declaration:
+def _declared(spec: NamespaceBundleSpec) -> Declaration:
     return Declaration(
         name=spec.bundle,
         repo=spec.repo,

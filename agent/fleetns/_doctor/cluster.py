@@ -1,22 +1,23 @@
 """The cluster under examination. Each fact is read when a check first asks, so a refusal stops only those."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
 
 from fleetns._config.configuration import Configuration
+from fleetns._config.flags import Flags
 from fleetns._doctor.access import Reviewer, Subject
 from fleetns._doctor.pods import Container
 from fleetns._doctor.remarks import CannotCheckError
 from fleetns._doctor.settings import CONFIG_MAP, installed_configuration
-from fleetns._engine.cluster import NAMESPACES, ClusterState
-from fleetns._engine.links import Links
-from fleetns._engine.options import Request
 from fleetns._kube.client import ApiError, Json
+from fleetns._kube.connections import Connections
 from fleetns._model.problems import Problem
 from fleetns._plan.accounts import Accounts
+from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
+from fleetns._reconcile.cluster import NAMESPACES, ClusterState
 
 FLEET_AGENT = "fleet-agent"
 
@@ -24,21 +25,22 @@ FLEET_AGENT = "fleet-agent"
 class Cluster:
     def __init__(
         self,
-        request: Request,
+        flags: Flags,
         files: Configuration,
-        links: Links,
+        connections: Connections,
+        read: Callable[[Flags], DesiredState],
         pool: Executor,
         *,
         identity: str | None,
         installed: bool,
     ) -> None:
-        self.request = request
-        self.links = links
-        self.kube = links.kube
-        self.agent_namespace = request.home
+        self.flags = flags
+        self.read = read
+        self.kube = connections.kube
+        self.agent_namespace = flags.agent_namespace
         self.installed = installed
         self.reviewer = Reviewer(self.kube, pool)
-        self.state = ClusterState(self.kube, request.home)
+        self.state = ClusterState(self.kube, flags.agent_namespace)
         self._files = files
         self._identity = identity
         self._served: dict[str, set[str]] = {}
@@ -115,12 +117,12 @@ class Cluster:
             return None
 
     @cached_property
-    def run(self) -> Request:
+    def run(self) -> Flags:
         """The flags that decide which rights `run` needs."""
         if not self.installed:
-            return self.request
+            return self.flags
         container = self._required_container()
-        return Request(
+        return Flags(
             create_namespaces=container.has("--create-namespaces"),
             never_as_self=container.has("--never-as-self"),
             from_agent=container.has("--from-agent"),

@@ -1,10 +1,11 @@
 """Every check that needs a cluster. They read, review access and make dry runs, and write nothing."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from fleetns._config.flags import Flags
 from fleetns._doctor.apiserver import AdmissionFlags
 from fleetns._doctor.bundles import Inventory
 from fleetns._doctor.cluster import Cluster
@@ -15,23 +16,30 @@ from fleetns._doctor.podsecurity import check_admission, check_floor, check_keys
 from fleetns._doctor.policies import check_guard, check_shield
 from fleetns._doctor.remarks import Check, Diagnosis, diagnose
 from fleetns._doctor.rights import check_accounts, check_own_rights
-from fleetns._engine.links import Links
-from fleetns._engine.options import Request
 from fleetns._identity.grant import check_user
+from fleetns._kube.connections import Connections
+from fleetns._plan.desired import DesiredState
 from fleetns._sources.configuration import load_configuration
 
 
 def examine(
-    request: Request, admission: AdmissionFlags, *, crds: Path, identity: str | None, installed: bool
+    flags: Flags,
+    connections: Connections,
+    read: Callable[[Flags], DesiredState],
+    admission: AdmissionFlags,
+    *,
+    crds: Path,
+    identity: str | None,
+    installed: bool,
 ) -> Diagnosis:
     """`crds` is the directory of this release's CRDs."""
     if identity is not None:
         check_user(identity)
-    if request.name or request.branch or request.revision or request.paths or request.service_account:
-        request.require_input()
-    files = load_configuration([Path(path) for path in request.config])
-    with closing(Links(request)) as links, ThreadPoolExecutor(links.kube.concurrency) as pool:
-        cluster = Cluster(request, files, links, pool, identity=identity, installed=installed)
+    if flags.name or flags.branch or flags.revision or flags.paths or flags.service_account:
+        flags.require_input()
+    files = load_configuration([Path(path) for path in flags.config])
+    with ThreadPoolExecutor(connections.kube.concurrency) as pool:
+        cluster = Cluster(flags, files, connections, read, pool, identity=identity, installed=installed)
         inventory = Inventory(cluster)
         checks: dict[str, Check] = {
             "crds": partial(check_crds, cluster, crds),

@@ -7,8 +7,8 @@ import yaml
 
 from fleetns._doctor.cluster import Cluster
 from fleetns._doctor.remarks import CannotCheckError, CheckResult, Severity, finding, note, passed, result_of
-from fleetns._engine.resources import GROUP_VERSION
 from fleetns._kube.client import Json
+from fleetns._status.resources import GROUP_VERSION
 
 _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _APPLY = "Run: fleetns crds | kubectl apply --server-side --force-conflicts -f -"

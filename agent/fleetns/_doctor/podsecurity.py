@@ -9,12 +9,12 @@ from fleetns._config.syntax import closest
 from fleetns._doctor.bundles import Inventory
 from fleetns._doctor.cluster import Cluster
 from fleetns._doctor.remarks import CheckResult, finding, passed, some, unchecked
-from fleetns._engine.cluster import NAMESPACES
 from fleetns._kube.client import MERGE, ApiError, Reply
 from fleetns._model.keys import Field, Key
 from fleetns._model.pins import pinned_labels
 from fleetns._model.text import counted
 from fleetns._podsecurity.levels import ENFORCE, ENFORCE_VERSION, LABELS, PREFIX, fault, strictness
+from fleetns._reconcile.cluster import NAMESPACES
 
 # Only Pod Security objects to this label. It is the one of the six least likely to be pinned or guarded.
 _PROBE_KEY, _PROBE_VALUE = f"{PREFIX}audit-version", "fleetns-doctor"

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from fleetns._admission.guard import Guard
 from fleetns._admission.manifests import Manifest, policy_name
 from fleetns._admission.shield import shield
+from fleetns._config.flags import Flags
 from fleetns._doctor.bundles import Inventory
 from fleetns._doctor.cluster import Cluster
 from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed, result_of, some, unchecked
-from fleetns._engine.upstream import read_agent
 from fleetns._model.declarations import Declaration
 from fleetns._model.keys import keyed
 from fleetns._model.managers import PINS, RESTORED, bundle_manager, split_manager
@@ -97,8 +97,8 @@ def _check_shut_out(cluster: Cluster, inventory: Inventory) -> Iterator[CheckRes
     bundles = [bundle.declared for bundle in inventory.bundles]
     if cluster.fleet_agent:
         try:
-            deployed = read_agent(cluster.kube, cluster.agent_namespace, frozenset()).intent
-            bundles += deployed.reading.bundles if deployed else ()
+            deployed = cluster.read(Flags(from_agent=True, agent_namespace=cluster.agent_namespace))
+            bundles += (bundle for reading in deployed.readings for bundle in reading.bundles)
         except FleetnsError as error:
             message = (
                 f"Fleet's own bundles, which the shield may leave unlabelled: {error.problems[0].message}"
@@ -139,7 +139,7 @@ def _current(stored: Sequence[Manifest | None], expected: Sequence[Manifest]) ->
 
 def _guard_remedy(cluster: Cluster, guard: Guard, identity: str | None) -> str:
     command = ["fleetns", "guard", "--agent-namespace", cluster.agent_namespace]
-    for path in cluster.request.config or ["SETTINGS_FILE"]:
+    for path in cluster.flags.config or ["SETTINGS_FILE"]:
         command += ["--config", str(path)]
     command += ["--audit"] * guard.audit + ["--allow-unlabelled"] * guard.allow_unlabelled
     for user in [identity] if identity else guard.users[:1]:

@@ -7,10 +7,10 @@ from fleetns._doctor.access import Need, Subject, needs
 from fleetns._doctor.bundles import Inventory
 from fleetns._doctor.cluster import FLEET_AGENT, Cluster
 from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed, result_of, some, unchecked
+from fleetns._model.outcomes import DEFAULT_ACCOUNT
 from fleetns._model.pins import pinned_labels
 from fleetns._model.problems import Problem
 from fleetns._model.text import counted
-from fleetns._plan.accounts import DEFAULT_ACCOUNT
 
 
 def check_own_rights(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResult]:

@@ -7,8 +7,8 @@ from tempfile import TemporaryDirectory
 
 from fleetns._config.admission import PluginEntry
 from fleetns._config.configuration import Configuration
+from fleetns._config.flags import StrPath
 from fleetns._doctor.remarks import CannotCheckError
-from fleetns._engine.options import StrPath
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._sources.configuration import load_admission_file, load_configuration
 

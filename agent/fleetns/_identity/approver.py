@@ -27,17 +27,21 @@ class Approver:
         self._requests: Mirror[Json] = Mirror(
             kube, REQUESTS, lambda obj: obj | _KIND, params={"labelSelector": f"{LABEL_KEY}={LABEL_VALUE}"}
         )
-        self._requests.changed = lambda name, old, new: self._queue.add([name])
 
     def run(self, stop: threading.Event) -> None:
         """Decides until `stop` is set. Raises `ApiError` if it cannot list the requests to begin with."""
-        self._requests.load()
+        self._requests.load(self._enqueue)
         _log.info("deciding requests by %s for the user %s", self._grant.username, self._grant.user)
-        threading.Thread(target=self._requests.follow, name="fleetns-requests", daemon=True).start()
+        threading.Thread(
+            target=self._requests.follow, args=[self._enqueue], name="fleetns-requests", daemon=True
+        ).start()
         threading.Thread(target=self._close_on, args=[stop], name="fleetns-stop", daemon=True).start()
         while names := self._queue.take():
             self._reconcile(names[0])
             self._queue.done(names)
+
+    def _enqueue(self, name: str, *_: object) -> None:
+        self._queue.add([name])
 
     def _close_on(self, stop: threading.Event) -> None:
         stop.wait()

@@ -59,7 +59,7 @@ class Identity:
         self._obstacle = "it is being requested"
         # A file that never exists, so that nothing is sent anonymously either.
         absent = scratch / "no-certificate-yet"
-        self.kube = Kube(certificate_client(bootstrap, absent, absent))
+        self.kube = Kube(certificate_client(bootstrap, absent, absent), may_write=bootstrap.may_write)
         self.issued = threading.Event()
         """Set for good by the first certificate. `trouble` tells how things stand now."""
 

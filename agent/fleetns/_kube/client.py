@@ -54,14 +54,19 @@ class Reply(NamedTuple):
 class Kube:
     """One API server. Safe to share between threads."""
 
-    def __init__(self, api: ApiClient, reload: Callable[[], ApiClient] | None = None) -> None:
+    def __init__(
+        self,
+        api: ApiClient,
+        reload: Callable[[], ApiClient] | None = None,
+        may_write: Callable[[], bool] = lambda: True,
+    ) -> None:
         """`reload` reads the credentials afresh, for when the server stops accepting them."""
         self._api = api
         self._reload = reload
         self._reloading = threading.Lock()
         self._last_route: tuple[ApiClient | None, Any, str] = None, None, ""
         self._last_headers: tuple[ApiClient | None, float, dict[str, str]] = None, 0.0, {}
-        self.may_write: Callable[[], bool] = lambda: True
+        self.may_write = may_write
         """Asked before each attempt at a write, so that a deposed leader stops at once."""
 
     @property

@@ -17,14 +17,18 @@ from fleetns._model.reasons import Reason
 _POOL_SIZE = CONCURRENCY * 3
 
 
-def connect(kubeconfig: str | os.PathLike[str] | None = None, context: str | None = None) -> Kube:
+def connect(
+    kubeconfig: str | os.PathLike[str] | None = None,
+    context: str | None = None,
+    may_write: Callable[[], bool] = lambda: True,
+) -> Kube:
     """As kubectl does: the given file, else `$KUBECONFIG`, else `~/.kube/config`, else the pod's account."""
     named = os.fspath(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
     files = named or os.path.expanduser("~/.kube/config")  # noqa: PTH111 - must not fail without a home
     if any(Path(file).is_file() for file in files.split(os.pathsep)):
-        return _connect(f"the kubeconfig {files}", partial(_load_files, files, context))
+        return _connect(f"the kubeconfig {files}", partial(_load_files, files, context), may_write)
     if not named and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
-        return _connect("the pod's service account", config.load_incluster_config)
+        return _connect("the pod's service account", config.load_incluster_config, may_write)
     raise FleetnsError(
         Problem(
             message=f"there is no kubeconfig at {files}",
@@ -45,7 +49,7 @@ def connect_with_token(kubeconfig: bytes, origin: str) -> Kube:
             entry["cluster"].pop("certificate-authority", None)
         config.load_kube_config_from_dict(document, client_configuration=into, persist_config=False)
 
-    return _connect(f"the kubeconfig in {origin}", load)
+    return _connect(f"the kubeconfig in {origin}", load, may_write=lambda: False)
 
 
 def certificate_client(like: Kube, certificate: Path, key: Path) -> ApiClient:
@@ -76,7 +80,7 @@ def _load_files(files: str, context: str | None, into: Configuration) -> None:
         raise config.ConfigException("its credential plugin gave no credentials; try logging in again")
 
 
-def _connect(origin: str, load: Callable[[Configuration], object]) -> Kube:
+def _connect(origin: str, load: Callable[[Configuration], object], may_write: Callable[[], bool]) -> Kube:
     def client() -> ApiClient:
         configuration = Configuration()
         try:
@@ -93,7 +97,7 @@ def _connect(origin: str, load: Callable[[Configuration], object]) -> Kube:
                 )
             ) from None
 
-    return Kube(client(), reload=client)
+    return Kube(client(), client, may_write)
 
 
 def _client(configuration: Configuration) -> ApiClient:

@@ -21,12 +21,40 @@ _INTERVAL = 2.0
 _NUDGE = "fleetns.io/nudged-at"
 
 
+class Leadership:
+    """Goes by the clock alone, so it is right at once in a process that was paused."""
+
+    def __init__(self) -> None:
+        self.until = 0.0
+        self._resigned = False
+
+    def held(self) -> bool:
+        return not self._resigned and time.monotonic() < self.until
+
+    def resign(self) -> None:
+        self._resigned = True
+
+
 class Lease:
-    def __init__(self, kube: Kube, namespace: str, holder: str) -> None:
+    def __init__(
+        self,
+        kube: Kube,
+        namespace: str,
+        holder: str,
+        leadership: Leadership,
+        *,
+        succeeding: Callable[[], None],
+        elected: Callable[[], None],
+        nudged: Callable[[], None],
+    ) -> None:
+        """`succeeding` is called just before a term that follows another replica's, `elected` once any term
+        has started, and `nudged` on the leader after another replica's `nudge`.
+        """
         self._kube = kube
         self._collection = _collection(namespace)
         self._holder = holder
-        self._held_until = 0.0
+        self._leadership = leadership
+        self._succeeding, self._elected, self._nudged = succeeding, elected, nudged
         self._seen: Json | None = None
         self._seen_at = 0.0
         self._follows_another = False
@@ -34,16 +62,6 @@ class Lease:
         self._nudging = False
         self._last_nudge: str | None = None
         self.trouble: ApiError | None = None
-        self.succeeding: Callable[[], None] = lambda: None
-        """Called just before a term that follows another replica's."""
-        self.elected: Callable[[], None] = lambda: None
-        """Called once a term has started."""
-        self.nudged: Callable[[], None] = lambda: None
-        """Called on the leader after another replica's `nudge`."""
-
-    def held(self) -> bool:
-        """Goes by the clock alone, so it is right at once in a process that was paused."""
-        return time.monotonic() < self._held_until
 
     def nudge(self) -> None:
         """Let the leader know, through the lease, that this replica has heard some news."""
@@ -55,11 +73,11 @@ class Lease:
             try:
                 asked_at = time.monotonic()
                 won = self._claim()
-                continuous = self.held()
-                self._held_until, self.trouble = asked_at + _TENURE if won else 0.0, None
+                continuous = self._leadership.held()
+                self._leadership.until, self.trouble = asked_at + _TENURE if won else 0.0, None
                 if won and not continuous:
                     _log.info("this replica, %s, is the leader", self._holder)
-                    self.elected()
+                    self._elected()
             except ApiError as error:
                 if error.status != 409 and self.trouble is None:
                     _log.warning("cannot renew or take the lease: %s", error)
@@ -73,7 +91,7 @@ class Lease:
         ours = {"holderIdentity": self._holder, "leaseDurationSeconds": _DURATION, "renewTime": now}
         if lease is None:
             if self._seen:  # It has been deleted, and with it the record of who led last.
-                self._held_until, self._follows_another = 0.0, True
+                self._leadership.until, self._follows_another = 0.0, True
             lease = {"metadata": {"name": _NAME}, "spec": {**ours, "acquireTime": now}}
             self._seen = self._kube.request("POST", self._collection, lease, fenced=False).body
             self._announce(None)
@@ -84,7 +102,7 @@ class Lease:
             self._seen, self._seen_at = lease, time.monotonic()
         nudge = lease["metadata"].get("annotations", {}).get(_NUDGE)
         if spec.get("holderIdentity") != self._holder:
-            self._held_until, self._follows_another = 0.0, True
+            self._leadership.until, self._follows_another = 0.0, True
             expiry = self._seen_at + spec.get("leaseDurationSeconds", _DURATION)
             if spec.get("holderIdentity") and time.monotonic() < expiry:
                 self._pass_on_nudge(lease, now)
@@ -96,9 +114,9 @@ class Lease:
 
     def _announce(self, nudge: str | None) -> None:
         if self._follows_another:
-            self.succeeding()
+            self._succeeding()
         elif nudge != self._last_nudge or self._nudging:
-            self.nudged()
+            self._nudged()
         self._last_nudge, self._nudging, self._follows_another = nudge, False, False
 
     def _pass_on_nudge(self, lease: Json, now: str) -> None:
@@ -108,7 +126,7 @@ class Lease:
             self._nudging = False
 
     def _free(self) -> None:
-        self._held_until = 0.0
+        self._leadership.until = 0.0
         try:
             lease = self._seen and self._kube.get(f"{self._collection}/{_NAME}")
             if lease and lease["spec"].get("holderIdentity") == self._holder:

@@ -22,12 +22,15 @@ _WATCH_SECONDS = 30
 _GRACE_SECONDS = 10
 _LONGEST_BACKOFF = 8.0
 _LOOK_AGAIN_FOR_KIND = 15.0
+_BETWEEN_LISTS = 0.5
+
+Changed = Callable[[str, T | None, T | None], object]
+"""Called with a name, the old object and the new, for what the server reports. None is absent."""
 
 
 class Mirror(Generic[T]):
     """Objects by name, each reduced by `convert` to what its user needs.
 
-    `changed(name, old, new)` is called, on the watch's thread, for what the server reports; None is absent.
     An `optional` collection counts as empty while the server does not have its kind.
     """
 
@@ -51,14 +54,20 @@ class Mirror(Generic[T]):
         self._objects: dict[str, tuple[int, T]] = {}
         self._version = 0
         self._closed = threading.Event()
+        self._interrupted = threading.Event()
+        """Set when the watch is to end, for good or for a new list."""
         self._stream: urllib3.BaseHTTPResponse | None = None
-        self.changed: Callable[[str, T | None, T | None], None] = lambda name, old, new: None
-        self.listed: Callable[[], None] = lambda: None
-        """Called after each list or failure of `follow`, when `served` and `trouble` may have changed."""
-        self.filled = threading.Event()
+        self.listed_at = 0.0
+        """When the last complete list began, in monotonic seconds. Zero until there is one."""
         self.served = False
         self.trouble: ApiError | None = None
         """Why the copy may be stale."""
+
+    def is_listed(self, since: float) -> bool:
+        """Raises if the copy may be stale."""
+        if trouble := self.trouble:
+            raise trouble.with_traceback(None)
+        return self.listed_at > since
 
     def get(self, name: str) -> T | None:
         entry = self._objects.get(name)
@@ -91,10 +100,10 @@ class Mirror(Generic[T]):
                 self._objects.pop(name, None)
             return self.get(name)
 
-    def load(self) -> None:
+    def load(self, changed: Changed[T] | None = None) -> None:
         """List the collection. A list that fails midway changes nothing."""
         objects: dict[str, tuple[int, T]] = {}
-        version, served = 0, True
+        version, served, started = 0, True, time.monotonic()
         try:
             for page in self._kube.pages(self._path, self._params, metadata_only=self._metadata_only):
                 version = _version_of(page)
@@ -108,27 +117,29 @@ class Mirror(Generic[T]):
             served = False
         with self._lock:
             before, self._objects, self._version = self._objects, dict(objects), version
-        self.served, self.trouble = served, None
-        self.filled.set()
+        self.served, self.trouble, self.listed_at = served, None, started
         for name in before.keys() | objects.keys():
             old, new = before.get(name), objects.get(name)
-            if old is not new:
-                self.changed(name, old[1] if old else None, new[1] if new else None)
+            if changed and old is not new:
+                changed(name, old[1] if old else None, new[1] if new else None)
 
-    def follow(self) -> None:
-        """List, then watch, until `close`."""
+    def follow(self, changed: Changed[T], listed: Callable[[], object] = lambda: None) -> None:
+        """List, then watch, until `close`. Calls `listed` when `served` or `trouble` may have changed."""
         failures, current = 0, False
         while not self._closed.is_set():
             started = time.monotonic()
             try:
-                if not current:
-                    self.load()
-                    self.listed()
-                if not self.served:
-                    self._closed.wait(_LOOK_AGAIN_FOR_KIND)
-                    continue
-                current = True
-                self._watch()
+                if not current or self._interrupted.is_set():
+                    self._interrupted.clear()
+                    self.load(changed)
+                    listed()
+                current = self.served
+                if self._closed.is_set():
+                    return
+                if self.served:
+                    self._watch(changed)
+                else:
+                    self._interrupted.wait(_LOOK_AGAIN_FOR_KIND)
             except ApiError as error:
                 # Listing again also covers a server that came back from an older backup.
                 current = False
@@ -136,19 +147,25 @@ class Mirror(Generic[T]):
                     if self.trouble is None or self.trouble.message != error.message:
                         _log.warning("cannot watch %s: %s", self._path, error)
                     self.trouble = error
-                    self.listed()
-            failures = failures + 1 if time.monotonic() - started < _WATCH_SECONDS / 2 else 0
-            if failures:
+                    listed()
+            if self._interrupted.is_set() and not self.trouble:
+                self._closed.wait(self.listed_at + _BETWEEN_LISTS - time.monotonic())
+            elif failures := failures + 1 if time.monotonic() - started < _WATCH_SECONDS / 2 else 0:
                 delay = min(_LONGEST_BACKOFF, 0.05 * 2 ** min(failures, 10))
                 self._closed.wait(delay * random.uniform(0.5, 1))
 
     def close(self) -> None:
         self._closed.set()
+        self.relist()
+
+    def relist(self) -> None:
+        """Have `follow` list again. A silent watch proves nothing: its connection may be dead."""
+        self._interrupted.set()
         if stream := self._stream:
             with suppress(OSError, ValueError, RuntimeError):  # It has just ended by itself.
                 stream.shutdown()
 
-    def _watch(self) -> None:
+    def _watch(self, changed: Changed[T]) -> None:
         params = {
             **self._params,
             "watch": "true",
@@ -160,21 +177,22 @@ class Mirror(Generic[T]):
             self._path, params, silence=_WATCH_SECONDS + _GRACE_SECONDS, metadata_only=self._metadata_only
         )
         try:
-            if self._closed.is_set():
+            if self._interrupted.is_set():
                 return
             unfinished = b""
             for chunk in stream.stream(2**16):
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 for line in lines:
-                    self._take(json.loads(line))
+                    self._take(json.loads(line), changed)
         except (urllib3.exceptions.HTTPError, OSError, json.JSONDecodeError) as cause:
-            raise self._kube.unreachable(cause) from cause
+            if not self._interrupted.is_set():
+                raise self._kube.unreachable(cause) from cause
         finally:
             self._stream = None
             stream.close()
             stream.release_conn()
 
-    def _take(self, event: Json) -> None:
+    def _take(self, event: Json, changed: Changed[T]) -> None:
         obj = event["object"]
         if event["type"] == "ERROR":
             raise ApiError(obj.get("code", 0), obj.get("message", "the watch failed"))
@@ -189,7 +207,7 @@ class Mirror(Generic[T]):
             else:
                 self._objects[name] = (version, self._convert(obj))
             new = self.get(name)
-        self.changed(name, old, new)
+        changed(name, old, new)
 
     def _version_held(self, name: str) -> int:
         entry = self._objects.get(name)

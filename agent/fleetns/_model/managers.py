@@ -25,6 +25,11 @@ def split_manager(manager: str) -> tuple[str, str] | None:
     return (repo, bundle) if manager.startswith(BUNDLE_PREFIX) and slash else None
 
 
+def is_bystander(manager: str) -> bool:
+    """Anybody but Fleet, a bundle or a pin. A value that was given back is still its first owner's."""
+    return manager not in (FLEET, PINS) and split_manager(manager) is None
+
+
 def _cut(name: str, limit: int) -> str:
     # Repo and bundle names are Kubernetes names, hence ASCII: characters are bytes.
     if len(name) <= limit:

@@ -57,3 +57,7 @@ class FleetnsError(Exception):
     def __init__(self, *problems: Problem) -> None:
         super().__init__("\n".join(map(str, problems)))
         self.problems = problems
+
+
+def usage(message: str, remedy: str) -> FleetnsError:
+    return FleetnsError(Problem(message=message, remedy=remedy, reason=Reason.USAGE))

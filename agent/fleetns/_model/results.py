@@ -1,9 +1,10 @@
 """What a pass changed, or would change."""
 
 from dataclasses import dataclass
+from dataclasses import field as dataclass_field
 from enum import StrEnum
 
-from fleetns._model.declarations import Declaration
+from fleetns._model.declarations import Declaration, Origin
 from fleetns._model.keys import Field
 from fleetns._model.problems import Problem
 
@@ -41,6 +42,8 @@ class Change:
     """The account that writes it; None is fleetns itself."""
     pod_security: Effect | None = None
     note: str = ""
+    origin: Origin | None = dataclass_field(default=None, compare=False, repr=False)
+    """Where the new value is declared, if a bundle declares it."""
 
     @property
     def author(self) -> str:

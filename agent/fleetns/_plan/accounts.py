@@ -3,10 +3,9 @@
 from collections.abc import Set
 from dataclasses import dataclass
 
+from fleetns._model.outcomes import DEFAULT_ACCOUNT
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
-
-DEFAULT_ACCOUNT = "fleet-default"
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,23 +8,24 @@ from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
 from fleetns._model.results import Action, Change, Effect
 from fleetns._plan.claims import Stance
-from fleetns._plan.gate import is_pod_security
-from fleetns._plan.live import LiveNamespace
-from fleetns._plan.verdicts import Verdicts
+from fleetns._plan.decisions import Decisions
+from fleetns._plan.live import LiveNamespace, is_pod_security
+from fleetns._plan.messages import listed
 from fleetns._plan.writes import Verb, Write
 from fleetns._podsecurity.levels import LABELS, VERSION_LABELS, strictness
 from fleetns._podsecurity.policy import PodSecurity
 
 
 def changes_of(
-    write: Write, before: LiveNamespace, after: LiveNamespace, verdicts: Verdicts, policy: PodSecurity
+    write: Write, before: LiveNamespace, after: LiveNamespace, decisions: Decisions, policy: PodSecurity
 ) -> Iterator[Change]:
     claim = write.claim
+    origins = {(o.field, o.key): o for o in claim.declaration.origins} if claim and claim.declaration else {}
     for key in sorted(before.values.keys() | after.values.keys(), key=Key.order):
         old, new = before.values.get(key), after.values.get(key)
         if old == new:
             continue
-        notes, effect = [_circumstance(key, write, before, verdicts)], None
+        notes, effect = [_circumstance(key, write, before, decisions)], None
         if is_pod_security(key) and key.name in LABELS:
             effect, meaning = _effect(key.name, before, labels_in(after.values), policy)
             notes.append(meaning)
@@ -40,6 +41,7 @@ def changes_of(
             service_account=claim.account if claim else None,
             pod_security=effect,
             note="; ".join(filter(None, notes)),
+            origin=origins.get(key) if claim and key in claim.wanted else None,
         )
 
 
@@ -58,18 +60,16 @@ def handover_of(write: Write, before: LiveNamespace) -> Problem | None:
     return write.claim.own(note) if write.claim else note
 
 
-def listed(keys: frozenset[Key] | set[Key]) -> str:
-    return ", ".join(map(str, sorted(keys, key=Key.order)))
-
-
-def _circumstance(key: Key, write: Write, before: LiveNamespace, verdicts: Verdicts) -> str:
-    if exit := verdicts.exits.get(key):
+def _circumstance(key: Key, write: Write, before: LiveNamespace, decisions: Decisions) -> str:
+    if exit := decisions.exits.get(key):
         gone = "the bundle is gone from this namespace" if exit.by.stance is Stance.LEAVING else ""
         return "given back as it was before" if exit.restore else exit.note or gone
+    if key in decisions.held_values[write.manager]:
+        return "put back, since its prune is held"
     holders = sorted(before.holders(key) - {write.manager})
     names = [f"bundle {parts[1]}" if (parts := split_manager(holder)) else holder for holder in holders]
     taken = f"taken from {', '.join(names)}" if names else ""
-    if key in verdicts.displaced:
+    if key in decisions.displaced:
         return f"{taken or 'overwritten'}, to be given back when dropped"
     return taken
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from fleetns._model.declarations import Reading
 from fleetns._model.pins import Pin
 from fleetns._model.problems import Problem
+from fleetns._model.readings import Reading
 from fleetns._model.reasons import Reason
 from fleetns._model.results import Change, Result
 from fleetns._plan.accounts import Accounts
-from fleetns._plan.intent import Intent, RepoIntent
+from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.planner import Findings, plan_namespace
 from fleetns._podsecurity.policy import PodSecurity
@@ -17,13 +17,8 @@ from fleetns._podsecurity.policy import PodSecurity
 
 def forecast(pairs: Sequence[tuple[Reading, Reading]], pins: tuple[Pin, ...], policy: PodSecurity) -> Result:
     """`pairs` holds each repo's old and new reading."""
-    before = Intent(repos=tuple(RepoIntent(_as_applied(old)) for old, _ in pairs), pins=pins)
-    after = Intent(
-        repos=tuple(RepoIntent(_ungated(new)) for _, new in pairs),
-        pins=pins,
-        pod_security=policy,
-        allow_empty=True,
-    )
+    before = DesiredState(readings=tuple(_as_applied(old) for old, _ in pairs), pins=pins)
+    after = DesiredState(readings=tuple(_ungated(new) for _, new in pairs), pins=pins, pod_security=policy)
     bundles = [bundle for pair in pairs for reading in pair for bundle in reading.bundles]
     accounts = Accounts("", {bundle.service_account for bundle in bundles if bundle.service_account})
     changes: list[Change] = []
@@ -43,7 +38,7 @@ def forecast(pairs: Sequence[tuple[Reading, Reading]], pins: tuple[Pin, ...], po
 
 def _ungated(reading: Reading) -> Reading:
     """Without the namespace selector, which only a cluster can judge."""
-    return replace(reading, terms=replace(reading.terms, namespace_selector=None))
+    return replace(reading, policy=replace(reading.policy, namespace_selector=None))
 
 
 def _as_applied(reading: Reading) -> Reading:
@@ -51,7 +46,7 @@ def _as_applied(reading: Reading) -> Reading:
 
 
 def _caveats(old: Reading, new: Reading) -> Iterator[Problem]:
-    if old.bundles and not new.bundles and new.complete:
+    if old.bundles and not new.bundles and not new.errors:
         message = "no bundle is left for a cluster, so its prunes will wait for --allow-empty"
         yield Problem(message=message, reason=Reason.EMPTY, repo=new.repo)
     for name in old.broken.keys() - new.broken.keys():

@@ -6,11 +6,17 @@ from sys import intern
 from typing import Any
 
 from fleetns._model.keys import Field, Key, labels_in
-from fleetns._model.managers import BUNDLE_PREFIX, PINS, RESTORED
+from fleetns._model.managers import BUNDLE_PREFIX, FLEET, PINS, RESTORED
+from fleetns._podsecurity.levels import PREFIX
 
 NAME_LABEL = Key(Field.LABEL, "kubernetes.io/metadata.name")
 _HELM_RELEASE = Key(Field.ANNOTATION, "meta.helm.sh/release-name")
+_MANAGED_BY = Key(Field.LABEL, "app.kubernetes.io/managed-by")
 _NOTHING: frozenset[Key] = frozenset()
+
+
+def is_pod_security(key: Key) -> bool:
+    return key.field is Field.LABEL and key.name.startswith(PREFIX)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,6 +30,8 @@ class LiveNamespace:
     """By field manager."""
     entries: tuple[str, ...] = ()
     """The manager of each entry in `managedFields`, in order."""
+    applied_by_fleet: frozenset[Key] = _NOTHING
+    """Fleet's Helm applies, under the same name as the agent, which only ever updates."""
 
     @classmethod
     def parse(cls, obj: Mapping[str, Any]) -> "LiveNamespace":
@@ -35,7 +43,7 @@ class LiveNamespace:
         }
         values.pop(NAME_LABEL, None)
         holdings: dict[str, frozenset[Key]] = {}
-        entries = []
+        entries, applied = [], _NOTHING
         for entry in metadata.get("managedFields") or ():
             manager = _manager_of(entry)
             entries.append(manager)
@@ -43,17 +51,20 @@ class LiveNamespace:
             held = [key for key in values if f"f:{key.name}" in owned.get(f"f:{key.field.plural}", ())]
             if held:
                 holdings[manager] = holdings.get(manager, _NOTHING).union(held)
+            if manager == FLEET and entry.get("operation") == "Apply":
+                applied = applied.union(held)
         name, uid, version = metadata["name"], metadata["uid"], metadata["resourceVersion"]
-        return cls(name, uid, version, values, holdings, tuple(entries))
+        return cls(name, uid, version, values, holdings, tuple(entries), applied)
 
     @property
     def labels(self) -> dict[str, str]:
         return {**labels_in(self.values), NAME_LABEL.name: self.name}
 
-    @property
-    def in_helm_release(self) -> bool:
-        """Then what Fleet's manager holds may come from a manifest, which is Helm's to prune."""
-        return _HELM_RELEASE in self.values
+    def is_helms(self, key: Key) -> bool:
+        """Whether Fleet may hold the key for a Namespace manifest, which is Helm's to prune."""
+        # Helm 3 does not apply, and the agent deletes either of its marks when a bundle declares that map.
+        marked = _HELM_RELEASE in self.values or self.values.get(_MANAGED_BY) == "Helm"
+        return key in self.held_by(FLEET) and (marked or key in self.applied_by_fleet)
 
     def held_by(self, manager: str) -> frozenset[Key]:
         return self.holdings.get(manager, _NOTHING)

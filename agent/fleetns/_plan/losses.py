@@ -4,12 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from fleetns._model.declarations import Declaration
 from fleetns._model.keys import Field, Key, keyed
-from fleetns._model.managers import FLEET
+from fleetns._model.managers import FLEET, is_bystander
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
-from fleetns._plan.gate import is_pod_security
-from fleetns._plan.live import LiveNamespace
-from fleetns._plan.verdicts import is_bystander
+from fleetns._plan.live import LiveNamespace, is_pod_security
 
 _PROJECT = Key(Field.ANNOTATION, "field.cattle.io/projectId")
 

@@ -1,62 +1,74 @@
 """What the ledger must remember of a plan, should the process die halfway through it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from fleetns._model.keys import Key
 from fleetns._plan.claims import Claim, Stance
-from fleetns._plan.gate import ENFORCEMENT, is_pod_security
-from fleetns._plan.intent import Intent
-from fleetns._plan.live import LiveNamespace
-from fleetns._plan.records import DROPPED_FOR_SECONDS, Record
-from fleetns._plan.verdicts import Verdicts, owed
+from fleetns._plan.decisions import Decisions, owed
+from fleetns._plan.enforcement import ENFORCEMENT
+from fleetns._plan.live import LiveNamespace, is_pod_security
+from fleetns._plan.records import Record
+from fleetns._podsecurity.policy import PodSecurity
 
-# Keeps a record within a ConfigMap, however a bundle churns its keys.
+# These keep a record within a ConfigMap, however a bundle churns its keys and however long its values.
 _MOST_DROPPED = 200
-
-
-def without_expired(record: Record, now: int) -> Record:
-    dropped = {key: at for key, at in record.dropped.items() if now - at < DROPPED_FOR_SECONDS}
-    return record if len(dropped) == len(record.dropped) else replace(record, dropped=dropped)
+_MOST_HELD_CHARACTERS = 32 * 1024
 
 
 def record_after(
-    claim: Claim, claims: Sequence[Claim], live: LiveNamespace, verdicts: Verdicts, intent: Intent, now: int
+    claim: Claim,
+    claims: Sequence[Claim],
+    live: LiveNamespace,
+    decisions: Decisions,
+    policy: PodSecurity,
+    now: int,
 ) -> Record | None:
-    record, held = claim.record, live.held_by(claim.manager)
-    if claim.stance is Stance.RELEASING and not held:
+    record, held, retained = claim.record, live.held_by(claim.manager), decisions.retained[claim.manager]
+    releases = claim.stance is Stance.RELEASING and not retained
+    if releases and not held:
         return None
-    if not claim.able or claim.stance is Stance.RELEASING:
-        if claim.stance is Stance.LEAVING and not claim.lingering(live):
+    if releases or not claim.able:
+        if claim.stance is Stance.LEAVING and not (claim.lingering(live) or retained):
             return None  # Somebody has cleared the keys by hand, as the error advised.
         return record if record.keys or record.dropped else None
 
-    won = verdicts.won[claim.manager]
-    unfinished = record.keys & {*verdicts.retained[claim.manager], *verdicts.exits}
-    keys = held.union(won, unfinished)
+    won = decisions.won[claim.manager]
+    keys = held.union(won, record.keys & {*retained, *decisions.exits})
     dropped = {key: at for key, at in record.dropped.items() if key not in keys}
-    dropped.update(dict.fromkeys(verdicts.gone[claim.manager], now))
-    dropped = dict(
-        sorted(dropped.items(), key=lambda item: (item[1], is_pod_security(item[0]), item[0]))[
-            -_MOST_DROPPED:
-        ]
-    )
+    dropped.update(dict.fromkeys(decisions.gone[claim.manager], now))
+    by_age = sorted(dropped.items(), key=lambda item: (item[1], is_pod_security(item[0]), item[0]))
+    dropped = dict(by_age[-_MOST_DROPPED:])
     if not keys and not dropped:
         return None
 
     still_owed = record.displaced if record.uid == live.uid else {}
     displaced = {key: value for key, value in still_owed.items() if key in dropped}
     for key in keys:
-        if value := verdicts.displaced.get(key) or owed(key, [claim, *claims], live):
+        if value := decisions.displaced.get(key) or owed(key, [claim, *claims], live):
             displaced[key] = value
-    enforced = {}
-    if intent.pod_security.hold_on_violations:
-        passed = {**record.enforced, **won}
-        enforced = {key: passed[key] for key in ENFORCEMENT if key in passed and key in keys}
+    passed = {**record.enforced, **won} if policy.hold_on_violations else {}
     return replace(
         record,
+        uid=live.uid,
+        account=claim.account,
         keys=keys,
         dropped=dropped,
         displaced=displaced,
-        uid=live.uid if displaced else "",
-        enforced=enforced,
+        enforced={key: passed[key] for key in ENFORCEMENT if key in passed and key in keys},
+        held=_within_limit(decisions.held_values[claim.manager]),
+        from_backup={
+            key: start
+            for each in claims
+            for key, start in each.record.from_backup.items()
+            if key in keys and each.record.is_from_backup(key, won.get(key, live.values.get(key)))
+        },
     )
+
+
+def _within_limit(values: Mapping[Key, str]) -> dict[Key, str]:
+    kept, size = {}, 0
+    for key, value in sorted(values.items(), key=lambda item: (len(item[1]), item[0])):
+        if (size := size + len(value)) <= _MOST_HELD_CHARACTERS:
+            kept[key] = value
+    return kept

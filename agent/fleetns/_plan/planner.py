@@ -2,33 +2,38 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from shlex import join
 
-from fleetns._model.keys import Field, Key, keyed
+from fleetns._model.holds import Hold, PruneKind
+from fleetns._model.keys import Key, keyed
 from fleetns._model.managers import PINS
 from fleetns._model.pins import pinned_labels
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
 from fleetns._model.results import Change, Pending
+from fleetns._plan import messages
 from fleetns._plan.accounts import Accounts
-from fleetns._plan.changes import changes_of, handover_of, listed
+from fleetns._plan.changes import changes_of, handover_of
 from fleetns._plan.claims import Claim, Stance, claims_on
-from fleetns._plan.gate import ENFORCEMENT, Gate
-from fleetns._plan.intent import Intent
+from fleetns._plan.decisions import Decisions, Resolver
+from fleetns._plan.desired import DesiredState
+from fleetns._plan.enforcement import ENFORCEMENT, Enforcement
 from fleetns._plan.live import LiveNamespace
-from fleetns._plan.memory import record_after, without_expired
-from fleetns._plan.records import Record
-from fleetns._plan.verdicts import Judge, Verdicts, dropped_by
+from fleetns._plan.memory import record_after
+from fleetns._plan.records import Record, without_expired
 from fleetns._plan.writes import Sequencer, Write
 
 
 @dataclass(frozen=True, slots=True)
 class Findings:
-    """What the server has said so far about this namespace, which no plan can know by itself."""
+    """What has been found out about this namespace, and no plan can know by itself."""
 
     refusals: Mapping[str, Problem] = field(default_factory=dict)
     """By manager."""
     violations: tuple[str, ...] = ()
+    waited: frozenset[Key] = frozenset()
+    """Keys whose delay has passed."""
+    fallback: Sequence[Record] | None = ()
+    """Its records in the ledger of kube-system. None if that may not be read."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +52,12 @@ class Plan:
     """By manager: what the ledger must hold before the first step. None is nothing."""
     provisional: bool = False
     """Whether keys may go or change hands, so that records and warnings will differ after the last step."""
-    contested: Sequence[Claim] = ()
+    unproven: Sequence[Claim] = ()
+    """Those whose right to write here decides a conflict, or which account the ledger records."""
+    contested: bool = False
+    delays: Mapping[Key, Sequence[Hold]] = field(default_factory=dict)
+    holding: set[str] = field(default_factory=set)
+    """The managers that keep keys because of a hold or a pause."""
     entangled: bool = False
     """Whether the records would mislead later plans, were the server to refuse a step."""
     needs_clean_pods: bool = False
@@ -59,113 +69,124 @@ class Plan:
 def plan_namespace(
     live: LiveNamespace,
     records: Iterable[Record],
-    intent: Intent,
+    desired: DesiredState,
     accounts: Accounts,
     findings: Findings,
     now: int,
 ) -> Plan:
     """`live` has no uid if the namespace does not exist. `now` is in Unix seconds."""
-    claims = claims_on(live, [without_expired(record, now) for record in records], intent, accounts)
+    records = [without_expired(record, now) for record in records]
+    claims = claims_on(live, records, findings.fallback, desired, accounts)
     if findings.refusals:
         claims = [replace(c, fault=c.fault or findings.refusals.get(c.manager)) for c in claims]
-    plan, gate = Plan(live, claims), Gate(live, intent.pod_security, findings.violations)
-    pins = None if intent.pins is None else keyed(pinned_labels(live.name, intent.pins), {})
+    plan, enforcement = Plan(live, claims), Enforcement(live, desired.pod_security, findings.violations)
+    pins = None if desired.pins is None else keyed(pinned_labels(live.name, desired.pins), {})
     pinned = {key: live.values[key] for key in live.held_by(PINS)} if pins is None else pins
     if PINS in findings.refusals:
         plan.errors.append(replace(findings.refusals[PINS], namespace=live.name))
         # An unwritten pin cannot take over from a bundle, so the bundle's key must not go.
-        claims = [_frozen_if_holding(claim, live, pinned) for claim in claims]
+        claims = [_paused_if_dropping(claim, live, pinned) for claim in claims]
         pins = None
-    for claim in claims:
-        _report_standing(plan, claim, refused=claim.manager in findings.refusals)
 
-    verdicts = Judge(gate, claims, pinned, intent).decide()
-    plan.contested = [claim for claim in claims if claim.manager in verdicts.contested]
+    decisions = Resolver(enforcement, claims, pinned, desired, findings.waited).decide()
+    _report(plan, decisions, findings, is_release=desired.release is not None)
+    plan.unproven = [c for c in claims if c.manager in decisions.contested or _has_new_account(c)]
+    plan.contested, plan.delays = bool(decisions.contested), decisions.delays
     shared = len(claims) > 1 or bool(pinned)
-    plan.entangled, plan.needs_clean_pods = shared or bool(verdicts.displaced), verdicts.needs_clean_pods
-    plan.warnings += verdicts.warnings
-    plan.errors += verdicts.errors
-    for wait in verdicts.waits:
-        plan.pending.append(_pending(live.name, wait.repo, wait.bundle, wait.reason, wait.message))
+    plan.entangled, plan.needs_clean_pods = shared or bool(decisions.displaced), decisions.needs_clean_pods
 
     if not live.uid:
-        creator = _creator(plan, verdicts, gate, intent)
+        creator = _creator(plan, decisions, enforcement, desired)
         if creator is None:
             plan.records = {claim.manager: None for claim in claims if claim.in_reach}
             return plan
         claims = [creator, *(claim for claim in claims if claim is not creator)]
 
     before = live
-    for write, after in Sequencer(live, claims, verdicts).steps(pins):
-        changes = tuple(changes_of(write, before, after, verdicts, intent.pod_security))
+    for write, after in Sequencer(live, claims, decisions).steps(pins):
+        changes = tuple(changes_of(write, before, after, decisions, desired.pod_security))
         plan.steps.append(Step(write, changes, handover_of(write, before)))
         before = after
     for claim in claims:
         if claim.in_reach:
-            plan.records[claim.manager] = record_after(claim, claims, live, verdicts, intent, now)
-            plan.provisional |= claim.able and bool(dropped_by(claim, live))
-    plan.provisional |= bool(plan.steps) and shared
+            plan.records[claim.manager] = record_after(
+                claim, claims, live, decisions, desired.pod_security, now
+            )
+            plan.provisional |= claim.able and bool(claim.dropped(live))
+    plan.provisional |= bool(plan.steps) and (shared or not live.uid or bool(decisions.exits))
     return plan
 
 
-def _frozen_if_holding(claim: Claim, live: LiveNamespace, pinned: Mapping[Key, str]) -> Claim:
+def _paused_if_dropping(claim: Claim, live: LiveNamespace, pinned: Mapping[Key, str]) -> Claim:
     dropping = live.held_by(claim.manager).difference(claim.wanted)
-    return claim if dropping.isdisjoint(pinned) else replace(claim, stance=Stance.FROZEN)
+    return claim if dropping.isdisjoint(pinned) or claim.frozen else replace(claim, stance=Stance.PAUSED)
 
 
-def _report_standing(plan: Plan, claim: Claim, *, refused: bool) -> None:
-    lingering = claim.lingering(plan.live)
-    if not (lingering or claim.wanted or refused):
-        return
-    if claim.fault:
-        active = claim.stance is Stance.ACTIVE
-        plan.errors.append(claim.own(claim.fault if active else _stranded(claim, claim.fault, lingering)))
-    elif claim.remark:
-        # An empty repo is far more often an accident than a wish, so it fails the pass.
-        (plan.errors if claim.remark.reason == Reason.EMPTY else plan.warnings).append(
-            claim.own(claim.remark)
-        )
+def _has_new_account(claim: Claim) -> bool:
+    changed = claim.account != claim.record.account and bool(claim.record.keys)
+    return changed and claim.able and claim.stance is Stance.ACTIVE
 
 
-def _stranded(claim: Claim, fault: Problem, keys: frozenset[Key]) -> Problem:
-    """A bundle that has gone from the namespace, and whose account can no longer clean up."""
-    release = join(["fleetns", "release", claim.repo, "--bundle", claim.bundle, "--as-self"])
-    clear = " && ".join(
-        join(["kubectl", verb, "namespace", claim.record.namespace, *names])
-        for kind, verb in ((Field.LABEL, "label"), (Field.ANNOTATION, "annotate"))
-        if (names := sorted(f"{key.name}-" for key in keys if key.field is kind))
-    )
-    ways = [fault.remedy, f"Or clear the keys: {clear}" if clear else "", f"Or leave them: {release}"]
-    message = f"{fault.message}, so its keys stay ({listed(keys)})"
-    return replace(fault, message=message, remedy="\n".join(filter(None, ways)))
+def _report(plan: Plan, decisions: Decisions, findings: Findings, *, is_release: bool) -> None:
+    held = {prune.claim.manager for prune in decisions.held if prune.kind is not PruneKind.LEFTOVER}
+    plan.holding.update(prune.claim.manager for prune in decisions.held)
+    for claim in plan.claims:
+        lingering, refused = claim.lingering(plan.live), claim.manager in findings.refusals
+        if not (lingering or claim.wanted or refused):
+            continue
+        if claim.fault and (refused or claim.stance is Stance.ACTIVE or claim.manager not in held):
+            plan.errors.append(messages.about_fault(claim, claim.fault, lingering))
+        elif claim.stance is Stance.PAUSED:
+            plan.warnings.append(claim.own(messages.PAUSED))
+            plan.holding.update(() if claim.wanted else [claim.manager])
+        elif claim.stance is Stance.RELEASING and not is_release and claim.manager not in held:
+            plan.warnings.append(claim.own(messages.KEPT))
+    plan.warnings += decisions.warnings
+    plan.errors += decisions.errors
+    plan.pending += map(_pending, decisions.waits)
+    for hold, problem in messages.about_holds(decisions.held):
+        if hold.delay is not None:
+            plan.pending.append(_pending(problem))
+        else:
+            # An empty repo is far more often an accident than a wish, so it fails the pass.
+            (plan.errors if problem.reason == Reason.EMPTY else plan.warnings).append(problem)
 
 
-def _creator(plan: Plan, verdicts: Verdicts, gate: Gate, intent: Intent) -> Claim | None:
+def _creator(
+    plan: Plan, decisions: Decisions, enforcement: Enforcement, desired: DesiredState
+) -> Claim | None:
     """The bundle that creates a missing namespace. Without one, all that want it are left pending."""
     waiting = [claim for claim in plan.claims if claim.able and claim.wanted]
-    willing = [claim for claim in waiting if claim.may_create and verdicts.won[claim.manager]]
+    willing = [claim for claim in waiting if claim.may_create and decisions.won[claim.manager]]
     why = "the namespace does not exist yet"
-    if intent.create_namespaces and willing:
+    if desired.create_namespaces and willing:
         creator = max(
-            willing, key=lambda claim: sum(key in verdicts.won[claim.manager] for key in ENFORCEMENT)
+            willing, key=lambda claim: sum(key in decisions.won[claim.manager] for key in ENFORCEMENT)
         )
-        born_with = verdicts.won[creator.manager]
+        born_with = decisions.won[creator.manager]
         too_low = [
             key
             for key in ENFORCEMENT
             if key not in born_with
-            and gate.policy.breaks_floor(plan.live.name, key.name, None, None, creating=True)
+            and enforcement.policy.breaks_floor(plan.live.name, key.name, None, None, creating=True)
         ]
         if not too_low:
             return creator
-        plan.errors.append(creator.own(gate.below_floor(too_low[0], f"creating it without {too_low[0]}")))
-    elif intent.create_namespaces and not any(claim.may_create for claim in waiting):
+        plan.errors.append(
+            creator.own(enforcement.below_floor(too_low[0], f"creating it without {too_low[0]}"))
+        )
+    elif desired.create_namespaces and not any(claim.may_create for claim in waiting):
         why += ", and policy does not let this bundle create it"
-    plan.pending += [
-        _pending(plan.live.name, c.repo, c.bundle, Reason.NAMESPACE_MISSING, why) for c in waiting
-    ]
+    missing = Problem(message=why, reason=Reason.NAMESPACE_MISSING)
+    plan.pending += (_pending(claim.own(missing)) for claim in waiting)
     return None
 
 
-def _pending(namespace: str, repo: str | None, bundle: str | None, reason: str, message: str) -> Pending:
-    return Pending(namespace=namespace, repo=repo or "", bundle=bundle or "", reason=reason, message=message)
+def _pending(wait: Problem) -> Pending:
+    return Pending(
+        namespace=wait.namespace or "",
+        repo=wait.repo or "",
+        bundle=wait.bundle or "",
+        reason=wait.reason,
+        message=str(wait),
+    )

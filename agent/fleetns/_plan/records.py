@@ -1,16 +1,22 @@
 """What the ledger remembers."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 from fleetns._model.keys import Key
 from fleetns._model.managers import bundle_manager
+from fleetns._plan.live import LiveNamespace, is_pod_security
 
-MANAGED_BY_RUN = "run"
-AGENT_ORIGIN = "agent/"
+RUN = "run"
+UNKNOWN = "?"
+"""In place of a displaced value, if a ledger that could not be read may have one."""
 
 DROPPED_FOR_SECONDS = 24 * 3600
 """How long a pruned key is watched, in case a Fleet agent that lags behind writes it back."""
+
+# The server gives this manager all that an object had before anything tracked who set what.
+_NOBODY = {"before-first-apply"}
+_ENOUGH_TO_RECOGNIZE = 100
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -20,21 +26,55 @@ class Record:
     repo: str
     bundle: str
     namespace: str
+    uid: str = ""
+    """The namespace's. One re-created under the same name is owed nothing."""
     path: str | None = None
     account: str | None = None
     keep_resources: bool = False
-    origin: str = ""
-    """`MANAGED_BY_RUN`, or `AGENT_ORIGIN` and the agent's registration, or empty after `sync` alone."""
+    managed_by: str = ""
+    """`RUN`, or `agent/` and the namespace of the BundleDeployments, or empty after `sync`."""
     keys: frozenset[Key] = frozenset()
     dropped: Mapping[Key, int] = field(default_factory=dict)
     """When each was pruned, in Unix seconds."""
     displaced: Mapping[Key, str] = field(default_factory=dict)
     """Pod-security values to give back."""
-    uid: str = ""
-    """The namespace that `displaced` came from. One re-created under the same name is owed nothing."""
     enforced: Mapping[Key, str] = field(default_factory=dict)
     """Values that have passed `holdOnViolations`, so that restoring them after drift never waits."""
+    held: Mapping[Key, str] = field(default_factory=dict)
+    """The values of keys whose prune is held, since no reading has them."""
+    from_backup: Mapping[Key, str] = field(default_factory=dict)
+    """How the values start that were ours, and came back with the namespace as nobody's or another's."""
 
     @property
     def manager(self) -> str:
         return bundle_manager(self.repo, self.bundle)
+
+    def is_from_backup(self, key: Key, value: str | None) -> bool:
+        return value is not None and self.from_backup.get(key) == value[:_ENOUGH_TO_RECOGNIZE]
+
+
+def without_expired(record: Record, now: int) -> Record:
+    dropped = {key: at for key, at in record.dropped.items() if now - at < DROPPED_FOR_SECONDS}
+    return record if len(dropped) == len(record.dropped) else replace(record, dropped=dropped)
+
+
+def brought_up_to_date(
+    record: Record, live: LiveNamespace, wanted: Mapping[Key, str], fallback: Sequence[Record] | None
+) -> Record:
+    """With what the namespace shows of its past. `fallback` is None if that ledger may not be read."""
+    held = live.held_by(record.manager)
+    if fallback is None and held and not record.keys:
+        unknown = dict.fromkeys(filter(is_pod_security, held), UNKNOWN)
+        return replace(record, displaced=unknown, uid=live.uid)
+    if fallback is not None and UNKNOWN in record.displaced.values():
+        owed = [each.displaced for each in (*fallback, record) if each.uid == live.uid]
+        known = {key: value for each in owed for key, value in each.items() if value != UNKNOWN}
+        record = replace(record, displaced={key: known[key] for key in record.displaced if key in known})
+    re_created = record.uid not in ("", live.uid)
+    from_backup = {
+        key: value[:_ENOUGH_TO_RECOGNIZE]
+        for key in record.keys - held
+        if (value := live.values.get(key)) is not None and wanted.get(key, value) == value
+        if re_created or live.holders(key) <= _NOBODY
+    }
+    return replace(record, from_backup={**record.from_backup, **from_backup}) if from_backup else record

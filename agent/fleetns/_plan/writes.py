@@ -7,8 +7,8 @@ from enum import Enum
 from fleetns._model.keys import Key
 from fleetns._model.managers import FLEET, PINS, RESTORED
 from fleetns._plan.claims import Claim, Stance
+from fleetns._plan.decisions import Decisions
 from fleetns._plan.live import LiveNamespace
-from fleetns._plan.verdicts import Verdicts
 
 
 class Verb(Enum):
@@ -51,10 +51,10 @@ class Write:
 class Sequencer:
     """Everybody takes what they have won before anybody lets go."""
 
-    def __init__(self, live: LiveNamespace, claims: Sequence[Claim], verdicts: Verdicts) -> None:
+    def __init__(self, live: LiveNamespace, claims: Sequence[Claim], decisions: Decisions) -> None:
         self._now = live
         self._claims = [claim for claim in claims if claim.able]
-        self._verdicts = verdicts
+        self._decisions = decisions
 
     def steps(self, pins: Mapping[Key, str] | None) -> Iterator[tuple[Write, LiveNamespace]]:
         """Each write, with the namespace that it leaves. `pins` is None when they are not ours to write."""
@@ -87,15 +87,15 @@ class Sequencer:
             yield Write(Verb.APPLY, PINS, None, pins)
 
     def _take(self, claim: Claim) -> Iterator[Write]:
-        won, held = self._verdicts.won[claim.manager], self._now.held_by(claim.manager)
+        won, held = self._decisions.won[claim.manager], self._now.held_by(claim.manager)
         if any(key not in held or self._now.values[key] != value for key, value in won.items()):
             # Keys that simply go can go in the same write; the rest wait for their next holder.
-            exits = self._verdicts.exits
+            exits = self._decisions.exits
             staying = {key: self._now.values[key] for key in held if key not in exits or exits[key].restore}
             yield Write(Verb.APPLY, claim.manager, claim, {**staying, **won})
 
     def _evict(self, claim: Claim) -> Iterator[Write]:
-        exits = {key: exit.restore for key, exit in self._verdicts.exits.items() if exit.by is claim}
+        exits = {key: exit.restore for key, exit in self._decisions.exits.items() if exit.by is claim}
         if restored := {key: value for key, value in exits.items() if value is not None}:
             earlier = {key: self._now.values[key] for key in self._now.held_by(RESTORED)}
             yield Write(Verb.APPLY, RESTORED, claim, {**earlier, **restored})
@@ -104,8 +104,8 @@ class Sequencer:
 
     def _let_go(self, claim: Claim) -> Iterator[Write]:
         held = self._now.held_by(claim.manager)
-        staying = held & {*self._verdicts.won[claim.manager], *self._verdicts.retained[claim.manager]}
-        if held and claim.stance is Stance.RELEASING:
+        staying = held & {*self._decisions.won[claim.manager], *self._decisions.retained[claim.manager]}
+        if held and claim.stance is Stance.RELEASING and not self._decisions.retained[claim.manager]:
             yield Write(Verb.RELEASE, claim.manager, claim)
         elif held != staying:
             yield Write(Verb.APPLY, claim.manager, claim, {key: self._now.values[key] for key in staying})

@@ -7,83 +7,90 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
 
-from fleetns._config.configuration import Configuration
-from fleetns._engine.cluster import ClusterState
-from fleetns._engine.ledger_format import Shard
-from fleetns._engine.options import Request
-from fleetns._engine.outcome import Outcome
-from fleetns._engine.reconciler import BATCH, Reconciler
-from fleetns._engine.repos import RepoState, intent_of
 from fleetns._kube.queue import WorkQueue
-from fleetns._model.declarations import Reading
+from fleetns._ledger.format import Shard
+from fleetns._model.outcomes import Outcome
+from fleetns._model.readings import Reading
 from fleetns._plan.delta import delta
-from fleetns._plan.intent import Intent, RepoIntent
+from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.losses import losses
-from fleetns._plan.records import MANAGED_BY_RUN
+from fleetns._plan.records import RUN
+from fleetns._reconcile.cluster import ClusterState
+from fleetns._reconcile.reconciler import BATCH, Reconciler
 from fleetns._sidecar.fights import QUIET_SECONDS, Fights
 from fleetns._sidecar.journal import Journal
+from fleetns._sources.source import Source
 
 _log = logging.getLogger("fleetns")
 
 
 class Controller:
     def __init__(
-        self, request: Request, cluster: ClusterState, pool: Executor, journal: Journal, *, dry_run: bool
+        self,
+        source: Source,
+        cluster: ClusterState,
+        pool: Executor,
+        journal: Journal,
+        leading: Callable[[], bool],
+        *,
+        dry_run: bool,
     ) -> None:
-        self._request = request
+        self._source = source
         self._cluster = cluster
         self._reconciler = Reconciler(cluster, pool, dry_run=dry_run)
         self._journal = journal
         self._fights = Fights()
         self._lock = threading.RLock()
-        self._given: tuple[Configuration, list[RepoState]] | None = None
-        self._intent: Intent | None = None
-        self._states: list[RepoState] = []
-        self._managed: set[str] = set()
+        self._desired: DesiredState | None = None
+        self._configured: set[str] = set()
+        """Every repo that has been in the configuration, whether or not it ever had a key."""
+        self._with_holds: set[str] = set()
         self._from_git: set[str] = set()
         """Queued because what is declared has changed, and not because of drift."""
         self._underway: dict[str, bool] = {}
         """The namespaces being reconciled, and whether the watch has reported each meanwhile."""
+        self.leading = leading
         self.queue = WorkQueue()
-        self.leading: Callable[[], bool] = lambda: False
-        cluster.namespaces.changed = self._namespace_changed
-        cluster.ledger.mirror.changed = self._ledger_changed
-        cluster.service_accounts.changed = lambda _, old, new: self._requeue_all() if old != new else None
-        for mirror in cluster.mirrors:
-            mirror.listed = self._requeue_all
+        self.tried = threading.Event()
+        """Set once each repo has been tried, whether or not it could be fetched."""
 
-    def want(self, configuration: Configuration, states: list[RepoState]) -> None:
+    def update(self) -> None:
+        """Take in the source's state."""
         with self._lock:
-            self._given = configuration, states
-            faults = self._cluster.ledger.view().faults
-            states = [
-                replace(s, errors=(*s.errors, faults[s.name])) if s.name in faults else s for s in states
-            ]
-            self._states = states = [*states, *self._departed(states)]
-            intent = intent_of(self._request, configuration, states)
-            if self._request.covers_configuration:
-                intent = replace(intent, pins=configuration.pins)
-            change, self._intent = delta(self._intent, intent), intent
-            if change.everything or change.repos:
-                wide = intent if change.everything else Intent(repos=tuple(change.repos))
-                change.namespaces.update(self._cluster.concerning(wide))
+            desired = self._source.state()
+            self._journal.configuration_changed(desired)
+            if desired.read_at is None:
+                self._desired = None
+                return
+            if all(reading.is_tried for reading in desired.readings):
+                self.tried.set()
+            desired = self._with_departed(desired).without(self._cluster.ledger.view().faults)
+            change, self._desired = delta(self._desired, desired), desired
+            wide = change.everything or change.readings
+            if wide:
+                affected = desired if change.everything else DesiredState(readings=tuple(change.readings))
+                change.namespaces.update(self._cluster.concerning(affected))
             self._from_git |= change.namespaces
-            self.queue.add(sorted(change.namespaces))
-            self._journal.repos_changed(states, None if change.everything or change.repos else change.bundles)
+            self.queue.add(sorted(change.namespaces | self._with_holds))
+            self._journal.repos_changed(desired.readings, None if wide else change.bundles)
+
+    def distrust(self) -> None:
+        """Another replica has led, so all that this one has seen may be out of date."""
+        self._source.distrust()
+        self.update()
 
     def begin_term(self) -> None:
         """Start afresh, since the last leader may have left anything."""
         with self._lock:
-            self._managed |= self._recorded_as_managed()
-            if self._given:
-                self._intent = None
-                self.want(*self._given)
+            self._desired = None
+            self._reconciler.clock.restart()
+            self.update()
 
-    def snapshot(self) -> tuple[list[RepoState], bool]:
+    def snapshot(self) -> tuple[tuple[Reading, ...], bool]:
         """The repos, and whether all that they ask for has been tried."""
         with self._lock:
-            return self._states, self.queue.idle and self._able()
+            return self._desired.readings if self._desired else (), self.queue.idle and self._able()
 
     def work(self) -> None:
         while names := self.queue.take(BATCH):
@@ -98,27 +105,60 @@ class Controller:
             finally:
                 self.queue.done(names)
 
+    def namespace_changed(self, name: str, old: LiveNamespace | None, new: LiveNamespace | None) -> None:
+        with self._lock:
+            desired = self._desired
+            if name in self._underway:
+                self._underway[name] = True
+            elif desired and (
+                desired.concerns(name, old, new) or self._cluster.ledger.view().records_in(name)
+            ):
+                self.queue.add([name])
+            if new is None:
+                self._fights.forget(name)
+        if desired and old and new and not old.values.keys() <= new.values.keys() and self.leading():
+            for problem in losses(old, new, [bundle for _, bundle in desired.declared_in(name)]):
+                self._journal.warn(problem)
+
+    def ledger_changed(self, _: str, old: Shard | None, new: Shard | None) -> None:
+        before, after = (shard.records if shard else {} for shard in (old, new))
+        differing = (name for name in before.keys() | after.keys() if before.get(name) != after.get(name))
+        with self._lock:
+            if not (old and new) or (old.fault, old.managed_by) != (new.fault, new.managed_by):
+                self.update()
+            self._add(differing)
+
+    def account_changed(self, _: str, old: bool | None, new: bool | None) -> None:
+        if old != new:
+            self.requeue_all()
+
+    def requeue_all(self) -> None:
+        with self._lock:
+            if self._desired:
+                self._add(self._cluster.concerning(self._desired))
+
     def _able(self) -> bool:
         """A stale list of accounts could make us write as the wrong one. Recovery requeues everything."""
         return self.leading() and not any(mirror.trouble for mirror in self._cluster.mirrors)
 
     def _reconcile(self, names: list[str]) -> None:
         with self._lock:
-            intent = self._intent
-            if intent is None or not self._able():
+            desired = self._desired
+            if desired is None or not self._able():
                 return
             from_git = self._from_git.intersection(names)
             self._from_git -= from_git
-            due = [name for name in names if name in from_git or not self._held_back(name)]
+            due = [name for name in names if name in from_git or not self._backs_off(name)]
             self._underway.update(dict.fromkeys(due, False))
         started = time.monotonic()
-        outcomes = self._reconciler.reconcile(due, intent)
+        outcomes = self._reconciler.reconcile(due, desired)
         with self._lock:
             for outcome in outcomes:
                 self._follow_up(outcome, from_git=outcome.namespace in from_git)
-        self._journal.reconciled(outcomes, intent, time.monotonic() - started)
+            self._follow_holds(outcomes, desired)
+        self._journal.reconciled(outcomes, time.monotonic() - started)
 
-    def _held_back(self, name: str) -> bool:
+    def _backs_off(self, name: str) -> bool:
         if pause := self._fights.pause(name, time.monotonic()):
             self.queue.add_after(name, pause)
         return bool(pause)
@@ -137,55 +177,35 @@ class Controller:
         if self._underway.pop(name) and self._cluster.namespace(name).version != outcome.version:
             self.queue.add([name])
 
-    def _departed(self, states: list[RepoState]) -> list[RepoState]:
-        """Repos that `run` has managed and that have left the configuration."""
-        if not self._request.covers_configuration:
-            return []
-        configured = {state.name for state in states}
-        self._managed |= configured
-        gone = sorted(self._managed - configured)
-        if not gone:
-            return []
-        ledger = self._cluster.ledger.view()
-        recorded = {shard.repo for shard in ledger.shards}
-        awaited = tuple(
-            state.name
-            for state in states
-            if not (ledger.knows_all_of(state.intent) if state.intent else state.name in recorded)
-        )
-        intents = (RepoIntent(Reading(repo=name), departed=True, awaited=awaited) for name in gone)
-        return [RepoState(name=intent.reading.repo, intent=intent) for intent in intents]
+    def _follow_holds(self, outcomes: list[Outcome], desired: DesiredState) -> None:
+        """Each new state may lift a hold. One with a delay needs a reading to be asked for when that ends."""
+        self._with_holds.difference_update(outcome.namespace for outcome in outcomes)
+        names = [outcome.namespace for outcome in outcomes if outcome.has_holds]
+        self._with_holds.update(names)
+        if desired is not self._desired:
+            self.queue.add(names)
+            return
+        overdue, now = set(), time.monotonic()
+        for name in names:
+            for repo, due in self._reconciler.clock.readings_due(name, desired.times_read):
+                if due > now:
+                    self.queue.add_after(name, due - now)
+                else:
+                    overdue.add(repo)
+        for repo in overdue:
+            self._source.refresh(repo)
 
-    def _recorded_as_managed(self) -> set[str]:
-        records = self._cluster.ledger.view().records()
-        return {record.repo for record in records if record.origin == MANAGED_BY_RUN}
-
-    def _namespace_changed(self, name: str, old: LiveNamespace | None, new: LiveNamespace | None) -> None:
-        with self._lock:
-            intent = self._intent
-            if name in self._underway:
-                self._underway[name] = True
-            elif intent and (intent.concerns(name, old, new) or self._cluster.ledger.view().records_in(name)):
-                self.queue.add([name])
-            if new is None:
-                self._fights.forget(name)
-        if intent and old and new and not old.values.keys() <= new.values.keys() and self.leading():
-            for problem in losses(old, new, [bundle for _, bundle in intent.declared_in(name)]):
-                self._journal.warn(problem)
-
-    def _ledger_changed(self, _: str, old: Shard | None, new: Shard | None) -> None:
-        before, after = (shard.records if shard else {} for shard in (old, new))
-        differing = (name for name in before.keys() | after.keys() if before.get(name) != after.get(name))
-        with self._lock:
-            if any(shard and shard.fault for shard in (old, new)):
-                self.begin_term()
-            self._add(differing)
-
-    def _requeue_all(self) -> None:
-        with self._lock:
-            if self._intent:
-                self._add(self._cluster.concerning(self._intent))
+    def _with_departed(self, desired: DesiredState) -> DesiredState:
+        """Adds the repos that have left the configuration, unless `sync` has taken them over."""
+        if desired.managed_by != RUN:
+            return desired
+        present = {reading.repo for reading in desired.readings}
+        self._configured |= present
+        managers = self._cluster.ledger.view().managed_by()
+        gone = sorted((self._configured | managers.keys()) - present)
+        departed = (Reading(repo=name, location=None) for name in gone if managers.get(name, {RUN}) == {RUN})
+        return replace(desired, readings=(*desired.readings, *departed))
 
     def _add(self, names: Iterable[str]) -> None:
-        if self._intent:
+        if self._desired:
             self.queue.add(names)

@@ -2,9 +2,10 @@
 
 from dataclasses import dataclass, field, replace
 
-from fleetns._engine.outcome import CONTENDED, Outcome
 from fleetns._model.managers import FLEET
+from fleetns._model.outcomes import Outcome
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 
 # Each repair heats a namespace by one, and it cools by one in ten seconds. Up to `_FREE`, repairs are
 # immediate; beyond it, the pause doubles with each.
@@ -59,11 +60,11 @@ class Fights:
             return False
         problem = _contended(outcome.namespace, fight.rivals)
         outcome.errors += (replace(problem, repo=repo, bundle=bundle) for repo, bundle in fight.bundles)
-        outcome.standings = [
+        outcome.states = [
             replace(each, errors=(*each.errors, problem))
             if (each.repo, each.bundle) in fight.bundles
             else each
-            for each in outcome.standings
+            for each in outcome.states
         ]
         return True
 
@@ -75,6 +76,6 @@ def _contended(namespace: str, rivals: set[str]) -> Problem:
     return Problem(
         message=f"{who} keeps reverting keys of namespace {namespace}, so fleetns backs off and tries slowly",
         remedy=f"Make the two agree{', or install the shield (fleetns shield)' if fleet else ''}.",
-        reason=CONTENDED,
+        reason=Reason.CONTENDED,
         namespace=namespace,
     )

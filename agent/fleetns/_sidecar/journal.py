@@ -5,13 +5,13 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence, Set
 
-from fleetns._engine.board import Board, BundleId
-from fleetns._engine.outcome import Outcome, summarize
-from fleetns._engine.repos import RepoState
+from fleetns._model.outcomes import Outcome, summarize
 from fleetns._model.problems import Problem, in_full
+from fleetns._model.readings import Reading
 from fleetns._model.results import Change, Result
-from fleetns._plan.intent import Intent
+from fleetns._plan.desired import DesiredState
 from fleetns._sidecar.metrics import Metrics
+from fleetns._status.states import BundleId, BundleStates
 
 _log = logging.getLogger("fleetns")
 
@@ -31,15 +31,16 @@ class Journal:
         self._lock = threading.Lock()
         self._told: dict[str, frozenset[object]] = {}
         self._failing: set[str] = set()
-        self._repos: dict[str, RepoState] = {}
+        self._repos: dict[str, Reading] = {}
+        self._configuration_warnings: tuple[Problem, ...] = ()
         self._stale: set[BundleId] | None = None
         self._results: deque[Result] = deque()
-        self.board = Board()
+        self.states = BundleStates()
         self.events: deque[Sequence[Change] | Problem] = deque(maxlen=_EVENT_BACKLOG)
         self.unreported = threading.Event()
         self.undelivered = threading.Event()
 
-    def reconciled(self, outcomes: Sequence[Outcome], intent: Intent, seconds: float) -> None:
+    def reconciled(self, outcomes: Sequence[Outcome], seconds: float) -> None:
         self._metrics.reconcile_seconds.observe(seconds)
         news = [outcome for outcome in outcomes if self._is_news(outcome)]
         failed = sum(bool(outcome.errors) for outcome in outcomes)
@@ -52,20 +53,26 @@ class Journal:
             self.events.extend(outcome.changes for outcome in news if outcome.changes)
         # A bundle's errors become Events when they reach its status. A pin has no status.
         self.events.extend(error for outcome in news for error in outcome.errors if not error.repo)
-        if (stale := self.board.post(outcomes, intent)) or self.events:
+        if (stale := self.states.update(outcomes)) or self.events:
             self.mark_stale(stale)
 
-    def repos_changed(self, states: Sequence[RepoState], stale: Set[BundleId] | None) -> None:
-        present = [state for state in states if not (state.intent and state.intent.departed)]
+    def configuration_changed(self, desired: DesiredState) -> None:
+        self._metrics.configuration_valid.set(not desired.errors)
+        for warning in set(desired.warnings).difference(self._configuration_warnings):
+            _log.warning("%s", warning)
+        self._configuration_warnings = desired.warnings
+
+    def repos_changed(self, readings: Sequence[Reading], stale: Set[BundleId] | None) -> None:
+        present = [reading for reading in readings if reading.location is not None]
         self._metrics.repos.set(len(present))
-        self._metrics.repos_failing.set(sum(bool(state.all_errors) for state in present))
-        self._metrics.bundles.set(sum(len(state.intent.reading.bundles) for state in present if state.intent))
+        self._metrics.repos_failing.set(sum(bool(reading.errors) for reading in present))
+        self._metrics.bundles.set(sum(len(reading.bundles) for reading in present))
         known, self._repos = self._repos, {}
-        for state in present:
-            before = known.get(state.name, RepoState(name=state.name))
-            self._repos[state.name] = state if state.tried else before
-            if state.tried and state is not before:
-                self._tell_of_repo(before, state)
+        for reading in present:
+            before = known.get(reading.repo) or Reading.unread(reading.repo, None)
+            self._repos[reading.repo] = reading if reading.is_tried else before
+            if reading.is_tried and reading is not before:
+                self._tell_of_repo(before, reading)
         self.mark_stale(stale)
 
     def warn(self, problem: Problem) -> None:
@@ -114,14 +121,14 @@ class Journal:
             (self._failing.add if outcome.errors else self._failing.discard)(outcome.namespace)
         return bool(lasting - before or (not self._dry_run and (outcome.changes or outcome.notes)))
 
-    def _tell_of_repo(self, before: RepoState, state: RepoState) -> None:
-        old, new = (each.intent.reading.revision if each.intent else None for each in (before, state))
-        if new and new != old:
-            _log.info("repo %s is at %s", state.name, new, extra=_fields(repo=state.name, revision=new))
-        told = {*before.all_warnings, *before.all_errors}
-        warnings = tuple(problem for problem in state.all_warnings if problem not in told)
-        # Those about no repo are the configuration's, which every repo carries and `Sources` has logged.
-        errors = tuple(problem for problem in state.all_errors if problem not in told and problem.repo)
+    def _tell_of_repo(self, before: Reading, reading: Reading) -> None:
+        repo, revision = reading.repo, reading.revision
+        if revision and revision != before.revision:
+            _log.info("repo %s is at %s", repo, revision, extra=_fields(repo=repo, revision=revision))
+        told = {*before.warnings, *before.errors}
+        warnings = tuple(problem for problem in reading.warnings if problem not in told)
+        # Those about no repo are the configuration's, which every repo carries and the source has logged.
+        errors = tuple(problem for problem in reading.errors if problem not in told and problem.repo)
         if warnings or errors:
             self._tell(Result(warnings=warnings, errors=errors, dry_run=self._dry_run))
 

@@ -29,6 +29,10 @@ class Metrics:
         self.bundles = self._gauge("bundles", "Bundles declared for this cluster.")
         self.namespaces_failing = self._gauge("namespaces_failing", "Namespaces whose last pass had errors.")
 
+    def fetched(self, result: str, seconds: float) -> None:
+        self.fetches.labels(result).inc()
+        self.fetch_seconds.observe(seconds)
+
     def _counter(self, name: str, text: str, label: str, *values: str) -> Counter:
         counter = Counter(f"fleetns_{name}", text, [label], registry=self.registry)
         for value in values:

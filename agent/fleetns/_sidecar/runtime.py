@@ -1,36 +1,31 @@
 """The parts of a running agent, wired together."""
 
 import logging
-import os
 import secrets
-import shutil
 import socket
-import tempfile
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fleetns._engine.cluster import ClusterState
-from fleetns._engine.links import Links
-from fleetns._engine.options import Request, usage
-from fleetns._engine.reporter import Reporter
-from fleetns._kube.client import ApiError
-from fleetns._kube.lease import Lease
+from fleetns._config.flags import Flags
+from fleetns._kube.client import ApiError, Kube
+from fleetns._kube.lease import Leadership, Lease
 from fleetns._kube.watch import Mirror
 from fleetns._model.problems import FleetnsError
 from fleetns._model.results import Result
+from fleetns._reconcile.cluster import ClusterState
 from fleetns._sidecar.controller import Controller
-from fleetns._sidecar.crew import Crew
 from fleetns._sidecar.journal import Journal
 from fleetns._sidecar.metrics import Metrics
 from fleetns._sidecar.pushes import Pushes
-from fleetns._sidecar.sources import Sources
 from fleetns._sidecar.status import StatusWriter
+from fleetns._sidecar.threads import Threads
+from fleetns._sources.source import Source, Watcher
+from fleetns._status.reporter import Reporter
 
 if TYPE_CHECKING:
     from fleetns._identity.certificate import Identity
+    from fleetns._sidecar.server import Server
 
 _log = logging.getLogger("fleetns")
 
@@ -43,111 +38,95 @@ _STOP_SECONDS = 3.5
 class Runtime:
     def __init__(
         self,
-        request: Request,
+        flags: Flags,
+        source: Source,
+        kube: Kube,
+        leadership: Leadership,
+        identity: "Identity | None",
         *,
         dry_run: bool,
         listen: str | None,
-        identity: str | None,
         on_result: Callable[[Result], None] | None,
     ) -> None:
         """Raises `FleetnsError` for what no retry would mend, and otherwise starts."""
-        self._request = request
-        self._crew = Crew()
+        self.source = source
+        self._leadership = leadership
+        self._identity = identity
+        self._threads = Threads()
         self._lease: Lease | None = None
         self._misplaced: str | None = None
         self._mirrors: list[Mirror[Any]] = []
-        self.address: tuple[str, int] | None = None
-        self._close_server: Callable[[], None] = lambda: None
-        with ExitStack() as stack:
-            self._links = links = Links(request)
-            stack.callback(links.close)
-            self._identity = self._certify(identity, stack) if identity else None
-            self._cluster = ClusterState(links.kube, request.home, never_as_self=request.never_as_self)
-            links.kube.may_write = self.leading
-            _ = links.upstream
-            metrics = Metrics()
-            self._journal = Journal(metrics, on_result, dry_run=dry_run)
-            writers = _pool(stack, links.kube.concurrency, "writer")
-            self._status_pool = _pool(stack, _STATUS_WRITERS, "status")
-            self._controller = Controller(request, self._cluster, writers, self._journal, dry_run=dry_run)
-            self._controller.leading = self.leading
-            self.sources = Sources(
-                request, links, _scratch(stack), self._crew, metrics, self._controller.want
-            )
-            metrics.leader.set_function(self.leading)
-            metrics.queue_depth.set_function(self._controller.queue.__len__)
-            if listen:
-                self._serve(listen, metrics)
-            self._cleanup = stack.pop_all()
-        self._crew.start("callback", lambda: self._journal.deliver(self._crew.stop))
-        self._crew.start("start-up", self._come_up)
-
-    def leading(self) -> bool:
-        return not self._crew.stop.is_set() and self._lease is not None and self._lease.held()
+        self._cluster = cluster = ClusterState(kube, flags.agent_namespace, never_as_self=flags.never_as_self)
+        self._metrics = metrics = Metrics()
+        self._journal = journal = Journal(metrics, on_result, dry_run=dry_run)
+        self._writers = writers = ThreadPoolExecutor(kube.concurrency, "fleetns writer")
+        self._status_pool = ThreadPoolExecutor(_STATUS_WRITERS, "fleetns status")
+        self._controller = Controller(source, cluster, writers, journal, leadership.held, dry_run=dry_run)
+        metrics.leader.set_function(leadership.held)
+        metrics.queue_depth.set_function(self._controller.queue.__len__)
+        self._server = self._serve(listen) if listen else None
+        self.address = self._server.address if self._server else None
+        self._threads.start("callback", lambda: journal.deliver(self._threads.stop))
+        self._threads.start("start-up", self._come_up)
 
     def unhealthy(self) -> str | None:
-        return f"the {self._crew.casualties[0]} thread has died" if self._crew.casualties else None
+        return f"the {self._threads.died[0]} thread has died" if self._threads.died else None
 
     def unready(self) -> str | None:
-        if self._crew.stop.is_set():
+        if self._threads.stop.is_set():
             return "stopping"
         if self._misplaced:
             return self._misplaced
         if self._identity and self._identity.trouble:
             return self._identity.trouble
         for mirror in self._cluster.mirrors:
-            if not mirror.filled.is_set():
+            if not mirror.listed_at:
                 return str(mirror.trouble or "filling the caches")
         if self._lease and self._lease.trouble and self._lease.trouble.status == 403:
             return str(self._lease.trouble)
-        if not self.sources.tried.is_set():
-            return str(self.sources.errors[0]) if self.sources.errors else "fetching the repos"
+        if not self._controller.tried.is_set():
+            return str(next(iter(self.source.state().errors), "fetching the repos"))
         return None
 
     def stop(self) -> None:
-        self._crew.stop.set()
-        self._close_server()
+        self._leadership.resign()
+        self._threads.stop.set()
+        if self._server:
+            self._server.close()
         self._controller.queue.close()
-        self.sources.wake()
+        self.source.close()
         self._journal.unreported.set()
         self._journal.undelivered.set()
         for mirror in self._mirrors:
             mirror.close()
-        self._crew.join(_STOP_SECONDS)
-        self._cleanup.close()
+        self._threads.join(_STOP_SECONDS)
+        for pool in (self._writers, self._status_pool):
+            pool.shutdown(wait=False, cancel_futures=True)
 
-    def _certify(self, user: str, stack: ExitStack) -> "Identity":
-        from fleetns._identity.certificate import Identity
-
-        memory = os.environ.get("FLEETNS_KEY_DIR") or ("/dev/shm" if Path("/dev/shm").is_dir() else None)
-        identity = Identity(self._links.kube, user, _scratch(stack, memory))
-        stack.callback(identity.close)
-        self._links.act_as(identity.kube)
-        return identity
-
-    def _serve(self, listen: str, metrics: Metrics) -> None:
+    def _serve(self, listen: str) -> "Server":
         from fleetns._sidecar.server import Server
 
-        pushes = Pushes(self.sources, self._pass_on_push)
-        server = Server(listen, pushes, metrics, unhealthy=self.unhealthy, unready=self.unready)
-        self.address, self._close_server = server.address, server.close
-        self._crew.start("http", server.run)
+        pushes = Pushes(self.source, self._pass_on_push)
+        server = Server(listen, pushes, self._metrics, unhealthy=self.unhealthy, unready=self.unready)
+        self._threads.start("http", server.run)
         _log.info("listening on %s:%d", *server.address)
+        return server
 
     def _pass_on_push(self) -> None:
         """A Service may hand a delivery to a replica that does not write."""
-        if self._lease and not self.leading():
+        if self._lease and not self._leadership.held():
             self._lease.nudge()
 
     def _come_up(self) -> None:
-        crew, cluster = self._crew, self._cluster
+        threads, cluster, controller = self._threads, self._cluster, self._controller
         if identity := self._identity:
-            crew.start("certificate", lambda: identity.run(crew.stop))
+            threads.start("certificate", lambda: identity.run(threads.stop))
             if not self._await(identity.issued.is_set):
                 return
-        for mirror in cluster.mirrors:
-            self._follow(mirror)
-        if not self._await(lambda: all(mirror.filled.is_set() for mirror in cluster.mirrors)):
+        self._follow(cluster.namespaces, controller.namespace_changed, controller.requeue_all)
+        self._follow(cluster.service_accounts, controller.account_changed, controller.requeue_all)
+        self._follow(cluster.ledger.mirror, controller.ledger_changed, controller.requeue_all)
+        if not self._await(lambda: all(mirror.listed_at for mirror in cluster.mirrors)):
             return
         if not self._await(self._load_fallback, every=1.0):
             return
@@ -158,26 +137,31 @@ class Runtime:
             _log.error("%s", error)
             self._misplaced = str(error)
             return
-        crew.start("sources", self.sources.run)
+        self.source.watch(Watcher(threads.start, threads.stop, controller.update, self._metrics.fetched))
         for _ in range(_WORKERS):
-            crew.start("worker", self._controller.work)
+            threads.start("worker", controller.work)
 
-        reporter = Reporter(cluster.kube, cluster.home, self._request.home)
-        status = StatusWriter(reporter, self._controller, self._journal, self._status_pool)
-        for mirror in status.mirrors:
-            self._follow(mirror)
-        crew.start("status", lambda: status.run(crew.stop))
+        reporter = Reporter(cluster.kube, cluster.home, cluster.agent_namespace)
+        status = StatusWriter(reporter, controller, self._journal, self._status_pool)
+        for mirror in (reporter.bundles.mirror, reporter.repos.mirror):
+            self._follow(mirror, status.object_changed, status.listed)
+        threads.start("status", lambda: status.run(threads.stop))
 
-        self._lease = Lease(cluster.kube, cluster.home, f"{socket.gethostname()}_{secrets.token_hex(4)}")
-        self._lease.succeeding = self.sources.distrust
-        self._lease.elected = self._controller.begin_term
-        self._lease.nudged = self.sources.trigger
-        self._lease.run(crew.stop)
+        self._lease = Lease(
+            cluster.kube,
+            cluster.home,
+            f"{socket.gethostname()}_{secrets.token_hex(4)}",
+            self._leadership,
+            succeeding=controller.distrust,
+            elected=controller.begin_term,
+            nudged=self.source.refresh,
+        )
+        self._lease.run(threads.stop)
 
-    def _follow(self, mirror: Mirror[Any]) -> None:
+    def _follow(self, mirror: Mirror[Any], changed: Callable[..., None], listed: Callable[[], None]) -> None:
         self._mirrors.append(mirror)
-        if not self._crew.stop.is_set():
-            self._crew.start("watch", mirror.follow)
+        if not self._threads.stop.is_set():
+            self._threads.start("watch", lambda: mirror.follow(changed, listed))
 
     def _load_fallback(self) -> bool:
         try:
@@ -189,21 +173,6 @@ class Runtime:
 
     def _await(self, check: Callable[[], bool], every: float = 0.02) -> bool:
         while not check():
-            if self._crew.stop.wait(every):
+            if self._threads.stop.wait(every):
                 return False
         return True
-
-
-def _pool(stack: ExitStack, threads: int, name: str) -> ThreadPoolExecutor:
-    pool = ThreadPoolExecutor(threads, f"fleetns {name}")
-    stack.callback(pool.shutdown, wait=False, cancel_futures=True)
-    return pool
-
-
-def _scratch(stack: ExitStack, parent: str | None = None) -> Path:
-    try:
-        path = tempfile.mkdtemp(prefix="fleetns-", dir=parent)
-    except OSError as error:
-        raise usage(f"cannot make a scratch directory: {error}", "Mount a writable volume there.") from error
-    stack.callback(shutil.rmtree, path, ignore_errors=True)
-    return Path(path)

@@ -11,7 +11,7 @@ from contextlib import nullcontext, suppress
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from fleetns._engine.options import usage
+from fleetns._model.problems import usage
 from fleetns._sidecar.metrics import Metrics
 from fleetns._sidecar.pushes import Answer, Pushes
 from fleetns._sidecar.webhook import MAX_BODY

@@ -5,11 +5,11 @@ import threading
 import time
 from concurrent.futures import Executor
 
-from fleetns._engine.published import Published
-from fleetns._engine.reporter import Reporter
 from fleetns._model.problems import Problem
 from fleetns._sidecar.controller import Controller
 from fleetns._sidecar.journal import Journal
+from fleetns._status.objects import CachedObject
+from fleetns._status.reporter import Reporter
 
 _log = logging.getLogger("fleetns")
 
@@ -26,11 +26,7 @@ class StatusWriter:
         self._controller = controller
         self._journal = journal
         self._pool = pool
-        self.mirrors = reporter.bundles.mirror, reporter.repos.mirror
         self._served = False
-        for mirror in self.mirrors:
-            mirror.changed = self._object_changed
-            mirror.listed = self._listed
 
     def run(self, stop: threading.Event) -> None:
         backoff, complaint = 0.0, None
@@ -53,9 +49,9 @@ class StatusWriter:
         if not self._reporter.enabled:
             return None
         stale = self._journal.take_stale()
-        states, settled = self._controller.snapshot()
-        tried = [state for state in states if state.tried]
-        failures = self._reporter.publish(tried, self._journal.board, self._pool, stale, settled=settled)
+        readings, settled = self._controller.snapshot()
+        tried = [reading for reading in readings if reading.is_tried]
+        failures = self._reporter.publish(tried, self._journal.states, self._pool, stale, settled=settled)
         if failures or not settled:
             self._journal.mark_stale(stale)
         return failures[0] if failures else None
@@ -68,10 +64,10 @@ class StatusWriter:
             (c for event in events if not isinstance(event, Problem) for c in event), self._pool
         )
 
-    def _object_changed(self, _: str, old: Published | None, new: Published | None) -> None:
+    def object_changed(self, _: str, old: CachedObject | None, new: CachedObject | None) -> None:
         self._journal.mark_stale({(each.repo, each.bundle) for each in (old, new) if each and each.bundle})
 
-    def _listed(self) -> None:
+    def listed(self) -> None:
         if self._reporter.enabled != self._served:
             self._served = self._reporter.enabled
             self._journal.mark_stale(None)

@@ -1,1 +1,1 @@
-"""Where files come from: directories and git remotes."""
+"""Where the desired state comes from: one interface, with git, directories and Fleet behind it."""

@@ -18,7 +18,9 @@ from fleetns._config.kinds import kind_of, objects_in, parse_resource
 from fleetns._config.schema import Document
 from fleetns._config.settings import parse_settings
 from fleetns._config.syntax import Fault, closest
+from fleetns._config.unread import holds_of_file
 from fleetns._config.yaml import Documents, Map, fold, line_of
+from fleetns._model.holds import Hold
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 
@@ -104,6 +106,7 @@ class _Loader:
         self._settings: list[Document] = []
         self._files: list[Path] = []
         self._seen: set[tuple[int, int]] = set()
+        self._holds: list[Hold] = []
         self._warnings: list[Problem] = []
         self._errors: list[Problem] = []
 
@@ -134,21 +137,29 @@ class _Loader:
         if self._errors:
             raise FleetnsError(*self._errors)
         configuration = configuration.holding([resource for resource, _ in self._resources.values()])
-        return replace(configuration, warnings=tuple(self._warnings), files=tuple(dict.fromkeys(self._files)))
+        return replace(
+            configuration,
+            holds=tuple(self._holds),
+            warnings=tuple(self._warnings),
+            files=tuple(dict.fromkeys(self._files)),
+        )
 
     def _add_file(self, path: Path, *, named: bool) -> None:
         self._files.append(path)
-        kinds = []
-        content = _read(path)
-        for value in Documents(content, str(path)):
-            for document in objects_in(Document(value, str(path))):
-                with self._collecting():
-                    kinds.append(kind := kind_of(document, self._warnings))
-                    if kind == "Settings":
-                        self._settings.append(document)
-                    elif kind:
-                        self._add_resource(kind, document)
-        if not any(kinds) and (named or not content):
+        kinds, content = [], _read(path)
+        values = [value for value in Documents(content, str(path)) if value is not None]
+        if not values and (named or not content.strip()):
+            remedy = "If an export wrote it, check that the export worked. Otherwise remove it."
+            raise FleetnsError(Problem(message="the file is empty", remedy=remedy, file=str(path)))
+        for document in (each for value in values for each in objects_in(Document(value, str(path)))):
+            with self._collecting():
+                kinds.append(kind := kind_of(document, self._warnings))
+                if kind == "Settings":
+                    self._settings.append(document)
+                elif kind:
+                    self._add_resource(kind, document)
+                self._holds += holds_of_file(kind, document)
+        if named and not any(kinds):
             message = "the file holds no GitRepo, Settings or other kind that fleetns reads"
             self._warnings.append(Problem(message=message, reason=Reason.IGNORED, file=str(path)))
 

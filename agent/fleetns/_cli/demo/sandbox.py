@@ -17,7 +17,7 @@ import urllib3
 import yaml
 
 from fleetns._cli.shipped import shipped
-from fleetns._engine.options import FLEET_NAMESPACE
+from fleetns._config.flags import FLEET_NAMESPACE
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns.testing import ControlPlane, Response
 

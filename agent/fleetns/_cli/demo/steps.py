@@ -6,11 +6,11 @@ from tempfile import TemporaryDirectory
 import click
 
 from fleetns._cli.demo.sandbox import Sandbox
-from fleetns._engine.options import FLEET_NAMESPACE
-from fleetns._engine.published import collection
+from fleetns._config.flags import FLEET_NAMESPACE
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 from fleetns._podsecurity.levels import ENFORCE
+from fleetns._status.objects import collection
 from fleetns.testing import ControlPlane, ControlPlaneError
 
 _NAMESPACES = ["monitoring", "payments", "storefront"]

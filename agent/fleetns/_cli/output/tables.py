@@ -7,8 +7,8 @@ from rich.table import Table
 from rich.text import Text
 
 from fleetns._cli.output.summary import shown
-from fleetns._engine.inspection import BundleRow, Overview, RepoRow
 from fleetns._model.text import printable
+from fleetns._status.overview import BundleRow, Overview, RepoRow
 
 
 def print_overview(overview: Overview, namespace: str | None) -> None:

@@ -1,0 +1,1 @@
+"""The public calls and their options, and the one place that assembles sources and engine."""

@@ -1,0 +1,159 @@
+"""The library's calls that reconcile once."""
+
+import itertools
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from typing import Unpack
+
+from fleetns._api.assembly import open_source
+from fleetns._api.options import ClusterOptions, Options, flags_of
+from fleetns._config.flags import Flags, StrPath, check_name
+from fleetns._kube.connections import Connections
+from fleetns._kube.lease import current_holder
+from fleetns._ledger.store import LedgerView
+from fleetns._model.outcomes import Outcome, summarize
+from fleetns._model.problems import FleetnsError, Problem, usage
+from fleetns._model.reasons import Reason
+from fleetns._model.results import Result
+from fleetns._plan.desired import DesiredState, Release
+from fleetns._reconcile.cluster import ClusterState
+from fleetns._reconcile.reconciler import BATCH, Reconciler
+from fleetns._status.reporter import Reporter
+from fleetns._status.states import BundleStates
+
+
+def diff(source: StrPath | None = None, **options: Unpack[Options]) -> Result:
+    """What `sync` would do, checked by the server as each bundle's account. Writes nothing."""
+    return _once(flags_of(options, source), dry_run=True)
+
+
+def sync(source: StrPath | None = None, **options: Unpack[Options]) -> Result:
+    """Reconcile once.
+
+    Problems with a repo, a bundle or a namespace are in the result, and the rest is still applied.
+    `FleetnsError` means that nothing was written.
+    """
+    return _once(flags_of(options, source), dry_run=False)
+
+
+def release(
+    repo: str | None = None,
+    *,
+    bundle: str | None = None,
+    pins: bool = False,
+    as_self: bool = False,
+    dry_run: bool = False,
+    **options: Unpack[ClusterOptions],
+) -> Result:
+    """Give up the keys of a repo, of one of its bundles or of all pins, leaving them in place."""
+    check_name("the repo", repo)
+    check_name("--bundle", bundle)
+    if not repo and (bundle or not pins):
+        raise usage("no repo is named", "Name one that `fleetns status` lists, or pass --pins.")
+    flags = flags_of(options)
+    desired = DesiredState(
+        release=Release(repo, bundle, as_self) if repo else None, pins=() if pins else None
+    )
+    with closing(Connections(flags)) as connections, ThreadPoolExecutor(connections.kube.concurrency) as pool:
+        cluster = ClusterState(connections.kube, flags.agent_namespace)
+        cluster.load()
+        reporter = Reporter(connections.kube, cluster.home, flags.agent_namespace)
+        warnings = [*cluster.check_home(), *reporter.load()]
+        if repo and not reporter.knows(repo, bundle) and not cluster.concerning(desired):
+            raise _unknown(repo, bundle, cluster.ledger.view())
+        if repo and (fault := cluster.ledger.view().faults.get(repo)):
+            raise FleetnsError(fault)
+        if holder := current_holder(connections.kube, cluster.home):
+            message = f"the sidecar {holder} holds the lease, and adopts again whatever it is still given"
+            warnings.append(Problem(message=message, remedy="Stop it first.", reason=Reason.SIDECAR_RUNNING))
+        outcomes = _reconcile(flags, Reconciler(cluster, pool, dry_run=dry_run), desired)
+        if repo and not dry_run and not any(outcome.errors for outcome in outcomes):
+            warnings += reporter.withdraw(repo, bundle, pool)
+    return summarize(outcomes, warnings, dry_run=dry_run)
+
+
+def _unknown(repo: str, bundle: str | None, ledger: LedgerView) -> FleetnsError:
+    bundles = {record.bundle for record in ledger.records() if record.repo == repo}
+    known = ", ".join(sorted(bundles or {shard.repo for shard in ledger.shards})[:20]) or "nothing"
+    what = f"bundle {bundle} of repo {repo}" if bundle else f"repo {repo}"
+    return usage(
+        f"fleetns holds nothing for {what}", f"Check the name and --agent-namespace. It knows {known}."
+    )
+
+
+def _once(flags: Flags, *, dry_run: bool) -> Result:
+    flags.require_input()
+    with (
+        closing(Connections(flags)) as connections,
+        ThreadPoolExecutor(connections.kube.concurrency) as pool,
+        closing(open_source(flags, connections)) as source,
+    ):
+        cluster = ClusterState(connections.kube, flags.agent_namespace, never_as_self=flags.never_as_self)
+        listed = pool.submit(cluster.load)
+        desired = source.read()
+        listed.result()
+        warnings, errors = cluster.check_home(), list[Problem]()
+        reconciler = Reconciler(cluster, pool, dry_run=dry_run)
+        outcomes = _reconcile(flags, reconciler, desired)
+        due = [
+            at for o in outcomes for _, at in reconciler.clock.readings_due(o.namespace, desired.times_read)
+        ]
+        if due and dry_run:
+            reconciler.clock.skip()
+            outcomes = _previewed(outcomes, _reconcile(flags, reconciler, desired))
+        elif due:
+            _wait(flags, max(due))
+            try:
+                cluster.load()
+                desired = source.read()
+                outcomes = _combined(outcomes, _reconcile(flags, reconciler, desired))
+            except FleetnsError as error:
+                errors += error.problems
+        desired = desired.without(cluster.ledger.view().faults)
+        if not dry_run:
+            reporter, states = Reporter(cluster.kube, cluster.home, flags.agent_namespace), BundleStates()
+            warnings += reporter.load()
+            if reporter.enabled:
+                states.update(outcomes)
+                flags.report("Reporting", 0, 1)
+                warnings += reporter.publish(desired.readings, states, pool)
+                reporter.announce((change for outcome in outcomes for change in outcome.changes), pool)
+    return summarize(
+        outcomes, [*desired.all_warnings, *warnings], [*desired.all_errors, *errors], dry_run=dry_run
+    )
+
+
+def _reconcile(flags: Flags, reconciler: Reconciler, desired: DesiredState) -> list[Outcome]:
+    names, done = reconciler.cluster.concerning(desired), itertools.count(1)
+
+    def advance() -> None:
+        doing = "Checking namespaces" if reconciler.dry_run else "Syncing namespaces"
+        flags.report(doing, next(done), len(names))
+
+    batches = (names[start : start + BATCH] for start in range(0, len(names), BATCH))
+    return [outcome for batch in batches for outcome in reconciler.reconcile(batch, desired, advance)]
+
+
+def _wait(flags: Flags, until: float) -> None:
+    while (left := until - time.monotonic()) > 0:
+        flags.report("Waiting for --prune-delay", int(flags.prune_delay - left), int(flags.prune_delay))
+        time.sleep(min(left, 1))
+
+
+def _previewed(now: list[Outcome], after_delay: list[Outcome]) -> list[Outcome]:
+    """What `sync` would have done in the end, and what it would wait for."""
+    for first, last in zip(now, after_delay, strict=True):
+        last.pending = first.pending
+    return after_delay
+
+
+def _combined(first: list[Outcome], second: list[Outcome]) -> list[Outcome]:
+    """All that both passes did, and how the second left things."""
+    combined = {outcome.namespace: outcome for outcome in second}
+    for earlier in first:
+        outcome = combined.setdefault(earlier.namespace, Outcome(earlier.namespace))
+        outcome.changes[:0], outcome.notes[:0] = earlier.changes, earlier.notes
+        outcome.warnings[:0] = (each for each in earlier.warnings if each.reason == Reason.SERVER_WARNING)
+        outcome.created |= earlier.created
+    return [combined[name] for name in sorted(combined)]

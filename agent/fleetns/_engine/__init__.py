@@ -1,1 +1,0 @@
-"""One pass: read, plan, record in the ledger, write, report."""

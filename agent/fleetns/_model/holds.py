@@ -1,0 +1,48 @@
+"""Doubts about whether a key is really no longer declared. A new kind of doubt is a new `Hold`."""
+
+from dataclasses import dataclass
+from enum import Flag, auto
+
+from fleetns._model.reasons import Reason
+
+
+class PruneKind(Flag):
+    """Why a key seems due to go."""
+
+    DROPPED = auto()
+    """Its bundle is there, and does not declare it for this namespace."""
+    VANISHED = auto()
+    """Its bundle is gone from its repo."""
+    DEPARTED = auto()
+    """Its repo is gone from the configuration."""
+    WRITTEN_BACK = auto()
+    """It was pruned, and Fleet has set it again."""
+    LEFTOVER = auto()
+    """Only Fleet holds it, and it was never ours."""
+    ANY = DROPPED | VANISHED | DEPARTED | WRITTEN_BACK | LEFTOVER
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hold:
+    """Covers the prunes that fit all of `kinds` to `unless_managed_by`, where None fits every one."""
+
+    cause: str
+    remedy: str
+    """How it is lifted."""
+    reason: Reason = Reason.PRUNE_HELD
+
+    kinds: PruneKind = PruneKind.ANY
+    repo: str | None = None
+    """Leftovers and the keys of departed repos fit every repo, since any may declare them."""
+    path: str | None = None
+    bundle: str | None = None
+    namespace: str | None = None
+    keys: frozenset[str] | None = None
+    unless_managed_by: str | None = None
+
+    delay: float | None = None
+    """If set, it lifts once a reading of `repo`, begun this many seconds later, still lacks the key."""
+    blocks: bool = False
+    """Whether the key keeps its value even against a bundle that declares another."""
+    repairs: bool = True
+    """Whether the key is put back after drift. If not, it can be cleared by hand."""

@@ -1,0 +1,111 @@
+"""What a source saw of one repo."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from copy import copy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from fleetns._model.declarations import Declaration
+from fleetns._model.holds import Hold
+from fleetns._model.managers import bundle_manager
+from fleetns._model.problems import Problem
+from fleetns._model.selector import Selector
+
+
+class Location(NamedTuple):
+    """Where a repo is read from, fit to be shown."""
+
+    source: str = ""
+    branch: str = ""
+    revision: str = ""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class RepoPolicy:
+    """What a GitRepo and the policies over it set for all its bundles, including those that are gone."""
+
+    service_account: str | None = None
+    allowed_accounts: frozenset[str] = frozenset()
+    """Those that Policies list. When there are any, a fleet.yaml may name them, and no others."""
+    paused: bool = False
+    keep_resources: bool = False
+    require_service_account: bool = False
+    may_create_namespaces: bool = True
+    namespace_selector: Selector | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """The bundles that were seen, and holds for what could not be."""
+
+    repo: str
+    location: Location | None = field(default=Location())
+    """None once the repo has left the configuration."""
+    read_at: float | None = field(default=0.0, compare=False)
+    """When the look began, in monotonic seconds. None if it has not been read: then nothing is written."""
+    revision: str | None = None
+    policy: RepoPolicy = field(default=RepoPolicy())
+    bundle_policies: Mapping[str, RepoPolicy] = field(default_factory=dict)
+    """For bundles that bring their own, as BundleDeployments do."""
+    bundles: tuple[Declaration, ...] = ()
+    """All for this cluster, also those that declare no keys."""
+    broken: Mapping[str, str] = field(default_factory=dict)
+    """The path of each bundle that has errors, by name."""
+    scope: tuple[str, ...] = ()
+    """The `--path` globs. Bundles outside them were not read; empty means all were."""
+    holds: tuple[Hold, ...] = ()
+    warnings: tuple[Problem, ...] = ()
+    errors: tuple[Problem, ...] = ()
+
+    @classmethod
+    def unread(cls, repo: str, location: Location | None) -> "Reading":
+        return cls(repo=repo, location=location, read_at=None)
+
+    def with_failure(self, errors: Iterable[Problem]) -> "Reading":
+        """The same, when there should be a newer one. `errors` say why there is none."""
+        stale = Hold(
+            cause=f"repo {self.repo} cannot be read at present",
+            remedy="The prune goes ahead once it can.",
+            repo=self.repo,
+        )
+        errors = (*(replace(error, repo=self.repo) for error in errors), *self.errors)
+        return replace(self, holds=(*self.holds, stale), errors=errors)
+
+    def confirmed_at(self, time: float) -> "Reading":
+        """The same, read again."""
+        reading = copy(self)  # Unlike `replace`, this keeps the indexes.
+        object.__setattr__(reading, "read_at", time)
+        return reading
+
+    @property
+    def is_read(self) -> bool:
+        return self.read_at is not None
+
+    @property
+    def is_tried(self) -> bool:
+        return self.is_read or bool(self.errors)
+
+    def policy_of(self, bundle: str) -> RepoPolicy:
+        return self.bundle_policies.get(bundle, self.policy)
+
+    @cached_property
+    def by_namespace(self) -> Mapping[str, list[Declaration]]:
+        index = defaultdict(list)
+        for declaration in self.bundles:
+            index[declaration.namespace].append(declaration)
+        return dict(index)
+
+    @cached_property
+    def by_manager(self) -> Mapping[str, Declaration]:
+        return {bundle_manager(bundle.repo, bundle.name): bundle for bundle in self.bundles}
+
+    @cached_property
+    def problems_by_bundle(self) -> Mapping[str | None, tuple[list[Problem], list[Problem]]]:
+        """Warnings, and errors."""
+        index: dict[str | None, tuple[list[Problem], list[Problem]]] = {}
+        for side, problems in enumerate((self.warnings, self.errors)):
+            for problem in problems:
+                index.setdefault(problem.bundle, ([], []))[side].append(problem)
+        return index

@@ -1,0 +1,1 @@
+"""Bringing namespaces into line: plan, record, write."""

@@ -1,0 +1,108 @@
+"""The only code that writes a namespace, and always as the account of the bundle concerned."""
+
+import re
+from collections.abc import Mapping
+
+from fleetns._kube.client import APPLY, JSON_PATCH, MERGE, ApiError, Json, Kube, Reply
+from fleetns._model.keys import Key
+from fleetns._model.managers import RELEASED
+from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
+from fleetns._plan.accounts import Accounts
+from fleetns._plan.claims import Claim
+from fleetns._plan.live import NAME_LABEL, LiveNamespace
+from fleetns._plan.planner import Step
+from fleetns._plan.writes import Verb, Write
+from fleetns._reconcile.cluster import NAMESPACES
+
+_DRY_RUN = {"dryRun": "All"}
+
+
+class Writer:
+    def __init__(self, kube: Kube, accounts: Accounts) -> None:
+        self._kube = kube
+        self._accounts = accounts
+
+    def send(self, write: Write, live: LiveNamespace, *, dry_run: bool = False) -> Reply:
+        """Fails with 409 unless the namespace is still exactly as planned from."""
+        params = {"fieldManager": write.manager, **(_DRY_RUN if dry_run else {})}
+        if write.verb is Verb.RELEASE:
+            return self._patch(live, write.claim, JSON_PATCH, _without_manager(write.manager, live), params)
+        # The uid keeps an apply from re-creating a namespace that has just been deleted.
+        same = {"uid": live.uid, "resourceVersion": live.version} if live.uid else {}
+        if write.verb is Verb.REMOVE:
+            removal = {"metadata": {**same, **_maps(dict.fromkeys(write.values))}}
+            return self._patch(live, write.claim, MERGE, removal, params)
+        metadata = {"name": live.name, **same, **_maps(write.values)}
+        # Creation is not forced: a namespace that has just appeared may have values that we would owe back.
+        params["force"] = "true" if live.uid else "false"
+        manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+        return self._patch(live, write.claim, APPLY, manifest, params)
+
+    def try_later_step(self, step: Step, live: LiveNamespace) -> Reply:
+        """A dry run cannot build on the one before, so this asks about the step's changes of value alone."""
+        values = {Key(change.field, change.key): change.new for change in step.changes}
+        return self._patch(live, step.write.claim, MERGE, {"metadata": _maps(values)}, _DRY_RUN)
+
+    def probe(self, claim: Claim, live: LiveNamespace) -> None:
+        """Fails with 403 if the bundle's account may not write the namespace at all."""
+        self._patch(live, claim, MERGE, {}, _DRY_RUN)
+
+    def explain(self, error: ApiError, claim: Claim | None, namespace: str) -> Problem:
+        """A refusal, with the account, the verb and the rule to add."""
+        account, home = claim.account if claim else None, self._accounts.namespace
+        who = f"service account {home}/{account}" if account else "fleetns itself"
+        denied = re.search(r'cannot (\w+) resource "', error.message) if error.status == 403 else None
+        if denied and denied[1] == "impersonate":
+            message = f"fleetns may not impersonate {who}"
+            remedy = f"Give fleetns this rule in {home}: {_rule('serviceaccounts', 'impersonate', account)}"
+        elif denied:
+            message = f"{who} may not {denied[1]} namespace {namespace}"
+            rule = _rule("namespaces", denied[1], None if denied[1] == "create" else namespace)
+            remedy = f"Bind it to a role with this rule: {rule}"
+        elif error.status == 403 and "rancher.cattle.io" in error.message:
+            message = f"Rancher's webhook refused {who}: {error.message}"
+            remedy = "For pod-security labels, grant it the verb updatepsa on projects.management.cattle.io."
+        else:
+            message = f"the API server refused {who}: {error.message}"
+            remedy = "Change what is declared, or the policy that refuses it."
+            return Problem(message=message, remedy=remedy, reason=Reason.REFUSED)
+        return Problem(message=message, remedy=remedy, reason=Reason.FORBIDDEN)
+
+    def _patch(
+        self,
+        live: LiveNamespace,
+        claim: Claim | None,
+        content_type: str,
+        body: object,
+        params: Mapping[str, str],
+    ) -> Reply:
+        user = self._accounts.user(claim.account) if claim and claim.account else None
+        path = f"{NAMESPACES}/{live.name}"
+        return self._kube.request("PATCH", path, body, params=params, content_type=content_type, as_user=user)
+
+
+def _maps(values: Mapping[Key, str | None]) -> Json:
+    maps: Json = {}
+    for key, value in values.items():
+        maps.setdefault(key.field.plural, {})[key.name] = value
+    return maps
+
+
+def _without_manager(manager: str, live: LiveNamespace) -> list[Json]:
+    same = {"op": "replace", "path": "/metadata/resourceVersion", "value": live.version}
+    entry = f"/metadata/managedFields/{live.entries.index(manager)}"
+    if len(live.entries) > 1:
+        return [same, {"op": "remove", "path": entry}]
+    # The server ignores an emptied list, so the last entry is left holding a label that nobody can change.
+    harmless: Json = {"f:metadata": {"f:labels": {f"f:{NAME_LABEL.name}": {}}}}
+    return [
+        same,
+        {"op": "replace", "path": f"{entry}/manager", "value": RELEASED},
+        {"op": "replace", "path": f"{entry}/fieldsV1", "value": harmless},
+    ]
+
+
+def _rule(resource: str, verb: str, name: str | None) -> str:
+    names = f", resourceNames: [{name}]" if name else ""
+    return f'{{apiGroups: [""], resources: [{resource}]{names}, verbs: [{verb}]}}'

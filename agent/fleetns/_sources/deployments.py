@@ -1,0 +1,152 @@
+"""This cluster's BundleDeployments as a source, read with whichever credential the Fleet agent has."""
+
+from base64 import b64decode
+from dataclasses import dataclass, field, replace
+
+from fleetns._bundle.deployments import AGENT_REPO, read_deployments
+from fleetns._config.flags import Flags
+from fleetns._config.fleet import API_VERSION
+from fleetns._kube.client import Json, Kube
+from fleetns._kube.connect import connect_with_token
+from fleetns._kube.connections import Connections
+from fleetns._kube.watch import Mirror
+from fleetns._model.holds import PruneKind
+from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.readings import Location, Reading
+from fleetns._model.reasons import Reason
+from fleetns._plan.desired import DesiredState
+from fleetns._sources import holds
+from fleetns._sources.configured import ConfiguredSource
+from fleetns._sources.source import Watcher
+from fleetns._sources.workspace import only
+
+_SECRET = "fleet-agent"
+_STATE = ("deploymentID", "stagedDeploymentID", "paused", "offSchedule", "waitingForValues")
+_DECLARED = ("namespace", "defaultNamespace", "namespaceLabels", "namespaceAnnotations")
+_OPTIONS = (
+    *_DECLARED,
+    "serviceAccount",
+    "keepResources",
+    "createNamespace",
+    "allowedTargetNamespaceSelector",
+)
+
+
+@dataclass(frozen=True, slots=True)
+class _Registration:
+    """The Fleet agent's credential for the management cluster."""
+
+    namespace: str
+    kubeconfig: bytes = field(repr=False)
+
+
+class DeploymentSource(ConfiguredSource):
+    def __init__(self, flags: Flags, connections: Connections) -> None:
+        super().__init__(flags)
+        path, named = f"/api/v1/namespaces/{flags.agent_namespace}/secrets", f"metadata.name={_SECRET}"
+        self._secret = Mirror(connections.kube, path, _registration, params={"fieldSelector": named})
+        self._reserved_accounts = connections.reserved_accounts
+        self._upstream: tuple[_Registration, Kube, Mirror[Json]] | None = None
+        self._managed_by = ""
+        self._last_good = self._reading = Reading.unread(AGENT_REPO, Location())
+
+    def read(self) -> DesiredState:
+        self._secret.load()
+        registration, deployments = self._connected(None)
+        deployments.load()
+        self._take(registration, deployments)
+        return self.state()
+
+    def watch(self, watcher: Watcher) -> None:
+        watcher.follow("agent credential", self._secret, self._wake.set)
+        super().watch(watcher)
+
+    def state(self) -> DesiredState:
+        with self._lock:
+            state = DesiredState(readings=(self._reading,), managed_by=self._managed_by)
+            return self._with_settings(state, self._files)
+
+    def refresh(self, repo: str | None = None) -> None:
+        if self._secret.listed_at <= self._trusted_from:
+            self._secret.relist()
+        if upstream := self._upstream:
+            upstream[2].relist()
+
+    def distrust(self) -> None:
+        with self._lock:
+            self._last_good = self._reading = Reading.unread(AGENT_REPO, self._reading.location)
+            super().distrust()
+        self._wake.set()
+
+    def close(self) -> None:
+        super().close()
+        self._secret.close()
+        with self._lock:
+            self._disconnect()
+
+    def _update(self, watcher: Watcher) -> None:
+        try:
+            if self._secret.is_listed(self._trusted_from):
+                registration, deployments = self._connected(watcher)
+                if deployments.is_listed(self._trusted_from):
+                    self._take(registration, deployments)
+        except FleetnsError as error:
+            self._reading = self._last_good.with_failure(error.problems)
+
+    def _take(self, registration: _Registration, deployments: Mirror[Json]) -> None:
+        flags, listed_at, self._managed_by = (
+            self._flags,
+            deployments.listed_at,
+            f"agent/{registration.namespace}",
+        )
+        reading = read_deployments(deployments.snapshot().values(), reserved_accounts=self._reserved_accounts)
+        cause = "Fleet delivers a commit piece by piece, deletions first"
+        found = [*reading.holds, holds.for_delay(cause, PruneKind.ANY, AGENT_REPO, flags)]
+        if not flags.allow_empty:
+            found.append(holds.for_new_registration(AGENT_REPO, self._managed_by))
+            # Every cluster has the agent's own bundle, so it is keys that count.
+            if not any(each.labels or each.annotations for each in reading.bundles):
+                cause = "no BundleDeployment that declares any key is left"
+                found.append(holds.for_emptiness(cause, PruneKind.VANISHED, AGENT_REPO))
+        location = Location(f"BundleDeployments in {registration.namespace}")
+        self._last_good = self._reading = replace(
+            reading, location=location, read_at=listed_at, holds=tuple(found)
+        )
+
+    def _connected(self, watcher: Watcher | None) -> tuple[_Registration, Mirror[Json]]:
+        registration = self._secret.get(_SECRET)
+        if not (registration and registration.namespace and registration.kubeconfig):
+            what = "lacks kubeconfig or deploymentNamespace" if registration else "does not exist"
+            remedy = "Wait for the Fleet agent to register, or check --agent-namespace."
+            problem = Problem(
+                message=f"the Secret {_SECRET} {what}", remedy=remedy, reason=Reason.UNREGISTERED
+            )
+            raise FleetnsError(problem)
+        if self._upstream is None or self._upstream[0] != registration:
+            self._disconnect()
+            kube = connect_with_token(registration.kubeconfig, f"the Secret {_SECRET}")
+            path = f"/apis/{API_VERSION}/namespaces/{registration.namespace}/bundledeployments"
+            self._upstream = registration, kube, Mirror(kube, path, _deployment)
+            if watcher:
+                watcher.follow("BundleDeployment", self._upstream[2], self._wake.set)
+        return registration, self._upstream[2]
+
+    def _disconnect(self) -> None:
+        if self._upstream:
+            (_, kube, deployments), self._upstream = self._upstream, None
+            deployments.close()
+            kube.close()
+
+
+def _registration(secret: Json) -> _Registration:
+    data = secret.get("data") or {}
+    namespace, kubeconfig = (b64decode(data.get(key, "")) for key in ("deploymentNamespace", "kubeconfig"))
+    return _Registration(namespace.decode(errors="replace").strip(), kubeconfig)
+
+
+def _deployment(obj: Json) -> Json:
+    spec = obj.get("spec") or {}
+    slim = {**only(spec, _STATE), "options": only(spec.get("options"), _OPTIONS)}
+    if (staged := only(spec.get("stagedOptions"), _DECLARED)) != only(spec.get("options"), _DECLARED):
+        slim["stagedOptions"] = staged
+    return {"metadata": {"name": obj["metadata"]["name"]}, "spec": slim}

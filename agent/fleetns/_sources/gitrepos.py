@@ -1,0 +1,186 @@
+"""GitRepos as a source, from files or from Fleet's objects, with a source of its own for each."""
+
+import itertools
+import time
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fleetns._config.configuration import Configuration
+from fleetns._config.flags import Flags
+from fleetns._config.fleet import Secret
+from fleetns._config.unread import SET_BY_FLEET
+from fleetns._kube.connections import Connections
+from fleetns._model.holds import Hold
+from fleetns._model.problems import Problem, usage
+from fleetns._model.readings import Reading
+from fleetns._model.reasons import Reason
+from fleetns._plan.desired import DesiredState
+from fleetns._plan.records import RUN
+from fleetns._sources import holds
+from fleetns._sources.configured import ConfiguredSource
+from fleetns._sources.repo import RepoSource, repo_source
+from fleetns._sources.scratch import scratch_directory
+from fleetns._sources.secrets import Secrets
+from fleetns._sources.slots import FetchSlots
+from fleetns._sources.source import Subscriber, Watcher
+from fleetns._sources.specs import RepoSpec, specs_of, target_of
+
+if TYPE_CHECKING:
+    from fleetns._sources.workspace import Workspace
+
+_FETCHES = 8
+# At the start, repos wait this long for each other, so that a key that moved between two is not pruned.
+_GRACE_SECONDS = 3.0
+
+
+def workspace_of(flags: Flags, connections: Connections) -> "Workspace | None":
+    if not flags.from_fleet:
+        return None
+    from fleetns._sources.workspace import Workspace  # It imports the Kubernetes client.
+
+    return Workspace(connections.upstream, flags.from_fleet, with_unread_kinds=flags.prune_leftovers)
+
+
+class GitRepoSource(ConfiguredSource):
+    def __init__(self, flags: Flags, connections: Connections) -> None:
+        super().__init__(flags)
+        self._connections = connections
+        self._workspace = workspace_of(flags, connections)
+        if not self._workspace:
+            self._specs(self._files)
+        self._scratch = scratch_directory()
+        self._directories = (Path(self._scratch.name, str(number)) for number in itertools.count())
+        self._slots = FetchSlots(), FetchSlots()
+        self._configuration = Configuration()
+        self._secrets = Secrets(flags, self._configuration, connections)
+        self._read_at: float | None = None
+        self._repos: dict[str, RepoSource] = {}
+        self._grace_until = 0.0
+
+    def read(self) -> DesiredState:
+        self._adopt(self._workspace.read(self._files) if self._workspace else self._files)
+        readings: list[Reading] = []
+        with ThreadPoolExecutor(_FETCHES) as pool:
+            try:
+                self._flags.report("Reading repos", 0, len(self._repos))
+                for state in pool.map(RepoSource.read, self._repos.values()):
+                    readings += state.readings
+                    self._flags.report("Reading repos", len(readings), len(self._repos))
+            except BaseException:
+                self.close()  # On Ctrl-C, the pool must not wait for git.
+                raise
+        state = DesiredState(readings=tuple(readings), holds=tuple(self._holds()))
+        if not readings and not self._configuration.pins:
+            remedy = "Add a GitRepo to it, or give a SOURCE."
+            empty = Problem(message="the configuration has no repos", remedy=remedy, reason=Reason.EMPTY)
+            state = replace(state, warnings=(empty,))
+        return self._with_settings(state, self._configuration)
+
+    def watch(self, watcher: Watcher) -> None:
+        for kind, mirror in self._workspace.mirrors.items() if self._workspace else ():
+            watcher.follow(kind, mirror, self._wake.set)
+        super().watch(watcher)
+
+    def state(self) -> DesiredState:
+        flags = self._flags
+        with self._lock:
+            if self._read_at is None:
+                return DesiredState(read_at=None, errors=self._errors)
+            readings = tuple(each for repo in self._repos.values() for each in repo.state().readings)
+            if all(each.is_tried for each in readings):
+                self._grace_until = 0.0
+            elif time.monotonic() < self._grace_until:
+                readings = tuple(Reading.unread(each.repo, each.location) for each in readings)
+            found = [*self._holds(), *(holds.until_fetched(each.repo, SET_BY_FLEET) for each in readings)]
+            state = DesiredState(readings=readings, holds=tuple(found), read_at=self._read_at)
+            # Given every GitRepo, whole, it is in charge of those that leave, and of pins that do.
+            if not (flags.source or flags.name or flags.paths):
+                found += holds.for_departures(flags, none_left=not readings)
+                state = replace(state, holds=tuple(found), managed_by=RUN, pins=())
+            return self._with_settings(state, self._configuration)
+
+    def refresh(self, repo: str | None = None) -> None:
+        for name, source in list(self._repos.items()):
+            if repo in (None, name):
+                source.refresh()
+        if repo is None:
+            if self._workspace:
+                self._workspace.relist(self._trusted_from)
+            self._touch()
+
+    def distrust(self) -> None:
+        with self._lock:
+            self._read_at = None
+            for source in self._repos.values():
+                source.distrust()
+            super().distrust()
+
+    def subscribers(self) -> Sequence[Subscriber]:
+        return list(self._repos.values())
+
+    def close(self) -> None:
+        super().close()
+        with self._lock:
+            for source in self._repos.values():
+                source.close()
+        for mirror in self._workspace.mirrors.values() if self._workspace else ():
+            mirror.close()
+        self._scratch.cleanup()
+
+    def _holds(self) -> Iterator[Hold]:
+        if self._errors:
+            yield holds.OUTDATED_CONFIGURATION
+        unread = {repo.metadata.name for repo in self._configuration.repos} - self._repos.keys()
+        if self._flags.paths or (self._flags.name and unread):
+            yield holds.PARTLY_READ
+
+    def _update(self, watcher: Watcher) -> None:
+        read_at, configuration = self._files_read_at, self._files
+        if workspace := self._workspace:
+            if not workspace.is_listed(self._trusted_from):
+                return
+            read_at, configuration = min(read_at, workspace.listed_at), workspace.over(self._files)
+        for source in self._adopt(configuration):
+            source.watch(watcher)
+        if self._read_at is None:
+            self._grace_until = time.monotonic() + _GRACE_SECONDS
+            watcher.start("grace", lambda: self._closed.wait(_GRACE_SECONDS) or watcher.changed())
+        self._read_at = read_at
+
+    def _specs(self, configuration: Configuration) -> list[RepoSpec]:
+        flags, reserved = self._flags, self._connections.reserved_accounts
+        return specs_of(flags, configuration, self._files, target_of(flags, configuration), reserved)
+
+    def _adopt(self, configuration: Configuration) -> list[RepoSource]:
+        """Returns the sources that are new."""
+        old = self._configuration
+        if old.clusters and not configuration.clusters:
+            message = "the configuration has lost its Cluster, so which bundles apply here is unknown"
+            raise usage(message, "Restore it, or restart fleetns to go on without one.")
+        specs = self._specs(configuration)
+        if configuration.secrets != old.secrets:
+            self._secrets = Secrets(self._flags, configuration, self._connections)
+        leaving, repos, new = dict(self._repos), {}, []
+        credentials_changed = _credentials(old) != _credentials(configuration)
+        for spec in specs:
+            if source := leaving.pop(spec.name, None):
+                source.update(spec, self._secrets, credentials_changed=credentials_changed)
+            else:
+                new.append(source := repo_source(spec, self._secrets, next(self._directories), self._slots))
+            repos[spec.name] = source
+        self._configuration, self._repos = configuration, repos
+        for source in leaving.values():
+            source.close()
+        # Fleet's own webhook and poller leave the commit that they saw in the GitRepo's status.
+        seen = {repo.metadata.name: repo.status for repo in old.repos}
+        for repo in configuration.repos:
+            if seen.get(repo.metadata.name, repo.status) != repo.status:
+                self.refresh(repo.metadata.name)
+        return new
+
+
+def _credentials(configuration: Configuration) -> list[Secret]:
+    return [secret for secret in configuration.secrets if secret.values]

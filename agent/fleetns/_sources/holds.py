@@ -1,0 +1,51 @@
+"""The holds that come of how a source is read, whatever its files say."""
+
+from collections.abc import Iterator
+
+from fleetns._config.flags import Flags
+from fleetns._model.holds import Hold, PruneKind
+from fleetns._model.reasons import Reason
+
+_ALLOW_EMPTY = "If that is meant, pass --allow-empty."
+
+OUTDATED_CONFIGURATION = Hold(
+    cause="the newest configuration is not in force, and may say where it is declared",
+    remedy="The prune goes ahead once it is; see the repo's errors.",
+    kinds=PruneKind.VANISHED | PruneKind.DEPARTED | PruneKind.LEFTOVER,
+)
+PARTLY_READ = Hold(
+    cause="--name or --path leaves out bundles that may declare it",
+    remedy="Run without them.",
+    kinds=PruneKind.LEFTOVER,
+)
+
+
+def for_guessed_name(repo: str) -> Hold:
+    cause, remedy = "the bundle has vanished, but the source's name is only a guess", f"Pass --name {repo}."
+    return Hold(cause=cause, remedy=remedy, kinds=PruneKind.VANISHED, repo=repo, blocks=True, repairs=False)
+
+
+def for_emptiness(cause: str, kinds: PruneKind, repo: str | None) -> Hold:
+    return Hold(cause=cause, remedy=_ALLOW_EMPTY, reason=Reason.EMPTY, kinds=kinds, repo=repo, blocks=True)
+
+
+def for_new_registration(repo: str, managed_by: str) -> Hold:
+    cause = "the agent has registered anew, and Fleet may not have sent the bundle yet"
+    kinds = PruneKind.VANISHED
+    return Hold(cause=cause, remedy=_ALLOW_EMPTY, kinds=kinds, repo=repo, unless_managed_by=managed_by)
+
+
+def for_delay(cause: str, kinds: PruneKind, repo: str | None, flags: Flags) -> Hold:
+    remedy = f"It goes after --prune-delay ({flags.prune_delay:g}s), unless something declares it by then."
+    return Hold(cause=cause, remedy=remedy, kinds=kinds, repo=repo, delay=flags.prune_delay)
+
+
+def for_departures(flags: Flags, *, none_left: bool) -> Iterator[Hold]:
+    yield for_delay("its GitRepo has left, and may be on its way back", PruneKind.DEPARTED, None, flags)
+    if none_left and not flags.allow_empty:
+        yield for_emptiness("the configuration has no repos at all", PruneKind.DEPARTED, None)
+
+
+def until_fetched(repo: str, kinds: PruneKind) -> Hold:
+    cause = "Fleet may have set it from a commit that fleetns has yet to fetch"
+    return Hold(cause=cause, remedy="It goes after the next fetch.", kinds=kinds, repo=repo, delay=0)

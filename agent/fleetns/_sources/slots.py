@@ -1,0 +1,30 @@
+"""Bounding how many gits start at once."""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class FetchSlots:
+    """A slow git loses its slot, so it holds up nobody for long."""
+
+    def __init__(self, count: int = 6, lease: float = 1.0) -> None:
+        self._count = count
+        self._lease = lease
+        self._freed = threading.Condition()
+        self._expiries: dict[object, float] = {}
+
+    @contextmanager
+    def slot(self) -> Iterator[None]:
+        ticket = object()
+        with self._freed:
+            while len(live := [at for at in self._expiries.values() if at > time.monotonic()]) >= self._count:
+                self._freed.wait(min(live) - time.monotonic())
+            self._expiries[ticket] = time.monotonic() + self._lease
+        try:
+            yield
+        finally:
+            with self._freed:
+                del self._expiries[ticket]
+                self._freed.notify()

@@ -1,0 +1,1 @@
+"""Status objects and Events: what they say, writing them, and reading them back."""

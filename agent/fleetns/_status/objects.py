@@ -1,0 +1,128 @@
+"""Status objects of one kind: what is in the cluster, and writing only what differs."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from hashlib import blake2b
+from sys import intern
+
+from fleetns._kube.client import JSON_PATCH, ApiError, Json, Kube
+from fleetns._kube.events import timestamp
+from fleetns._kube.watch import Mirror
+from fleetns._status.resources import GROUP_VERSION, Part, Status
+
+# These follow from the rest, so a commit that changes nothing else rewrites nothing.
+_STAMPS = ("observedGeneration", "lastTransitionTime", "lastAttemptedRevision", "lastAppliedRevision")
+
+
+@dataclass(frozen=True, slots=True)
+class CachedObject:
+    """The little that must be remembered of an object, since there may be ten thousand."""
+
+    name: str
+    uid: str
+    generation: int
+    repo: str
+    bundle: str
+    path: str
+    spec: bytes
+    status: bytes
+    """Digests. That of the status is empty while it speaks of an older generation."""
+    revision: str
+    ready: str
+    reason: str
+    since: str
+    stalled: bool
+
+
+class ObjectWriter:
+    def __init__(self, kube: Kube, namespace: str, kind: str) -> None:
+        self._kube = kube
+        self._namespace = namespace
+        self._kind = kind
+        self._path = collection(namespace, kind)
+        self.mirror = Mirror(kube, self._path, _cached, optional=True)
+
+    def reference(self, name: str) -> Json:
+        known = self.mirror.get(name)
+        about = {"apiVersion": GROUP_VERSION, "kind": self._kind, "namespace": self._namespace, "name": name}
+        return {**about, "uid": known.uid} if known else about
+
+    def put(self, name: str, spec: Part, status: Status, *, keep_spec: bool = False) -> bool:
+        """Returns whether the status was written. With `keep_spec`, `spec` only serves a new object."""
+        try:
+            return self._put(name, spec.wire(), status.wire(), keep_spec)
+        except ApiError as error:
+            if error.status in (404, 409):
+                self.mirror.refresh(name)
+            raise
+
+    def delete(self, name: str) -> None:
+        try:
+            self._kube.request("DELETE", f"{self._path}/{name}")
+        except ApiError as error:
+            if error.status != 404:
+                raise
+        self.mirror.forget(name)
+
+    def _put(self, name: str, spec: Json, status: Json, keep_spec: bool) -> bool:
+        known = self.mirror.get(name)
+        if known is None:
+            metadata = {"name": name, "labels": {"app.kubernetes.io/name": "fleetns"}}
+            new = {"apiVersion": GROUP_VERSION, "kind": self._kind, "metadata": metadata, "spec": spec}
+            known = self.mirror.observe(self._kube.request("POST", self._path, new).body)
+        elif known.spec != _digest(spec) and not keep_spec:
+            known = self._set(name, "spec", spec)
+        if known.status == _digest(_unstamped(status)):
+            return False
+        status["observedGeneration"] = known.generation
+        ready = status["conditions"][0]
+        unmoved = (ready["status"], ready["reason"]) == (known.ready, known.reason) and known.since
+        for condition in status["conditions"]:
+            condition.update(observedGeneration=known.generation, lastTransitionTime=unmoved or timestamp())
+        self._set(f"{name}/status", "status", status)
+        return True
+
+    def _set(self, resource: str, part: str, value: Json) -> CachedObject:
+        patch = [{"op": "add", "path": f"/{part}", "value": value}]
+        reply = self._kube.request("PATCH", f"{self._path}/{resource}", patch, content_type=JSON_PATCH)
+        return self.mirror.observe(reply.body)
+
+
+def collection(namespace: str, kind: str) -> str:
+    return f"/apis/{GROUP_VERSION}/namespaces/{namespace}/{kind.lower()}s"
+
+
+def ready_condition(status: Mapping[str, list[Json]]) -> Json:
+    return next((each for each in status.get("conditions", ()) if each["type"] == "Ready"), {})
+
+
+def _cached(obj: Json) -> CachedObject:
+    metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
+    ready = ready_condition(status)
+    return CachedObject(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        generation=metadata["generation"],
+        repo=intern(spec.get("repo", "")),
+        bundle=spec.get("bundle", ""),
+        path=spec.get("path", ""),
+        spec=_digest(spec),
+        status=_digest(_unstamped(status))
+        if status.get("observedGeneration") == metadata["generation"]
+        else b"",
+        revision=intern(status.get("lastAppliedRevision") or status.get("revision", "")),
+        ready=intern(ready.get("status", "")),
+        reason=intern(ready.get("reason", "")),
+        since=intern(ready.get("lastTransitionTime", "")),
+        stalled=any(each["type"] == "Stalled" for each in status.get("conditions", ())),
+    )
+
+
+def _unstamped(status: Json) -> Json:
+    bare = {name: value for name, value in status.items() if name not in _STAMPS}
+    return {**bare, "conditions": list(map(_unstamped, bare["conditions"]))} if "conditions" in bare else bare
+
+
+def _digest(value: Json) -> bytes:
+    return blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=16).digest()

@@ -1,0 +1,74 @@
+"""The NamespaceBundle and NamespaceRepo objects. A test holds the CRDs to these models."""
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+GROUP_VERSION = "fleetns.io/v1alpha1"
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True, alias_generator=to_camel, populate_by_name=True)
+
+    def wire(self) -> dict[str, object]:
+        return self.model_dump(mode="json", by_alias=True, exclude_defaults=True)
+
+
+class Condition(Part):
+    type: str
+    status: str
+    reason: str
+    message: str
+    observed_generation: int = 0
+    last_transition_time: str = ""
+
+
+class Status(Part):
+    observed_generation: int = 0
+    warnings: tuple[str, ...] = ()
+    errors: tuple[str, ...] = ()
+    conditions: tuple[Condition, ...] = ()
+
+
+class NamespaceBundleSpec(Part):
+    repo: str
+    bundle: str
+    path: str = ""
+    namespace: str = ""
+    service_account: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    paused: bool = False
+    keep_resources: bool = False
+
+
+class OutstandingChange(Part):
+    namespace: str
+    field: str
+    key: str
+    action: str
+    old: str | None = None
+    new: str | None = None
+    pod_security: str | None = None
+
+
+class NamespaceBundleStatus(Status):
+    last_attempted_revision: str = ""
+    last_applied_revision: str = ""
+    identity: str = ""
+    held_labels: tuple[str, ...] = ()
+    held_annotations: tuple[str, ...] = ()
+    changes: tuple[OutstandingChange, ...] = ()
+
+
+class NamespaceRepoSpec(Part):
+    repo: str
+    source: str = ""
+    branch: str = ""
+    revision: str = ""
+
+
+class NamespaceRepoStatus(Status):
+    revision: str = ""
+    bundles: int | None = None
+    ready_bundles: int | None = None
+    held_prunes: tuple[str, ...] = ()

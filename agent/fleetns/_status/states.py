@@ -1,0 +1,45 @@
+"""How each bundle stands, gathered from the namespaces that it has a part in."""
+
+import threading
+from collections.abc import Iterable
+
+from fleetns._model.outcomes import BundleState, Outcome
+
+BundleId = tuple[str, str]
+"""Repo and bundle."""
+
+
+class BundleStates:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._by_bundle: dict[BundleId, dict[str, BundleState]] = {}
+        self._in_namespace: dict[str, list[BundleId]] = {}
+
+    def update(self, outcomes: Iterable[Outcome]) -> set[BundleId]:
+        """Returns the bundles for which anything is new."""
+        news: set[BundleId] = set()
+        with self._lock:
+            for outcome in outcomes:
+                name = outcome.namespace
+                before = {whose: self._take(whose, name) for whose in self._in_namespace.pop(name, ())}
+                after = {(state.repo, state.bundle): state for state in outcome.states}
+                for whose, state in after.items():
+                    self._by_bundle.setdefault(whose, {})[name] = state
+                if after:
+                    self._in_namespace[name] = list(after)
+                news.update(whose for whose in {*before, *after} if before.get(whose) != after.get(whose))
+        return news
+
+    def of(self, whose: BundleId) -> list[BundleState]:
+        with self._lock:
+            return [state for _, state in sorted(self._by_bundle.get(whose, {}).items())]
+
+    def bundles(self) -> list[BundleId]:
+        with self._lock:
+            return list(self._by_bundle)
+
+    def _take(self, whose: BundleId, namespace: str) -> BundleState:
+        state = self._by_bundle[whose].pop(namespace)
+        if not self._by_bundle[whose]:
+            del self._by_bundle[whose]
+        return state
