@@ -2,21 +2,19 @@
 
 import pytest
 
-from fleetns.testing import ControlPlane
 from tests.support.chart import install_chart
 from tests.support.cluster import Cluster, eventually
 from tests.support.fleet import fleet_crds
 from tests.support.gitservers import serve_http, serve_https
 from tests.support.scene import ENFORCE, FLEET_API, fleetns, impersonated
-from tests.support.upstream import Upstream, secret
+from tests.support.upstream import Upstream, management_plane, secret
 
 EVERYWHERE = [{"clusterSelector": {}}]
 
 
 @pytest.fixture(scope="module")
 def management():
-    with ControlPlane() as plane:
-        Cluster(plane).apply(*fleet_crds().values())
+    with management_plane() as plane:
         yield plane
 
 
@@ -94,7 +92,7 @@ class TestFromFleet:
         upstream.put("Cluster", "here", spec={})
         for name in (scene.repo.name, "other"):
             upstream.put("GitRepo", name, spec={"repo": served.url, "targets": [{"clusterName": "here"}]})
-        sidecar = scene.sidecar(*upstream.flags(), "--allow-empty")
+        sidecar = scene.sidecar(*upstream.flags(), "--allow-empty", "--prune-delay", "500ms")
         eventually(lambda: len(cluster.owners(ns, "a")) == 2)
         upstream.delete(upstream.path("GitRepo", "other"))
         eventually(lambda: cluster.owners(ns, "a") == {scene.repo.manager("app")})
@@ -169,7 +167,7 @@ class TestFromAgent:
         ns, other = cluster.namespace(), cluster.namespace()
         kubeconfig = install_chart(cluster, {"source": {"mode": "fromAgent"}})
         cluster.account("fleet-default", "*")
-        scene.sidecar("--from-agent", kubeconfig=kubeconfig)
+        scene.sidecar("--from-agent", "--prune-delay", "500ms", kubeconfig=kubeconfig)
         eventually(lambda: scene.ready("fleet-agent", "namespacerepos").get("reason") == "Unregistered")
         first, mark = upstream.register(cluster), len(upstream.plane.audit())
         staged = {

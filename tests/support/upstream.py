@@ -1,11 +1,39 @@
 """A control plane as Fleet's management cluster, with its objects written by hand."""
 
 import base64
+from contextlib import contextmanager
 
+from fleetns.testing import ControlPlane
 from tests.support.chart import may
 from tests.support.cluster import RBAC, Cluster, eventually
-from tests.support.fleet import PLURALS
+from tests.support.fleet import PLURALS, fleet_crds
 from tests.support.scene import FLEET_API, fleet_object
+
+BUNDLE_KINDS = {"HelmOp": "helmops", "Bundle": "bundles"}
+"""What declares keys without a GitRepo."""
+
+
+@contextmanager
+def management_plane():
+    with ControlPlane() as plane:
+        crds = {kind: _crd(kind, plural) for kind, plural in BUNDLE_KINDS.items()} | fleet_crds()
+        Cluster(plane).apply(*crds.values())
+        yield plane
+
+
+def _crd(kind, plural):
+    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": f"{plural}.fleet.cattle.io"},
+        "spec": {
+            "group": "fleet.cattle.io",
+            "scope": "Namespaced",
+            "names": {"kind": kind, "plural": plural},
+            "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}],
+        },
+    }
 
 
 class Upstream(Cluster):
@@ -38,12 +66,13 @@ class Upstream(Cluster):
         return self.plane.kubeconfig_for(self.agent_namespace, name)
 
     def flags(self, without=None):
-        kinds = [plural for kind, plural in PLURALS.items() if kind not in (without, "BundleDeployment")]
+        plurals = PLURALS | BUNDLE_KINDS
+        kinds = [plural for kind, plural in plurals.items() if kind not in (without, "BundleDeployment")]
         rules = [rule("fleet.cattle.io", kinds, "list", "watch"), rule("", ["secrets"], "list", "watch")]
         kubeconfig = self.reader(self.unique("reader"), rules)
         return "--from-fleet", self.agent_namespace, "--upstream-kubeconfig", kubeconfig
 
-    def register(self, cluster):
+    def register(self, cluster, proxy=None):
         """Gives the agent a new namespace of BundleDeployments, with just the rights that Fleet grants."""
         deployments = self.namespace("cluster")
         rules = [
@@ -52,6 +81,8 @@ class Upstream(Cluster):
             rule("", ["secrets", "configmaps"], "get"),
         ]
         kubeconfig = self.reader(self.unique("request"), rules, deployments)
+        if proxy:
+            proxy.kubeconfig(kubeconfig, kubeconfig)
         cluster.apply(agent_secret(cluster, deployments, kubeconfig))
         return deployments
 

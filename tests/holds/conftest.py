@@ -1,0 +1,39 @@
+import pytest
+
+from tests.support.chart import install_chart
+from tests.support.proxy import serve_proxy
+from tests.support.upstream import Upstream, management_plane
+
+pytest.register_assert_rewrite("tests.holds.helpers")
+
+from tests.holds.helpers import Deployments  # noqa: E402  (after the line above, for readable failures)
+
+
+@pytest.fixture(scope="module")
+def management():
+    with management_plane() as plane:
+        yield plane
+
+
+@pytest.fixture
+def upstream(management):
+    return Upstream(management)
+
+
+@pytest.fixture
+def proxy(management):
+    with serve_proxy(management) as serving:
+        yield serving
+
+
+@pytest.fixture
+def start(scene, cluster):
+    """Starts a sidecar with the chart's rights, which writes as fleet-default."""
+    kubeconfig = install_chart(cluster, {"source": {"mode": "fromAgent"}})
+    cluster.account("fleet-default", "*")
+    return lambda *flags, delay=1: scene.sidecar(*flags, "--prune-delay", delay, kubeconfig=kubeconfig)
+
+
+@pytest.fixture
+def deployments(cluster, upstream, proxy):
+    return Deployments(upstream, upstream.register(cluster, proxy))
