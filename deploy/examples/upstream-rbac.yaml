@@ -12,6 +12,7 @@ metadata:
   name: fleetns-reader
   namespace: fleet-default
 rules:
+  # With --prune-leftovers, add helmops and bundles.
   - apiGroups: [fleet.cattle.io]
     resources: [gitrepos, policies, gitreporestrictions, clusters, clustergroups]
     verbs: [list, watch]

@@ -125,6 +125,7 @@ class Cluster:
         return Flags(
             create_namespaces=container.has("--create-namespaces"),
             never_as_self=container.has("--never-as-self"),
+            prune_leftovers=container.has("--prune-leftovers"),
             from_agent=container.has("--from-agent"),
             from_fleet=container.value("--from-fleet"),
             upstream_kubeconfig=container.value("--upstream-kubeconfig"),

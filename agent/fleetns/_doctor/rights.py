@@ -79,7 +79,8 @@ def _always_needed(cluster: Cluster) -> Iterator[Need]:
         yield from needs(agent, "list watch", "secrets", namespace=cluster.agent_namespace, name=FLEET_AGENT)
     if (workspace := cluster.run.from_fleet) and not cluster.run.upstream_kubeconfig:
         yield from needs(agent, "list watch", "secrets", namespace=workspace)
-        for kind in ("gitrepos", "policies", "gitreporestrictions", "clusters", "clustergroups"):
+        unread = ("helmops", "bundles") if cluster.run.prune_leftovers else ()
+        for kind in ("gitrepos", "policies", "gitreporestrictions", "clusters", "clustergroups", *unread):
             yield from needs(agent, "list watch", kind, group="fleet.cattle.io", namespace=workspace)
 
 

@@ -86,6 +86,9 @@ rules:
   - apiGroups: [fleet.cattle.io]
     resources: [gitrepos, policies, gitreporestrictions, clusters, clustergroups]
     verbs: [list, watch]
+  {{- if has "--prune-leftovers" .Values.extraArgs }}
+  - {apiGroups: [fleet.cattle.io], resources: [helmops, bundles], verbs: [list, watch]}
+  {{- end }}
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
 ---
 {{ include "fleetns.binding" (dict "name" (print $name ":from-fleet") "namespace" .Values.source.fleetNamespace "subject" $subject) }}
