@@ -122,7 +122,8 @@ class TestOtherPeoplesKeys:
         assert [(len(part), part[-9]) for part in manager.split("/")[1:]] == [(56, "~"), (63, "~")]
         lose_ledger(scene)
         scene.repo.remove("app")
-        scene.sync()
+        cluster.account("repo-account", [ns])
+        scene.sync("--service-account", "repo-account")
         assert cluster.labels(ns) == {}
 
 

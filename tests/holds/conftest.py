@@ -36,4 +36,8 @@ def start(scene, cluster):
 
 @pytest.fixture
 def deployments(cluster, upstream, proxy):
+    # All BundleDeployments belong to one repo, so what earlier tests left would be this one's to prune.
+    for ns in cluster.get("/api/v1/namespaces")["items"]:
+        if "fleetns/fleet-agent/" in str(ns["metadata"].get("managedFields")):
+            cluster.remove_namespace(ns["metadata"]["name"])
     return Deployments(upstream, upstream.register(cluster, proxy))

@@ -37,16 +37,18 @@ def test_it_is_shown_everywhere_and_repaired_after_a_restart_and_a_change_of_lea
     (hold,) = (
         each for each in scene.command("diff", *flags).json["warnings"] if each["reason"] == "PruneHeld"
     )
-    assert all(word in hold["message"] for word in (bundle, ns, ENFORCE, "submodule")) and hold["remedy"]
+    assert all(word in hold["message"] for word in (bundle, ENFORCE, "submodule")) and hold["namespace"] == ns
+    remedy = hold["remedy"].replace("\n", " ")
+    assert "GitRepo of its own" in remedy
     (row,) = scene.command("status", code=1).json["bundles"]
-    assert row["reason"] == "PruneHeld" and "submodule" in row["message"] and hold["remedy"] in row["message"]
+    assert row["reason"] == "PruneHeld" and "submodule" in row["message"] and remedy in row["message"]
     assert "Stalled" in [condition["type"] for condition in scene.status(bundle)["status"]["conditions"]]
     eventually(lambda: scene.status(repo.name, "namespacerepos")["status"].get("heldPrunes") == [bundle])
 
     def holds_and_repairs(sidecar):
         eventually(lambda: "PruneHeld" in sidecar.log)
         lines = [line for line in sidecar.log.splitlines() if json.loads(line).get("reason") == "PruneHeld"]
-        assert any("submodule" in line and json.dumps(hold["remedy"])[1:-1] in line for line in lines)
+        assert any("submodule" in line and remedy in line for line in lines)
         eventually(lambda: sidecar.metric("fleetns_leader") == 1)
         for drift in (None, "privileged"):
             cluster.edit(ns, {ENFORCE: drift})

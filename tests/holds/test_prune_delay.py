@@ -50,6 +50,7 @@ class TestOnce:
         mark, upstream_mark = cluster.mark(), upstream.mark()
         run = scene.command("sync", "--from-agent", "--prune-delay", "1s")
         assert (run.changes, run.json["pending"]) == ([("prune", ENFORCE, "restricted", None)], [])
+        assert run.err == "Waiting for --prune-delay: 1 s.\n"
         asked = [e for e in upstream.plane.audit()[upstream_mark:] if ":request-" in e["user"]["username"]]
         first, *later = (received_at(event) for event in asked if event["verb"] == "list")
         (prune,) = cluster.writes(mark)

@@ -23,7 +23,7 @@ def start(scene, cluster):
     cluster.account("fleet-default", "*")
 
     def start(*documents, flags=()):
-        return scene.sidecar(*scene.configure(*documents), *flags, kubeconfig=kubeconfig)
+        return scene.sidecar(*scene.configure(*documents), *flags, "--prune-delay=1s", kubeconfig=kubeconfig)
 
     return start
 

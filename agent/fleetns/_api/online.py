@@ -1,6 +1,7 @@
 """The library's calls that reconcile once."""
 
 import itertools
+import math
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -8,7 +9,7 @@ from typing import Unpack
 
 from fleetns._api.assembly import open_source
 from fleetns._api.options import ClusterOptions, Options, flags_of
-from fleetns._config.flags import Flags, StrPath, check_name
+from fleetns._config.flags import WAITING, Flags, StrPath, check_name
 from fleetns._kube.connections import Connections
 from fleetns._kube.lease import current_holder
 from fleetns._ledger.store import LedgerView
@@ -136,9 +137,10 @@ def _reconcile(flags: Flags, reconciler: Reconciler, desired: DesiredState) -> l
 
 
 def _wait(flags: Flags, until: float) -> None:
-    while (left := until - time.monotonic()) > 0:
-        flags.report("Waiting for --prune-delay", int(flags.prune_delay - left), int(flags.prune_delay))
-        time.sleep(min(left, 1))
+    seconds = math.ceil(until - time.monotonic())
+    for second in range(seconds):
+        flags.report(WAITING, second, seconds)
+        time.sleep(max(0, min(1, until - time.monotonic())))
 
 
 def _previewed(now: list[Outcome], after_delay: list[Outcome]) -> list[Outcome]:

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 StrPath = str | os.PathLike[str]
 Progress = Callable[[str, int, int], None]
+WAITING = "Waiting for --prune-delay"
+"""What `Progress` is told then, with the seconds."""
 
 FLEET_NAMESPACE = "cattle-fleet-system"
 _LONGEST_DELAY = 86_400

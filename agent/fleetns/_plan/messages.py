@@ -30,8 +30,9 @@ def about_holds(prunes: Iterable[HeldPrune]) -> Iterator[tuple[Hold, Problem]]:
         ways = [hold.remedy, "" if hold.repairs else _clear(claim, keys)]
         if hold.delay is None and (claim.declaration is None or not hold.repairs):
             ways.append(_release(claim, whole_repo=hold.reason is Reason.EMPTY))
+        what = f"the leftover {listed(keys)}" if leftover else f"{claim.bundle}'s {listed(keys)}"
         problem = Problem(
-            message=f"the prune of {'the leftover ' * leftover}{listed(keys)} is held: {hold.cause}",
+            message=f"the prune of {what} is held: {hold.cause}",
             remedy="\n".join(filter(None, ways)),
             # A leftover is no part of the bundle, which may be ready all the same.
             reason=Reason.LEFTOVER if leftover and hold.delay is None else hold.reason,

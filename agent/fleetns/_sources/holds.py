@@ -14,8 +14,8 @@ OUTDATED_CONFIGURATION = Hold(
     kinds=PruneKind.VANISHED | PruneKind.DEPARTED | PruneKind.LEFTOVER,
 )
 PARTLY_READ = Hold(
-    cause="--name or --path leaves out bundles that may declare it",
-    remedy="Run without them.",
+    cause="some bundles were left unread, and may declare it",
+    remedy="Run without --name and --path.",
     kinds=PruneKind.LEFTOVER,
 )
 

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from fleetns._cli.output.summary import cluster_names, shown, summary
+from fleetns._config.flags import WAITING
 from fleetns._model.keys import Key, keyed
 from fleetns._model.problems import Problem, headline
 from fleetns._model.results import Action, Change, Comparison, Effect, Rendering, Result
@@ -59,9 +60,9 @@ class Printer:
         )
 
     @contextmanager
-    def progress(self) -> Iterator[Callable[[str, int, int], None] | None]:
+    def progress(self) -> Iterator[Callable[[str, int, int], None]]:
         if not sys.stderr.isatty():
-            yield None
+            yield self._announce_wait
             return
         from rich.console import Console
         from rich.progress import BarColumn, MofNCompleteColumn, Progress, SpinnerColumn
@@ -70,6 +71,11 @@ class Printer:
         with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             task = bar.add_task("Starting", total=None)
             yield lambda doing, done, total: bar.update(task, description=doing, completed=done, total=total)
+
+    def _announce_wait(self, doing: str, done: int, total: int) -> None:
+        """A minute of silence in a CI log would look like a hang."""
+        if (doing, done) == (WAITING, 0):
+            self._echo([f"{WAITING}: {total} s."], err=True)
 
     def _echo(self, lines: Sequence[str], *, err: bool = False) -> None:
         if lines:
