@@ -92,14 +92,23 @@ class Replay:
         """Those that fleetns made, each with the value that somebody else had last given the key."""
         self.theirs = defaultdict(dict)
         """By namespace: the values that must be there for as long as no bundle declares their keys."""
+        self.recreated = set()
         for version in versions:
             self._take(version)
+
+    def may_be_from_backup(self):
+        """Somebody else's keys in a re-created namespace. A bundle that had the same goes on holding them."""
+        undeclared = (
+            (name, key) for name in self.recreated for key, value in self.theirs[name].items() if value
+        )
+        return set(undeclared) - self._diary.eras[-1].declared.keys()
 
     def _take(self, version):
         name, previous = version.namespace, self.latest.get(version.namespace)
         self.latest[name] = version
         if version.uid is None:
             del self.theirs[name]
+            self.recreated.add(name)
             return
         before, theirs = previous.values if previous else {}, self.theirs[name]
         for key in sorted(before.keys() | version.values.keys()):
@@ -138,7 +147,7 @@ class Replay:
             holders = {manager for manager in live.holders.get(key, ()) if manager.startswith("fleetns/")}
             if live.values.get(key) != expected:
                 yield Violation(CONVERGED, f"{name} {key[1]} is {live.values.get(key)!r}, not {expected!r}")
-            elif holders != wanted.keys():
+            elif holders != wanted.keys() and (name, key) not in self.may_be_from_backup():
                 yield Violation(CONVERGED, f"{name} {key[1]} is held by {sorted(holders)}, not {[*wanted]}")
 
 

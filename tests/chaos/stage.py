@@ -255,6 +255,9 @@ class Stage(ExitStack):
 
     def hear_product(self):
         """Its own `status` and `diff` have to agree that all is well."""
+        # As `status` advises for a hold that only an operator can lift.
+        for name, key in Replay(self.diary, self.history.versions()).may_be_from_backup():
+            self.edit(name, key, None)
         deadline = time.monotonic() + PATIENCE
         for arguments in (["status"], ["diff", "--config", self.scene.config]):
             while self.command(*arguments).wait(PATIENCE):

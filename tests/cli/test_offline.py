@@ -25,6 +25,7 @@ def test_render_has_the_promised_fields():
     result = fleetns(
         "render", ROOT / "bundles", "--cluster-label", "env=prod", "--path", "payments", "-o", "json"
     ).json
+    in_file = {"field": "label", "file": "payments/fleet.yaml"}
     assert result == {
         "bundles": [
             {
@@ -37,6 +38,10 @@ def test_render_has_the_promised_fields():
                 "annotations": {},
                 "paused": False,
                 "keepResources": False,
+                "origins": [
+                    {**in_file, "key": "team", "line": 5, "customization": None},
+                    {**in_file, "key": "tier", "line": 13, "customization": "production"},
+                ],
             }
         ],
         "warnings": [],

@@ -37,7 +37,8 @@ def test_it_is_shown_everywhere_and_repaired_after_a_restart_and_a_change_of_lea
     (hold,) = (
         each for each in scene.command("diff", *flags).json["warnings"] if each["reason"] == "PruneHeld"
     )
-    assert all(word in hold["message"] for word in (bundle, ENFORCE, "submodule")) and hold["namespace"] == ns
+    assert all(word in hold["message"] for word in (ENFORCE, "submodule"))
+    assert (hold["bundle"], hold["namespace"]) == (bundle, ns)
     remedy = hold["remedy"].replace("\n", " ")
     assert "GitRepo of its own" in remedy
     (row,) = scene.command("status", code=1).json["bundles"]

@@ -14,11 +14,11 @@ from tests.support.identity import (
     badly_signed,
     conditions,
     decide,
+    grant_for,
     pem,
     request,
     rule,
     running,
-    terms_for,
 )
 
 OTHER_SIGNER = "example.com/other"
@@ -27,11 +27,11 @@ OTHER_SIGNER = "example.com/other"
 class Scene(Cluster):
     def __init__(self, plane):
         super().__init__(plane)
-        self.grant = terms_for(self)
+        self.granted = grant_for(self)
         self.pod = connect(account_with(self, "pod", REQUESTER_RULES))
 
     def approver(self, rules=APPROVER_RULES):
-        return running(Approver(connect(account_with(self, self.unique("approver"), rules)), self.grant))
+        return running(Approver(connect(account_with(self, self.unique("approver"), rules)), self.granted))
 
     def file(self, *content, **changes):
         return self.pod.request("POST", REQUESTS, request(*content, **changes)).body["metadata"]["name"]
@@ -66,7 +66,7 @@ class TestDecisions:
     def test_a_request_as_expected_is_approved(self, scene):
         name = scene.file()
         assert scene.decision(name) == [("Approved", "AsExpected")]
-        message = f"{scene.grant.username} may become the user fleetns"
+        message = f"{scene.granted.username} may become the user fleetns"
         assert eventually(lambda: scene.events(name)) == [("Normal", "Approved", message)]
 
     @pytest.mark.parametrize(
@@ -91,17 +91,17 @@ class TestDecisions:
         scene.assert_denied(scene.file(**changes), reason)
 
     def test_the_requesters_own_name(self, scene):
-        scene.assert_denied(scene.file(pem(f"CN={scene.grant.username}")), "OwnName")
+        scene.assert_denied(scene.file(pem(f"CN={scene.granted.username}")), "OwnName")
 
     def test_another_account(self, scene):
         neighbour = connect(account_with(scene, "neighbour", REQUESTER_RULES))
-        claiming = request(username=scene.grant.username, groups=sorted(scene.grant.groups))
+        claiming = request(username=scene.granted.username, groups=sorted(scene.granted.groups))
         name = neighbour.request("POST", REQUESTS, claiming).body["metadata"]["name"]
         scene.assert_denied(name, "WrongRequester")
 
     def test_the_right_name_with_other_groups(self, scene):
         filed = scene.plane.request(
-            "POST", REQUESTS, request(), user=scene.grant.username, headers={"Impersonate-Group": "tenants"}
+            "POST", REQUESTS, request(), user=scene.granted.username, headers={"Impersonate-Group": "tenants"}
         )
         scene.assert_denied(filed.body["metadata"]["name"], "WrongGroups")
 
@@ -142,7 +142,7 @@ def test_two_replicas_decide_once(scene):
 
 def test_a_refused_decision_is_tried_again(scene, caplog):
     kubeconfig = account_with(scene, "late", APPROVER_RULES[:2])
-    with running(Approver(connect(kubeconfig), scene.grant)):
+    with running(Approver(connect(kubeconfig), scene.granted)):
         name = scene.file()
         eventually(lambda: f"cannot decide on {name}" in caplog.text)
         scene.grant(scene.account("late"), *APPROVER_RULES[2:])

@@ -13,7 +13,7 @@ from fleetns._kube.connect import connect
 from fleetns._kube.watch import Mirror
 from fleetns.testing import ControlPlane
 from tests.support.cluster import Cluster, eventually
-from tests.support.identity import APPROVER_RULES, REQUESTER_RULES, account_with, running, terms_for
+from tests.support.identity import APPROVER_RULES, REQUESTER_RULES, account_with, grant_for, running
 
 NAMESPACES = {"apiGroups": [""], "resources": ["namespaces"]}
 
@@ -43,7 +43,7 @@ def identity(cluster, user, tmp_path):
 @pytest.fixture
 def approver(cluster, user):
     kubeconfig = account_with(cluster, "approver", APPROVER_RULES)
-    return lambda: running(Approver(connect(kubeconfig), terms_for(cluster, user)))
+    return lambda: running(Approver(connect(kubeconfig), grant_for(cluster, user)))
 
 
 def label(kube, ns, value, **options):
@@ -64,7 +64,7 @@ def test_the_new_user_writes_as_the_tenant_and_the_pod_only_asks(cluster, user, 
     [write] = [event for event in cluster.writes() if event["objectRef"]["name"] == ns]
     assert (write["user"]["username"], write["user"]["groups"]) == (user, ["system:authenticated"])
     assert write["impersonatedUser"]["username"] == tenant
-    by_pod = [e for e in cluster.plane.audit() if e["user"].get("username") == terms_for(cluster).username]
+    by_pod = [e for e in cluster.plane.audit() if e["user"].get("username") == grant_for(cluster).username]
     assert {(e["verb"], e["objectRef"]["resource"]) for e in by_pod} == {
         ("create", "certificatesigningrequests"),
         ("get", "certificatesigningrequests"),

@@ -14,7 +14,7 @@ from fleetns._kube.client import MERGE, ApiError
 from fleetns._kube.connect import connect
 from fleetns._model.problems import FleetnsError
 from tests.support.cluster import eventually
-from tests.support.identity import REQUESTER_RULES, REQUESTS, account_with, decide, running, terms_for
+from tests.support.identity import REQUESTER_RULES, REQUESTS, account_with, decide, grant_for, running
 
 HASTY = Patience(for_signature=0.5, first_backoff=0.5)
 
@@ -26,7 +26,7 @@ def pod(cluster):
 
 
 def requests_of(cluster):
-    username = terms_for(cluster).username
+    username = grant_for(cluster).username
     return [item for item in cluster.get(REQUESTS)["items"] if item["spec"]["username"] == username]
 
 
@@ -59,7 +59,7 @@ def test_until_then_nothing_is_sent_even_from_an_administrators_pod(cluster, pod
 
 
 def test_denied(cluster, pod, tmp_path):
-    approver = Approver(connect(cluster.plane.kubeconfig), terms_for(cluster, "someone-else"))
+    approver = Approver(connect(cluster.plane.kubeconfig), grant_for(cluster, "someone-else"))
     with running(approver), running(Identity(pod, "fleetns", tmp_path, HASTY)) as identity:
         words = "was denied: the subject is 'CN=fleetns', not exactly CN=someone-else"
         assert_says_so_and_asks_again(cluster, identity, words)

@@ -34,7 +34,7 @@ def account_with(cluster, name, rules):
     return cluster.plane.kubeconfig_for(cluster.agent_namespace, name)
 
 
-def terms_for(cluster, user="fleetns"):
+def grant_for(cluster, user="fleetns"):
     return Grant(f"{cluster.agent_namespace}/pod", user)
 
 

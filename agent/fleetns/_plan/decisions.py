@@ -121,12 +121,7 @@ class Resolver:
         for claim in claims:
             self._decisions.won[claim.manager][key] = value
         old = self._live.values.get(key, value)
-        if (
-            old != value
-            and is_pod_security(key)
-            and key not in self._pinned
-            and not self._is_from_backup(key)
-        ):
+        if old != value and is_pod_security(key) and key not in self._pinned:
             holders = self._live.holders(key)
             if not holders or any(map(is_bystander, holders)):
                 self._decisions.displaced[key] = old

@@ -30,7 +30,7 @@ def about_holds(prunes: Iterable[HeldPrune]) -> Iterator[tuple[Hold, Problem]]:
         ways = [hold.remedy, "" if hold.repairs else _clear(claim, keys)]
         if hold.delay is None and (claim.declaration is None or not hold.repairs):
             ways.append(_release(claim, whole_repo=hold.reason is Reason.EMPTY))
-        what = f"the leftover {listed(keys)}" if leftover else f"{claim.bundle}'s {listed(keys)}"
+        what = f"the leftover {listed(keys)}" if leftover else listed(keys)
         problem = Problem(
             message=f"the prune of {what} is held: {hold.cause}",
             remedy="\n".join(filter(None, ways)),

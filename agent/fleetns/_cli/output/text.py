@@ -13,6 +13,7 @@ from fleetns._cli.output.summary import cluster_names, shown, summary
 from fleetns._config.flags import WAITING
 from fleetns._model.keys import Key, keyed
 from fleetns._model.problems import Problem, headline
+from fleetns._model.reasons import Reason
 from fleetns._model.results import Action, Change, Comparison, Effect, Rendering, Result
 from fleetns._model.text import counted, printable
 
@@ -97,7 +98,10 @@ def _namespaces(result: Result) -> Iterator[str]:
         remarks[note.namespace or ""].append(_styled(f"= {note.bundle or 'pins'}: {note}", dim=True))
     for warning in result.warnings:
         if warning.namespace:
-            remarks[warning.namespace].append(_styled(f"! {warning}", fg="yellow"))
+            whose = (
+                f"{warning.bundle}: " if warning.bundle and warning.reason != Reason.SERVER_WARNING else ""
+            )
+            remarks[warning.namespace].append(_styled(f"! {whose}{warning}", fg="yellow"))
     for name in sorted({*changes, *remarks}):
         new = ("  (to be created)" if result.dry_run else "  (created)") if name in result.created else ""
         yield _styled(name, bold=True) + new
