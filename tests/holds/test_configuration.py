@@ -1,5 +1,7 @@
 """A configuration that has lost its content, and a GitRepo that leaves one."""
 
+import json
+
 import pytest
 
 from tests.holds.helpers import RESTRICTED, outlast, sync, wait_for_labels, wait_for_reason, written
@@ -43,15 +45,22 @@ class TestAFailedExport:
         run = scene.sync("--config", file if config == "a file" else scene.config, code=None)
         assert (run.code, cluster.labels(ns)) == (2, {})
 
-    def test_leaves_the_sidecars_configuration_in_force(self, scene, cluster, ns):
+    def test_of_no_items_does_not_free_a_source_though_settings_are_given(self, scene, cluster, ns):
+        export = scene.directory / "gitrepos.yaml"
+        export.write_text("apiVersion: v1\nkind: List\nitems: []\n")
+        run = scene.sync("--config", export, *scene.configure(settings()), code=None)
+        assert (run.code, cluster.labels(ns)) == (2, {})
+
+    @pytest.mark.parametrize("left", ["", json.dumps(settings())], ids=["nothing", "only Settings"])
+    def test_leaves_the_sidecars_configuration_in_force(self, scene, cluster, ns, left):
         cluster.account("tenant", [ns])
         sidecar = scene.sidecar(
             scene.repo.path, *scene.configure(scene.repo.git_repo(serviceAccount="tenant"))
         )
         wait_for_labels(cluster, ns, RESTRICTED)
         mark = cluster.mark()
-        (scene.config / "config.yaml").write_text("")
-        eventually(lambda: "config.yaml" in sidecar.log)
+        (scene.config / "config.yaml").write_text(left)
+        eventually(lambda: "stays in force" in sidecar.log)
         scene.repo.bundle("app", ns, {"a": "1", **RESTRICTED})
         wait_for_labels(cluster, ns, {"a": "1", **RESTRICTED})
         assert {impersonated(event) for event in eventually(lambda: cluster.writes(mark))} == {"tenant"}

@@ -37,16 +37,16 @@ class TargetCluster:
 
     def meets(self, criteria: Criteria) -> bool:
         """All the given criteria must hold, those on groups for one and the same. None match nothing."""
-        verdicts = []
+        matches = []
         if criteria.cluster_name:
-            verdicts.append(criteria.cluster_name in (self.name, self.labels.get(DISPLAY_NAME)))
+            matches.append(criteria.cluster_name in (self.name, self.labels.get(DISPLAY_NAME)))
         if criteria.cluster_selector:
-            verdicts.append(criteria.cluster_selector.selector.matches(self.labels))
+            matches.append(criteria.cluster_selector.selector.matches(self.labels))
         if criteria.cluster_group or criteria.cluster_group_selector:
             # Fleet tries a cluster that is in no group as if it were in a nameless one.
             groups = self.groups or {"": {}}
-            verdicts.append(any(_is_group(criteria, name, labels) for name, labels in groups.items()))
-        return bool(verdicts) and all(verdicts)
+            matches.append(any(_is_group(criteria, name, labels) for name, labels in groups.items()))
+        return bool(matches) and all(matches)
 
 
 def _is_group(criteria: Criteria, name: str, labels: Mapping[str, str]) -> bool:

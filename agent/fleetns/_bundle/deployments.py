@@ -7,7 +7,7 @@ from pydantic import Field
 
 from fleetns._bundle.checks import account_fault, checked_maps
 from fleetns._bundle.report import Report, Value
-from fleetns._config.fleet import LabelSelector, Resource
+from fleetns._config.fleet import BundleDeploymentOptions, LabelSelector, Resource
 from fleetns._config.schema import Document, Flag, Model, Text
 from fleetns._config.syntax import name_fault, namespace_fault
 from fleetns._model.declarations import Declaration, Origin
@@ -21,28 +21,14 @@ AGENT_REPO = "fleet-agent"
 """The one repo that all BundleDeployments belong to. The label that names their real one can be forged."""
 
 
-class _DeploymentOptions(Model):
-    namespace: Text = ""
-    default_namespace: Text = ""
-    service_account: Text = ""
-    namespace_labels: dict[str, Text] = Field(default_factory=dict)
-    namespace_annotations: dict[str, Text] = Field(default_factory=dict)
-    keep_resources: Flag = False
+class _ResolvedOptions(BundleDeploymentOptions):
     create_namespace: Flag = True
     allowed_target_namespace_selector: LabelSelector | None = None
 
-    @property
-    def release_namespace(self) -> str:
-        return self.namespace or self.default_namespace or "default"
 
-    @property
-    def keys(self) -> frozenset[str]:
-        return frozenset((*self.namespace_labels, *self.namespace_annotations))
-
-
-class _Spec(Model):
-    options: _DeploymentOptions = Field(default_factory=_DeploymentOptions)
-    staged_options: _DeploymentOptions = Field(default_factory=_DeploymentOptions)
+class _DeploymentSpec(Model):
+    options: _ResolvedOptions = Field(default_factory=_ResolvedOptions)
+    staged_options: _ResolvedOptions = Field(default_factory=_ResolvedOptions)
     deployment_id: Text = ""
     staged_deployment_id: Text = ""
     paused: Flag = False
@@ -56,7 +42,7 @@ class _Spec(Model):
 
 
 class _BundleDeployment(Resource):
-    spec: _Spec = Field(default_factory=_Spec)
+    spec: _DeploymentSpec = Field(default_factory=_DeploymentSpec)
 
 
 def read_deployments(objects: Iterable[Mapping[str, Any]], *, reserved_accounts: frozenset[str]) -> Reading:
@@ -99,7 +85,7 @@ def _name(live: Mapping[str, Any]) -> str:
     return str((live.get("metadata") or {}).get("name") or "")
 
 
-def _policy(options: _DeploymentOptions) -> RepoPolicy:
+def _policy(options: _ResolvedOptions) -> RepoPolicy:
     selector = options.allowed_target_namespace_selector
     return RepoPolicy(
         may_create_namespaces=options.create_namespace,
@@ -107,7 +93,7 @@ def _policy(options: _DeploymentOptions) -> RepoPolicy:
     )
 
 
-def _holds_for_rollout(name: str, spec: _Spec) -> Iterator[Hold]:
+def _holds_for_rollout(name: str, spec: _DeploymentSpec) -> Iterator[Hold]:
     staged, namespace = spec.staged_options, spec.staged_options.release_namespace
     if (
         keys := staged.keys - spec.options.keys
@@ -119,7 +105,7 @@ def _holds_for_rollout(name: str, spec: _Spec) -> Iterator[Hold]:
         yield Hold(cause=cause, remedy=remedy, repo=AGENT_REPO, namespace=namespace, keys=keys)
 
 
-def _holds_for_errors(name: str, options: _DeploymentOptions | None) -> Iterator[Hold]:
+def _holds_for_errors(name: str, options: _ResolvedOptions | None) -> Iterator[Hold]:
     """As narrow as can be, since the other BundleDeployments may be other tenants'."""
     cause, remedy = f"BundleDeployment {name} has errors, and may declare it", "Fix those first."
     yield Hold(cause=cause, remedy=remedy, repo=AGENT_REPO, bundle=name, blocks=True)
@@ -130,7 +116,9 @@ def _holds_for_errors(name: str, options: _DeploymentOptions | None) -> Iterator
     yield Hold(cause=cause, remedy=remedy, repo=AGENT_REPO, namespace=namespace, keys=keys)
 
 
-def _declaration(name: str, spec: _Spec, reserved_accounts: frozenset[str], report: Report) -> Declaration:
+def _declaration(
+    name: str, spec: _DeploymentSpec, reserved_accounts: frozenset[str], report: Report
+) -> Declaration:
     options, namespace = spec.options, spec.options.release_namespace
     report.error(Value(name, ("metadata", "name")), name_fault(name, "bundle"))
     field = "namespace" if options.namespace else "defaultNamespace"

@@ -4,11 +4,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic
 
-from pydantic import Field
-
 from fleetns._bundle.nearmisses import CRITERIA, WRITTEN_TWICE, check_later_documents, check_sections
 from fleetns._bundle.report import Report, Value
-from fleetns._config.fleet import Criteria
+from fleetns._config.fleet import BundleDeploymentOptions, Criteria
 from fleetns._config.scalars import Unquoted
 from fleetns._config.schema import Document, Flag, M, Model, Text, checked, field_name
 from fleetns._config.syntax import Fault, name_fault, quoted
@@ -67,20 +65,11 @@ def _mode_fault(mode: str) -> Fault | None:
 _Entries = Annotated[tuple[Any, ...], checked(_length_fault)]
 
 
-class _Options(Model):
-    namespace: Text = ""
-    default_namespace: Text = ""
-    service_account: Text = ""
-    namespace_labels: dict[Text, Text] = Field(default_factory=dict)
-    namespace_annotations: dict[Text, Text] = Field(default_factory=dict)
-    keep_resources: Flag = False
-
-
-class _Target(_Options, Criteria):
+class _BundleTarget(BundleDeploymentOptions, Criteria):
     do_not_deploy: Flag = False
 
 
-class _TopLevel(_Options):
+class _TopLevel(BundleDeploymentOptions):
     name: Annotated[Text, checked(lambda name: name_fault(name, "bundle") if name else None)] = ""
     paused: Flag = False
     targets: _Entries = ()
@@ -95,8 +84,8 @@ def parse_fleet_file(documents: Documents, report: Report) -> FleetFile:
     given = top.parsed
     if name := top.value("name", given.name):
         report.bundle = name.text
-    targets = top.entries("targets", given.targets, _Target)
-    customizations = top.entries("targetCustomizations", given.target_customizations, _Target)
+    targets = top.entries("targets", given.targets, _BundleTarget)
+    customizations = top.entries("targetCustomizations", given.target_customizations, _BundleTarget)
     overrides = top.entries("overrideTargets", given.override_targets or (), Criteria)
     sections: list[_Section[Any]] = [top, *targets, *customizations]
     check_sections([(each.document, type(each.parsed)) for each in (*sections, *overrides)], report)
@@ -128,7 +117,7 @@ def _first_document(documents: Documents, report: Report) -> Any:
     return first
 
 
-def _customization(entry: "_Section[_Target]", *, coerces: bool) -> Customization:
+def _customization(entry: "_Section[_BundleTarget]", *, coerces: bool) -> Customization:
     name = entry.fields.get("name")
     name = str(name) if name and isinstance(name, str) else field_name(entry.document.path)
     return Customization(name, entry.parsed, _options(entry, coerces=coerces), entry.parsed.do_not_deploy)
@@ -136,7 +125,7 @@ def _customization(entry: "_Section[_Target]", *, coerces: bool) -> Customizatio
 
 def _options(section: "_Section[Any]", *, coerces: bool) -> BundleOptions:
     """`coerces` is whether Fleet turns an unquoted boolean or number in these maps into text."""
-    given: _Options = section.parsed
+    given: BundleDeploymentOptions = section.parsed
     return BundleOptions(
         namespace=section.value("namespace", given.namespace),
         default_namespace=section.value("defaultNamespace", given.default_namespace),

@@ -27,7 +27,7 @@ from fleetns._model.reasons import Reason
 from fleetns._model.tree import Kind, Tree
 
 
-class _Bundle(NamedTuple):
+class _ReadBundle(NamedTuple):
     """With no declaration and no errors it is for other clusters. Beside errors it is the last good one."""
 
     candidate: Candidate
@@ -49,7 +49,7 @@ class RepoReader:
         self._context: Context | None = None
         self._links: Mapping[str, str] = {}
         self._folders: Mapping[str, Folder] = {}
-        self._bundles: Mapping[tuple[str, str | None], _Bundle] = {}
+        self._bundles: Mapping[tuple[str, str | None], _ReadBundle] = {}
 
     def read(
         self,
@@ -99,7 +99,7 @@ class RepoReader:
         return discovery
 
 
-def _bundle(files: Files, candidate: Candidate, context: Context, earlier: _Bundle | None) -> _Bundle:
+def _bundle(files: Files, candidate: Candidate, context: Context, earlier: _ReadBundle | None) -> _ReadBundle:
     bundle = earlier if earlier and _is_unchanged(earlier, files, candidate) else None
     bundle = bundle or _read_bundle(files, candidate, context)
     if bundle.errors and earlier and earlier.declaration:
@@ -116,7 +116,7 @@ def _is_alike(old: Declaration | None, new: Declaration | None) -> bool:
     return old is not None and new is not None and (old, old.origins) == (new, new.origins)
 
 
-def _is_unchanged(earlier: _Bundle, files: Files, candidate: Candidate) -> bool:
+def _is_unchanged(earlier: _ReadBundle, files: Files, candidate: Candidate) -> bool:
     if not (earlier.is_reusable and candidate.directory.entry.digest and earlier.candidate == candidate):
         return False
     try:
@@ -125,7 +125,7 @@ def _is_unchanged(earlier: _Bundle, files: Files, candidate: Candidate) -> bool:
         return False
 
 
-def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _Bundle:
+def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _ReadBundle:
     name = bundle_name(context.repo, candidate.path, (candidate.is_options and candidate.file) or "")
     report = Report(context.repo, name, candidate.file and join(candidate.directory.path, candidate.file))
     try:
@@ -139,10 +139,10 @@ def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _Bundl
     except FleetnsError as error:
         # The tree failed, perhaps for a moment only.
         report.add_errors(*error.problems)
-        return _Bundle(candidate, report.bundle, errors=report.errors, is_reusable=False)
+        return _ReadBundle(candidate, report.bundle, errors=report.errors, is_reusable=False)
     warnings, errors = report.warnings, report.errors
     weight = documents.weight + _weight(file, declaration, len(warnings) + len(errors))
-    bundle = _Bundle(
+    bundle = _ReadBundle(
         candidate, report.bundle, None if errors else declaration, warnings, errors, linked, weight
     )
     if not (errors or report.has_near_miss):
@@ -183,7 +183,7 @@ def _assemble(
     errors: Sequence[Problem],
     warnings: Iterable[Problem] = (),
     submodules: Sequence[str] = (),
-    found: Iterable[_Bundle] = (),
+    found: Iterable[_ReadBundle] = (),
 ) -> Reading:
     """`errors` are those of no one bundle, and so may hide anything."""
     repo, words = empty.repo, list[holds.Words]([None] if errors else [])
@@ -217,7 +217,7 @@ def _assemble(
     )
 
 
-def _collision(repo: str, bundle: _Bundle, other: _Bundle) -> Problem:
+def _collision(repo: str, bundle: _ReadBundle, other: _ReadBundle) -> Problem:
     def shown(candidate: Candidate) -> str:
         return join(candidate.path, candidate.file) if candidate.file else candidate.path
 

@@ -57,7 +57,7 @@ class PodSecurityConfiguration(Model):
     exemptions: Exemptions = Field(default_factory=Exemptions)
 
 
-class Plugin(Model):
+class _PluginField(Model):
     name: Text
     path: Text = ""
     configuration: Any = None
@@ -66,7 +66,7 @@ class Plugin(Model):
 class AdmissionConfiguration(Model):
     api_version: Literal["apiserver.config.k8s.io/v1", "apiserver.k8s.io/v1alpha1"]
     kind: Literal["AdmissionConfiguration"]
-    plugins: tuple[Plugin, ...] = ()
+    plugins: tuple[_PluginField, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -72,6 +72,25 @@ class Criteria(Model):
     cluster_group_selector: LabelSelector | None = None
 
 
+class BundleDeploymentOptions(Model):
+    """Fleet has these in a fleet.yaml, a customization, a Bundle, a HelmOp and a BundleDeployment."""
+
+    namespace: Text = ""
+    default_namespace: Text = ""
+    service_account: Text = ""
+    namespace_labels: dict[Text, Text] = Field(default_factory=dict)
+    namespace_annotations: dict[Text, Text] = Field(default_factory=dict)
+    keep_resources: Flag = False
+
+    @property
+    def release_namespace(self) -> str:
+        return self.namespace or self.default_namespace or "default"
+
+    @property
+    def keys(self) -> frozenset[str]:
+        return frozenset((*self.namespace_labels, *self.namespace_annotations))
+
+
 class Metadata(Model):
     # Annotations stay out: on a Secret, kubectl's last-applied one holds the values.
     name: Text

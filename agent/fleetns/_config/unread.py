@@ -2,13 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
 
 from pydantic import Field
 
-from fleetns._config.fleet import API_VERSION, Resource
+from fleetns._config.fleet import API_VERSION, BundleDeploymentOptions, Resource
 from fleetns._config.kinds import RESOURCES
-from fleetns._config.schema import Document, Model, Text
+from fleetns._config.schema import Document
 from fleetns._config.syntax import Fault
 from fleetns._config.yaml import fold
 from fleetns._model.holds import Hold, PruneKind
@@ -22,19 +21,12 @@ _DECISIVE = re.compile(
 )
 
 
-class _Target(Model):
-    namespace: Text = ""
-    default_namespace: Text = ""
-    namespace_labels: dict[str, Any] = Field(default_factory=dict)
-    namespace_annotations: dict[str, Any] = Field(default_factory=dict)
+class _UnreadSpec(BundleDeploymentOptions):
+    targets: tuple[BundleDeploymentOptions, ...] = ()
 
 
-class _Spec(_Target):
-    targets: tuple[_Target, ...] = ()
-
-
-class _Bundle(Resource):
-    spec: _Spec = Field(default_factory=_Spec)
+class _UnreadBundle(Resource):
+    spec: _UnreadSpec = Field(default_factory=_UnreadSpec)
 
 
 def holds_of_file(kind: str | None, document: Document) -> Iterator[Hold]:
@@ -53,18 +45,19 @@ def holds_of_file(kind: str | None, document: Document) -> Iterator[Hold]:
 def holds_of_bundle(kind: str, document: Document) -> list[Hold]:
     """fleetns does not apply what it declares, but that is no leftover."""
     try:
-        bundle = document.parse(_Bundle)
+        bundle = document.parse(_UnreadBundle)
     except FleetnsError as error:
         cause = f"a {kind} may declare it, and is invalid ({error.problems[0]})"
         return [Hold(cause=cause, remedy="Correct that.", kinds=PruneKind.LEFTOVER)]
     spec = bundle.spec
-    layers = (spec, *spec.targets)
-    keys = frozenset(key for each in layers for key in (*each.namespace_labels, *each.namespace_annotations))
-    namespaces = {each.namespace or each.default_namespace for each in spec.targets} - {""}
-    namespaces.add(spec.namespace or spec.default_namespace or "default")
+    keys = spec.keys.union(*(target.keys for target in spec.targets))
+    namespaces = {
+        spec.release_namespace,
+        *(each.namespace or each.default_namespace for each in spec.targets),
+    }
     cause, remedy = f"{kind} {bundle.metadata.name} declares it", "It can go once it is removed there."
     return [
         Hold(cause=cause, remedy=remedy, kinds=SET_BY_FLEET, namespace=namespace, keys=keys)
-        for namespace in sorted(namespaces)
+        for namespace in sorted(namespaces - {""})
         if keys
     ]

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from fleetns._doctor.cluster import Cluster
+from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.remarks import CheckResult, Severity, note, passed, result_of
 from fleetns._kube.client import Json
 from fleetns._model.declarations import Declaration
@@ -16,18 +16,18 @@ from fleetns._status.resources import GROUP_VERSION, NamespaceBundleSpec
 
 
 @dataclass(frozen=True, slots=True)
-class Bundle:
+class InventoryItem:
     declared: Declaration
     needs_account: bool = False
     may_create: bool = True
 
 
 class Inventory:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: ExaminedCluster) -> None:
         self._cluster = cluster
 
     @cached_property
-    def bundles(self) -> list[Bundle]:
+    def bundles(self) -> list[InventoryItem]:
         """Those with keys to write or to prune."""
         if self._desired is None:
             return self._remembered()
@@ -67,7 +67,7 @@ class Inventory:
         found = cluster.read(cluster.flags) if cluster.flags.has_input else None
         return found if found and found.readings else None
 
-    def _remembered(self) -> list[Bundle]:
+    def _remembered(self) -> list[InventoryItem]:
         ledger = self._cluster.state.ledger
         ledger.mirror.load()
         ledger.load_fallback()
@@ -80,7 +80,7 @@ class Inventory:
             _declared(NamespaceBundleSpec(**each["spec"])) for each in self._objects("NamespaceBundle")
         ]
         latest = {(each.repo, each.name, each.namespace): each for each in (*recorded, *reported)}
-        return [Bundle(each) for each in latest.values() if each.namespace]
+        return [InventoryItem(each) for each in latest.values() if each.namespace]
 
     def _objects(self, kind: str) -> Iterator[Json]:
         if self._cluster.serves(GROUP_VERSION, f"{kind.lower()}s"):
@@ -88,11 +88,11 @@ class Inventory:
                 yield from page["items"]
 
 
-def _bundles_of(reading: Reading) -> Iterator[Bundle]:
+def _bundles_of(reading: Reading) -> Iterator[InventoryItem]:
     for each in reading.bundles:
         if each.labels or each.annotations:
             policy = reading.policy_of(each.name)
-            yield Bundle(each, policy.require_service_account, policy.may_create_namespaces)
+            yield InventoryItem(each, policy.require_service_account, policy.may_create_namespaces)
 
 
 def _declared(spec: NamespaceBundleSpec) -> Declaration:

@@ -22,7 +22,7 @@ from fleetns._reconcile.cluster import NAMESPACES, ClusterState
 FLEET_AGENT = "fleet-agent"
 
 
-class Cluster:
+class ExaminedCluster:
     def __init__(
         self,
         flags: Flags,

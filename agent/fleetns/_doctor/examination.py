@@ -8,7 +8,7 @@ from pathlib import Path
 from fleetns._config.flags import Flags
 from fleetns._doctor.apiserver import AdmissionFlags
 from fleetns._doctor.bundles import Inventory
-from fleetns._doctor.cluster import Cluster
+from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.fleet import check_fleet
 from fleetns._doctor.identity import check_identity
 from fleetns._doctor.installation import check_crds, check_installation
@@ -39,7 +39,9 @@ def examine(
         flags.require_input()
     files = load_configuration([Path(path) for path in flags.config])
     with ThreadPoolExecutor(connections.kube.concurrency) as pool:
-        cluster = Cluster(flags, files, connections, read, pool, identity=identity, installed=installed)
+        cluster = ExaminedCluster(
+            flags, files, connections, read, pool, identity=identity, installed=installed
+        )
         inventory = Inventory(cluster)
         checks: dict[str, Check] = {
             "crds": partial(check_crds, cluster, crds),

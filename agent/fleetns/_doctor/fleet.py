@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fleetns._config.syntax import quoted
-from fleetns._doctor.cluster import Cluster
+from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.remarks import CheckResult, note, passed, unchecked
 
 
-class _Line(NamedTuple):
+class _ReleaseLine(NamedTuple):
     filters_from: int
     """The first patch release that ignores Pod Security labels."""
     newest: int
@@ -17,11 +17,17 @@ class _Line(NamedTuple):
 
 
 _OLDEST_MINOR = 8
-_LINES = {12: _Line(15, 19), 13: _Line(11, 15), 14: _Line(6, 10), 15: _Line(2, 6), 16: _Line(0, 1)}
+_LINES = {
+    12: _ReleaseLine(15, 19),
+    13: _ReleaseLine(11, 15),
+    14: _ReleaseLine(6, 10),
+    15: _ReleaseLine(2, 6),
+    16: _ReleaseLine(0, 1),
+}
 _IMPERSONATES_FROM = (16, 1)
 
 
-def check_fleet(cluster: Cluster) -> Iterator[CheckResult]:
+def check_fleet(cluster: ExaminedCluster) -> Iterator[CheckResult]:
     if cluster.fleet_agent:
         yield behaviour(cluster.fleet_agent.tag)
     else:

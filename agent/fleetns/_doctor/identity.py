@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from fleetns._doctor.access import Subject, needs
-from fleetns._doctor.cluster import Cluster
+from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.pods import SHARED_MEMORY, Container
 from fleetns._doctor.remarks import CheckResult, finding, note, passed
 from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER
@@ -16,7 +16,7 @@ _APPROVER = "fleetns-approver"
 _PATIENCE = timedelta(seconds=30)
 
 
-def check_identity(cluster: Cluster) -> Iterator[CheckResult]:
+def check_identity(cluster: ExaminedCluster) -> Iterator[CheckResult]:
     if not (user := cluster.identity):
         return
     yield from cluster.reviewer.review(needs(cluster.account, "create get", _REQUESTS, group=_GROUP))
@@ -76,7 +76,7 @@ def _check_pod(container: Container, user: str) -> Iterator[CheckResult]:
         yield finding("KeyOnDisk", "the pod's private key is not on a memory-backed volume", remedy)
 
 
-def _check_approver(cluster: Cluster, deployment: Json, user: str) -> Iterator[CheckResult]:
+def _check_approver(cluster: ExaminedCluster, deployment: Json, user: str) -> Iterator[CheckResult]:
     pod = deployment["spec"]["template"]["spec"]
     container = Container.named("approver", pod) or Container(pod["containers"][0], pod)
     for flag, expected in (("--user", user), ("--requester", cluster.account.account_name)):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from fleetns._doctor.cluster import Cluster
+from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.remarks import CannotCheckError, CheckResult, Severity, finding, note, passed, result_of
 from fleetns._kube.client import Json
 from fleetns._status.resources import GROUP_VERSION
@@ -14,7 +14,7 @@ _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _APPLY = "Run: fleetns crds | kubectl apply --server-side --force-conflicts -f -"
 
 
-def check_crds(cluster: Cluster, directory: Path) -> Iterator[CheckResult]:
+def check_crds(cluster: ExaminedCluster, directory: Path) -> Iterator[CheckResult]:
     served = []
     for path in sorted(directory.glob("*.yaml")):
         shipped = yaml.safe_load(path.read_bytes())
@@ -32,7 +32,7 @@ def check_crds(cluster: Cluster, directory: Path) -> Iterator[CheckResult]:
     yield passed("installed and current")
 
 
-def check_installation(cluster: Cluster) -> Iterator[CheckResult]:
+def check_installation(cluster: ExaminedCluster) -> Iterator[CheckResult]:
     here = cluster.agent_namespace
     if cluster.home != here:
         message = f"the namespace {here} does not exist, so the ledger goes to {cluster.home}"

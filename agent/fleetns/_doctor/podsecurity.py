@@ -7,7 +7,7 @@ from functools import partial
 
 from fleetns._config.syntax import closest
 from fleetns._doctor.bundles import Inventory
-from fleetns._doctor.cluster import Cluster
+from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.remarks import CheckResult, finding, passed, some, unchecked
 from fleetns._kube.client import MERGE, ApiError, Reply
 from fleetns._model.keys import Field, Key
@@ -23,7 +23,7 @@ _DRY_RUN = {"dryRun": "All", "fieldManager": "fleetns-doctor"}
 _MOST_ACCOUNTS_TRIED = 5
 
 
-def check_admission(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResult]:
+def check_admission(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[CheckResult]:
     obstacles = []
     for probe in _probes(cluster, inventory):
         try:
@@ -51,7 +51,7 @@ def check_admission(cluster: Cluster, inventory: Inventory) -> Iterator[CheckRes
     )
 
 
-def check_floor(cluster: Cluster) -> Iterator[CheckResult]:
+def check_floor(cluster: ExaminedCluster) -> Iterator[CheckResult]:
     policy, pins = cluster.configuration.pod_security, cluster.configuration.pins
     if not (policy.floor or policy.floor_version):
         return
@@ -72,7 +72,7 @@ def check_floor(cluster: Cluster) -> Iterator[CheckResult]:
     yield passed("no namespace is below it, but for exempt and pinned ones")
 
 
-def check_keys(cluster: Cluster) -> Iterator[CheckResult]:
+def check_keys(cluster: ExaminedCluster) -> Iterator[CheckResult]:
     holders: dict[tuple[Key, str], list[str]] = defaultdict(list)
     for name, live in sorted(cluster.namespaces.items()):
         for key, value in live.values.items():
@@ -99,7 +99,7 @@ def _mistake(key: Key, value: str) -> tuple[str, str] | None:
     return None
 
 
-def _probes(cluster: Cluster, inventory: Inventory) -> Iterator[partial[Reply]]:
+def _probes(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[partial[Reply]]:
     """Dry runs that set the label, by each route that the caller might have the right to."""
     labels = {_PROBE_KEY: _PROBE_VALUE}
     send = partial(cluster.kube.request, params=_DRY_RUN)

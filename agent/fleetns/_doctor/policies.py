@@ -8,7 +8,7 @@ from fleetns._admission.manifests import Manifest, policy_name
 from fleetns._admission.shield import shield
 from fleetns._config.flags import Flags
 from fleetns._doctor.bundles import Inventory
-from fleetns._doctor.cluster import Cluster
+from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed, result_of, some, unchecked
 from fleetns._model.declarations import Declaration
 from fleetns._model.keys import keyed
@@ -20,7 +20,7 @@ from fleetns._plan.live import LiveNamespace
 _GROUP = "admissionregistration.k8s.io"
 
 
-def check_guard(cluster: Cluster) -> Iterator[CheckResult]:
+def check_guard(cluster: ExaminedCluster) -> Iterator[CheckResult]:
     configuration, here = cluster.configuration, cluster.agent_namespace
     pod_security, pins = configuration.pod_security, configuration.pins
     needed = bool(pod_security.floor or pod_security.floor_version or pins)
@@ -64,7 +64,7 @@ def check_guard(cluster: Cluster) -> Iterator[CheckResult]:
     yield passed("installed and current")
 
 
-def check_shield(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResult]:
+def check_shield(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[CheckResult]:
     here = cluster.agent_namespace
     served = (v for v in ("v1", "v1beta1") if cluster.serves(f"{_GROUP}/{v}", "mutatingadmissionpolicies"))
     version = next(served, None)
@@ -92,7 +92,7 @@ def check_shield(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResult
     yield passed("installed and current")
 
 
-def _check_shut_out(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResult]:
+def _check_shut_out(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[CheckResult]:
     """The shield stops Fleet writing for every bundle of a namespace, also those that fleetns does not."""
     bundles = [bundle.declared for bundle in inventory.bundles]
     if cluster.fleet_agent:
@@ -126,7 +126,7 @@ def _is_shut_out(bundle: Declaration, live: LiveNamespace | None) -> bool:
 
 
 def _installed(
-    cluster: Cluster, policy: str, sort: str, version: str
+    cluster: ExaminedCluster, policy: str, sort: str, version: str
 ) -> tuple[Manifest | None, Manifest | None]:
     root, name = f"/apis/{_GROUP}/{version}/{sort}admission", policy_name(policy, cluster.agent_namespace)
     return cluster.kube.get(f"{root}policies/{name}"), cluster.kube.get(f"{root}policybindings/{name}")
@@ -137,7 +137,7 @@ def _current(stored: Sequence[Manifest | None], expected: Sequence[Manifest]) ->
     return all(found is None or found["spec"] == wanted["spec"] for found, wanted in pairs)
 
 
-def _guard_remedy(cluster: Cluster, guard: Guard, identity: str | None) -> str:
+def _guard_remedy(cluster: ExaminedCluster, guard: Guard, identity: str | None) -> str:
     command = ["fleetns", "guard", "--agent-namespace", cluster.agent_namespace]
     for path in cluster.flags.config or ["SETTINGS_FILE"]:
         command += ["--config", str(path)]

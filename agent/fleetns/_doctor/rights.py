@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from fleetns._doctor.access import Need, Subject, needs
 from fleetns._doctor.bundles import Inventory
-from fleetns._doctor.cluster import FLEET_AGENT, Cluster
+from fleetns._doctor.cluster import FLEET_AGENT, ExaminedCluster
 from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed, result_of, some, unchecked
 from fleetns._model.outcomes import DEFAULT_ACCOUNT
 from fleetns._model.pins import pinned_labels
@@ -13,7 +13,7 @@ from fleetns._model.problems import Problem
 from fleetns._model.text import counted
 
 
-def check_own_rights(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResult]:
+def check_own_rights(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[CheckResult]:
     if cluster.agent.is_caller and cluster.visible_container:
         message = f"these are the rights of {cluster.agent}, who runs this command"
         yield note("CallersRights", message, "Add --installed to check those of the pod.")
@@ -23,7 +23,7 @@ def check_own_rights(cluster: Cluster, inventory: Inventory) -> Iterator[CheckRe
     yield passed(f"{cluster.agent} has the rights that `run` needs")
 
 
-def check_accounts(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResult]:
+def check_accounts(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[CheckResult]:
     faults: dict[Problem, list[str]] = defaultdict(list)
     as_agent: list[str] = []
     wanted: list[Need] = []
@@ -63,7 +63,7 @@ def check_accounts(cluster: Cluster, inventory: Inventory) -> Iterator[CheckResu
         yield passed(f"{counted(len(inventory.bundles), 'bundle')} may write, each as a service account")
 
 
-def _always_needed(cluster: Cluster) -> Iterator[Need]:
+def _always_needed(cluster: ExaminedCluster) -> Iterator[Need]:
     agent, home = cluster.agent, cluster.home
     yield from needs(agent, "get list watch", "namespaces")
     yield from needs(agent, "list watch", "serviceaccounts", namespace=cluster.agent_namespace)
@@ -84,7 +84,7 @@ def _always_needed(cluster: Cluster) -> Iterator[Need]:
             yield from needs(agent, "list watch", kind, group="fleet.cattle.io", namespace=workspace)
 
 
-def _needed_by_configuration(cluster: Cluster, inventory: Inventory) -> Iterator[Need]:
+def _needed_by_configuration(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[Need]:
     configuration = cluster.configuration
     if configuration.pins:
         pinned = (name for name in cluster.namespaces if pinned_labels(name, configuration.pins))

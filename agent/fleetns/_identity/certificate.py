@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from fleetns._identity.decision import conditions_of
 from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER, check_user
-from fleetns._identity.pki import Key
+from fleetns._identity.pki import PrivateKey
 from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._kube.connect import certificate_client
 from fleetns._model.problems import FleetnsError, Problem
@@ -78,7 +78,7 @@ class Identity:
         while not stop.is_set():
             longest = self._patience.after_outage
             try:
-                key = Key(self._user)
+                key = PrivateKey(self._user)
                 name = self._submit(key)
                 longest = self._patience.after_refusal
                 if certificate := self._collect(name, stop):
@@ -97,7 +97,7 @@ class Identity:
         self.kube.close()
         self._keep_files(0)
 
-    def _submit(self, key: Key) -> str:
+    def _submit(self, key: PrivateKey) -> str:
         request = {
             "metadata": {"generateName": "fleetns-", "labels": {LABEL_KEY: LABEL_VALUE}},
             "spec": {
@@ -147,7 +147,7 @@ class Identity:
             self._obstacle = obstacle
             _log.warning("still waiting for a certificate for %s: %s", self._user, obstacle)
 
-    def _adopt(self, name: str, key: Key, certificate: bytes) -> float:
+    def _adopt(self, name: str, key: PrivateKey, certificate: bytes) -> float:
         """Switches to the certificate if it works, and returns the seconds that it has left."""
         expiry = key.expiry_of(certificate)
         if expiry is None:

@@ -22,7 +22,7 @@ except ImportError as error:
     ) from error
 
 
-class Key:
+class PrivateKey:
     """A fresh private key, for one certificate of one user."""
 
     def __init__(self, user: str) -> None:

@@ -28,9 +28,12 @@ _GATHER_SECONDS = 0.05
 
 def load_files(flags: Flags) -> Configuration:
     files = load_configuration([Path(path) for path in flags.config])
-    if flags.source and flags.config and not (flags.from_fleet or files.has_settings or files.resources):
-        message = "--config holds nothing that fleetns reads, so all of SOURCE would be read with no GitRepo"
-        raise usage(message, "Check what wrote it, or drop --config.")
+    in_vain = not (files.has_settings or files.resources) or Reason.IGNORED in (
+        w.reason for w in files.warnings
+    )
+    if flags.source and flags.config and in_vain and not (flags.from_fleet or files.repos):
+        message = "a --config path holds nothing that fleetns reads, and no other has a GitRepo for SOURCE"
+        raise usage(message, "Check what wrote it, or leave it out.")
     return files
 
 

@@ -157,9 +157,11 @@ class GitRepoSource(ConfiguredSource):
     def _adopt(self, configuration: Configuration) -> list[RepoSource]:
         """Returns the sources that are new."""
         old = self._configuration
+        remedy = "Restore it, or restart fleetns to go on without one."
         if old.clusters and not configuration.clusters:
-            message = "the configuration has lost its Cluster, so which bundles apply here is unknown"
-            raise usage(message, "Restore it, or restart fleetns to go on without one.")
+            raise usage("the configuration has lost its Cluster, so which bundles apply is unknown", remedy)
+        if self._flags.source and old.repos and not configuration.repos:
+            raise usage("the configuration has lost its GitRepo, which gives SOURCE its account", remedy)
         specs = self._specs(configuration)
         if configuration.secrets != old.secrets:
             self._secrets = Secrets(self._flags, configuration, self._connections)
