@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.cluster import eventually
+from tests.support.fleet.removals import recorded_removals
 from tests.support.fleet_agent import install_shield
 from tests.support.scene import ENFORCE, fleet_yaml
 
@@ -31,7 +32,7 @@ def test_with_the_shield_the_rules_hold_whoever_writes_first(scene, cluster, fle
 
 def test_a_last_key_that_a_lagging_fleet_writes_back_is_pruned_again(scene, cluster, fleet):
     ns = cluster.namespace()
-    with install_shield(cluster):
+    with install_shield(cluster), recorded_removals(cluster) as removals:
         scene.repo.bundle("app", ns, {"a": "1"})
         fleet.deploy(scene.repo)
         scene.sync()
@@ -42,6 +43,7 @@ def test_a_last_key_that_a_lagging_fleet_writes_back_is_pruned_again(scene, clus
         assert cluster.labels(ns) == {"a": "1"}
         assert scene.sync().json["changes"][0]["note"] == "fleetagent wrote it back"
     assert cluster.labels(ns) == {}
+    assert [(each.key, each.by_fleetns) for each in removals] == [("name", False), ("a", True), ("a", True)]
 
 
 def test_without_it_our_keys_come_back_and_nothing_is_forgotten(scene, cluster, fleet):

@@ -130,6 +130,7 @@ class Programs:
             [*_AS_IN_A_POD, self._folder / "fleetagent"],
             KUBECONFIG=kubeconfig,
             POD_NAME="fleet-agent",
+            HELM_QPS="500",  # At 5 requests a second, each commit would take 0.7 s for every bundle.
             FLEET_AGENT_PPROF_DISABLED="true",
             FLEET_AGENT_METRICS_BIND_ADDRESS=self.agent_metrics_address,
             FLEET_AGENT_PROBE_BIND_ADDRESS="0",
