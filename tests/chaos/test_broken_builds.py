@@ -58,8 +58,8 @@ BUILDS = {
     ),
     "leaks": (
         "_sidecar/controller.py",
-        "self._from_git |= change.namespaces",
-        "self._from_git |= change.namespaces" + LEAK.replace("\n", "\n    "),
+        "self._redeclared |= change.namespaces",
+        "self._redeclared |= change.namespaces" + LEAK.replace("\n", "\n    "),
         FLAT,
         ["mebibytes grew", "threads grew", "descriptors grew"],
     ),

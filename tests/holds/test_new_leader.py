@@ -1,19 +1,19 @@
-"""A standby that has lost the management cluster writes nothing from what it remembers."""
+"""A replica that takes over writes nothing from what it remembers."""
 
 import threading
 from contextlib import contextmanager
 
 import pytest
 
-from tests.holds.helpers import RESTRICTED, outlast, wait_for_labels, written
+from tests.holds.helpers import RESTRICTED, outlast, version, wait_for_labels, written
 from tests.support.cluster import eventually
 from tests.support.gitservers import serve_http
-from tests.support.proxy import Refusal
-from tests.support.scene import ENFORCE
+from tests.support.proxy import Refusal, serve_proxy
+from tests.support.scene import ENFORCE, settings
 
 PRIVILEGED = {ENFORCE: "privileged"}
 
-pytestmark = pytest.mark.parametrize("outage", ["refuses", "hangs"])
+outages = pytest.mark.parametrize("outage", ["refuses", "hangs"])
 
 
 @contextmanager
@@ -48,6 +48,7 @@ def hand_over_and_expect_no_write(cluster, leader, standby):
     assert written(cluster, mark) == []
 
 
+@outages
 def test_from_agent(cluster, deployments, proxy, start, outage):
     tightened, added = cluster.namespace(), cluster.namespace()
     deployments.put("tightened", tightened, PRIVILEGED)
@@ -67,6 +68,7 @@ def test_from_agent(cluster, deployments, proxy, start, outage):
     assert cluster.labels(tightened) == RESTRICTED
 
 
+@outages
 def test_from_fleet(scene, cluster, upstream, proxy, start, outage):
     tightened, added, repo = cluster.namespace(), cluster.namespace(), scene.repo
     repo.bundle("loose", tightened, PRIVILEGED)
@@ -95,3 +97,54 @@ def test_from_fleet(scene, cluster, upstream, proxy, start, outage):
         put(added, "added", "later")
         wait_for_labels(cluster, added, {"caught": "up", **RESTRICTED})
     assert cluster.labels(tightened) == RESTRICTED
+
+
+def test_pins_are_restored_though_the_management_cluster_cannot_be_read(scene, cluster, upstream, proxy):
+    ns = cluster.namespace()
+    *flags, kubeconfig = upstream.flags()
+    flags += (
+        proxy.kubeconfig(kubeconfig, scene.directory / "proxied"),
+        *scene.configure(settings(pins=[{"namespaces": [ns], "labels": RESTRICTED}])),
+    )
+    leader = scene.sidecar(*flags)
+    wait_for_labels(cluster, ns, RESTRICTED)
+    standby = scene.sidecar(*flags)
+    with cut_off(proxy, "refuses"):
+        leader.terminate()
+        eventually(lambda: standby.metric("fleetns_leader") == 1)
+        cluster.edit(ns, {ENFORCE: None})
+        wait_for_labels(cluster, ns, RESTRICTED)
+
+
+def test_a_pass_from_an_earlier_term_does_not_go_on_in_a_later_one(scene, cluster):
+    ns, repo, stalled, released = cluster.namespace(), scene.repo, threading.Event(), threading.Event()
+    repo.bundle("app", ns, PRIVILEGED)
+    repo.commit()
+    flags = scene.configure(repo.git_repo(disablePolling=True))
+
+    def give_lease(holder):
+        path = f"/apis/coordination.k8s.io/v1/namespaces/{cluster.agent_namespace}/leases/fleetns"
+        patch = {"spec": {"holderIdentity": holder}}
+        cluster.plane.request("PATCH", path, patch, content_type="application/merge-patch+json")
+
+    def stall_the_first_write(exchange):
+        if exchange.writes_namespace and not stalled.is_set():
+            stalled.set()
+            released.wait(14)
+
+    with serve_proxy(cluster.plane) as proxy:
+        proxy.meddle = stall_the_first_write
+        kubeconfig = proxy.kubeconfig(cluster.plane.kubeconfig, scene.directory / "proxied")
+        sidecar = scene.sidecar(*flags, kubeconfig=kubeconfig)
+        assert stalled.wait(20)
+        give_lease("another")
+        eventually(lambda: sidecar.metric("fleetns_leader") == 0)
+        repo.bundle("app", ns, RESTRICTED)
+        repo.commit()
+        scene.command("sync", *flags)
+        since = version(cluster, ns)
+        give_lease("")
+        eventually(lambda: sidecar.metric("fleetns_leader") == 1)
+        released.set()
+        eventually(lambda: sidecar.metric('fleetns_reconciles_total{result="success"}'))
+    assert cluster.label_history(ns, since) == []

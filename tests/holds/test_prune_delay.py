@@ -19,7 +19,7 @@ from tests.support.cluster import Cluster, eventually
 from tests.support.fleet import fleet_crds
 from tests.support.gitservers import serve_http
 from tests.support.proxy import Refusal
-from tests.support.scene import ENFORCE, FLEET_API
+from tests.support.scene import ENFORCE, FLEET_API, install_crds
 
 TEAM = {"team": "web"}
 
@@ -72,6 +72,22 @@ class TestOnce:
         mark = cluster.mark()
         scene.command("sync", "--from-agent", "--prune-delay", "500ms", code=2)
         assert written(cluster, mark) == []
+
+    def test_sync_reports_its_first_pass_before_it_waits(self, scene, cluster, deployments, ns):
+        def interrupt(doing, *_):
+            if "--prune-delay" in doing:
+                raise KeyboardInterrupt
+
+        install_crds(cluster)
+        deployments.put("app", ns, {"team": "shop"})
+        with pytest.raises(KeyboardInterrupt):
+            fleetns.sync(from_agent=True, progress=interrupt, **scene.options())
+        assert scene.ready("app")["reason"] == "PruneHeld"
+        assert any("web -> shop" in event["message"] for event in scene.events())
+
+    def test_a_delay_that_cannot_apply_is_a_warning(self, scene, cluster):
+        scene.repo.bundle("app", cluster.namespace())
+        assert scene.sync("--prune-delay", "10m").reasons("warnings") == ["Ignored"]
 
     def test_a_list_in_which_no_bundle_declares_a_key_is_empty(self, scene, cluster, deployments, ns):
         deployments.delete_all()
@@ -131,6 +147,17 @@ class TestAWaitingKey:
         assert written(cluster, mark) == []
         proxy.meddle = lambda _: None
         wait_for_labels(cluster, ns, TEAM)
+
+    def test_goes_though_the_watch_keeps_being_cut(self, cluster, deployments, proxy, start, ns):
+        start("--from-agent", delay=3)
+        deployments.put("app", ns, TEAM)
+
+        def is_pruned():
+            proxy.end_watches(cleanly=False)
+            time.sleep(1)
+            return cluster.labels(ns) == TEAM
+
+        eventually(is_pruned)
 
     def test_waits_afresh_under_a_new_leader(self, scene, cluster, deployments, start, ns):
         leader = start("--from-agent", delay="10m")

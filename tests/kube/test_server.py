@@ -230,7 +230,7 @@ class TestSuccession:
         monkeypatch.setattr(lease, "_INTERVAL", 0.02)
         home, stop = cluster.agent_namespace, threading.Event()
         calls = []
-        hooks = {name: partial(calls.append, name) for name in ("succeeding", "elected", "nudged")}
+        hooks = {name: partial(calls.append, name) for name in ("taking_over", "elected", "nudged")}
         standby = Lease(kube, home, "standby", Leadership(), **hooks)
         standby.calls = calls
         standby.give = lambda holder: cluster.apply(
@@ -253,9 +253,9 @@ class TestSuccession:
         script(proxy, fault, when=lambda exchange: exchange.method == "PUT")
         standby.give("")
         eventually(lambda: "elected" in standby.calls)
-        assert standby.calls == ["succeeding", "elected"]
+        assert standby.calls == ["taking_over", "elected"]
 
     def test_when_the_lease_is_deleted(self, standby, cluster):
         cluster.delete(f"/apis/coordination.k8s.io/v1/namespaces/{cluster.agent_namespace}/leases/fleetns")
         eventually(lambda: "elected" in standby.calls)
-        assert standby.calls == ["succeeding", "elected"]
+        assert standby.calls == ["taking_over", "elected"]

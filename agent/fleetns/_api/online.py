@@ -3,7 +3,7 @@
 import itertools
 import math
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from typing import Unpack
 
@@ -104,22 +104,19 @@ def _once(flags: Flags, *, dry_run: bool) -> Result:
             reconciler.clock.skip()
             outcomes = _previewed(outcomes, _reconcile(flags, reconciler, desired))
         elif due:
+            _report(flags, cluster, desired, outcomes, pool)  # The wait may be interrupted.
             _wait(flags, max(due))
             try:
                 cluster.load()
                 desired = source.read()
-                outcomes = _combined(outcomes, _reconcile(flags, reconciler, desired))
+                later = _reconcile(flags, reconciler, desired)
+                warnings += _report(flags, cluster, desired, later, pool)
+                outcomes = _combined(outcomes, later)
             except FleetnsError as error:
                 errors += error.problems
+        elif not dry_run:
+            warnings += _report(flags, cluster, desired, outcomes, pool)
         desired = desired.without(cluster.ledger.view().faults)
-        if not dry_run:
-            reporter, states = Reporter(cluster.kube, cluster.home, flags.agent_namespace), BundleStates()
-            warnings += reporter.load()
-            if reporter.enabled:
-                states.update(outcomes)
-                flags.report("Reporting", 0, 1)
-                warnings += reporter.publish(desired.readings, states, pool)
-                reporter.announce((change for outcome in outcomes for change in outcome.changes), pool)
     return summarize(
         outcomes, [*desired.all_warnings, *warnings], [*desired.all_errors, *errors], dry_run=dry_run
     )
@@ -134,6 +131,19 @@ def _reconcile(flags: Flags, reconciler: Reconciler, desired: DesiredState) -> l
 
     batches = (names[start : start + BATCH] for start in range(0, len(names), BATCH))
     return [outcome for batch in batches for outcome in reconciler.reconcile(batch, desired, advance)]
+
+
+def _report(
+    flags: Flags, cluster: ClusterState, desired: DesiredState, outcomes: list[Outcome], pool: Executor
+) -> list[Problem]:
+    reporter, states = Reporter(cluster.kube, cluster.home, flags.agent_namespace), BundleStates()
+    failures = reporter.load()
+    if reporter.enabled:
+        states.update(outcomes)
+        flags.report("Reporting", 0, 1)
+        failures += reporter.publish(desired.without(cluster.ledger.view().faults).readings, states, pool)
+        reporter.announce((change for outcome in outcomes for change in outcome.changes), pool)
+    return failures
 
 
 def _wait(flags: Flags, until: float) -> None:

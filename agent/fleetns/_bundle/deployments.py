@@ -102,7 +102,7 @@ def _holds_for_rollout(name: str, spec: _DeploymentSpec) -> Iterator[Hold]:
     ):
         cause = f"BundleDeployment {name} declares it in stagedOptions, which Fleet has yet to roll out"
         remedy = "Let the rollout finish, or drop the key there."
-        yield Hold(cause=cause, remedy=remedy, repo=AGENT_REPO, namespace=namespace, keys=keys)
+        yield Hold(cause=cause, remedy=remedy, repo=AGENT_REPO, namespace=namespace, keys=keys, passes=True)
 
 
 def _holds_for_errors(name: str, options: _ResolvedOptions | None) -> Iterator[Hold]:

@@ -43,7 +43,7 @@ def for_near_miss(repo: str, bundle: str, file: str, namespace: str | None, word
 def for_submodule(repo: str, path: str) -> Hold:
     return Hold(
         cause=f"the submodule {path} of repo {repo} is not read, and may declare it",
-        remedy="Give its repository as a GitRepo of its own, and remove it here or from paths.",
+        remedy="Make the submodule's repository a GitRepo of its own, then remove the submodule.",
         kinds=PruneKind.VANISHED | PruneKind.LEFTOVER,
         repo=repo,
         path=path,

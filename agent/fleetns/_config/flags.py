@@ -56,10 +56,9 @@ class Flags:
         check_name("--service-account", self.service_account)
         check_name("--agent-namespace", self.agent_namespace, dots=False)
         check_name("--from-fleet", self.from_fleet, dots=False)
-        if not isinstance(self.prune_delay, int | float) or not 0 <= self.prune_delay <= _LONGEST_DELAY:
-            raise usage(
-                f"--prune-delay {self.prune_delay!r} is not 0 to 86,400 seconds", "Give one such as 60."
-            )
+        if type(self.prune_delay) not in (int, float) or not 0 <= self.prune_delay <= _LONGEST_DELAY:
+            message = f"--prune-delay {self.prune_delay!r} is not a number of seconds, up to a day"
+            raise usage(message, "Give one such as 60.")
         if self.source == "":
             raise usage("SOURCE is empty", "Give a directory or a git URL.")
         if self.upstream_kubeconfig and not self.from_fleet:

@@ -13,8 +13,6 @@ from fleetns._config.yaml import fold
 from fleetns._model.holds import Hold, PruneKind
 from fleetns._model.problems import FleetnsError
 
-SET_BY_FLEET = PruneKind.LEFTOVER | PruneKind.WRITTEN_BACK
-
 # The fields that decide which bundles are read, which clusters and namespaces they reach, and what stays.
 _DECISIVE = re.compile(
     r"spec|branch|revision|paths|bundles|base|options|target.*|cluster.*|selector|match.*|labels|paused|keepResources"
@@ -57,7 +55,7 @@ def holds_of_bundle(kind: str, document: Document) -> list[Hold]:
     }
     cause, remedy = f"{kind} {bundle.metadata.name} declares it", "It can go once it is removed there."
     return [
-        Hold(cause=cause, remedy=remedy, kinds=SET_BY_FLEET, namespace=namespace, keys=keys)
+        Hold(cause=cause, remedy=remedy, kinds=PruneKind.ONLY_FLEET_HOLDS, namespace=namespace, keys=keys)
         for namespace in sorted(namespaces - {""})
         if keys
     ]

@@ -43,18 +43,18 @@ class Lease:
         holder: str,
         leadership: Leadership,
         *,
-        succeeding: Callable[[], None],
+        taking_over: Callable[[], None],
         elected: Callable[[], None],
         nudged: Callable[[], None],
     ) -> None:
-        """`succeeding` is called just before a term that follows another replica's, `elected` once any term
+        """`taking_over` is called just before a term that follows another replica's, `elected` once any term
         has started, and `nudged` on the leader after another replica's `nudge`.
         """
         self._kube = kube
         self._collection = _collection(namespace)
         self._holder = holder
         self._leadership = leadership
-        self._succeeding, self._elected, self._nudged = succeeding, elected, nudged
+        self._taking_over, self._elected, self._nudged = taking_over, elected, nudged
         self._seen: Json | None = None
         self._seen_at = 0.0
         self._follows_another = False
@@ -114,7 +114,7 @@ class Lease:
 
     def _announce(self, nudge: str | None) -> None:
         if self._follows_another:
-            self._succeeding()
+            self._taking_over()
         elif nudge != self._last_nudge or self._nudging:
             self._nudged()
         self._last_nudge, self._nudging, self._follows_another = nudge, False, False

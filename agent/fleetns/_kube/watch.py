@@ -131,6 +131,7 @@ class Mirror(Generic[T]):
             try:
                 if not current or self._interrupted.is_set():
                     self._interrupted.clear()
+                    current = False
                     self.load(changed)
                     listed()
                 current = self.served
@@ -142,12 +143,13 @@ class Mirror(Generic[T]):
                     self._interrupted.wait(_LOOK_AGAIN_FOR_KIND)
             except ApiError as error:
                 # Listing again also covers a server that came back from an older backup.
-                current = False
+                was_cut, current = current and error.status == 0, False
                 if error.status != 410 and not self._closed.is_set():
                     if self.trouble is None or self.trouble.message != error.message:
                         _log.warning("cannot watch %s: %s", self._path, error)
                     self.trouble = error
-                    listed()
+                    if not was_cut:  # Then the list that follows shows whether it is an outage.
+                        listed()
             if self._interrupted.is_set() and not self.trouble:
                 self._closed.wait(self.listed_at + _BETWEEN_LISTS - time.monotonic())
             elif failures := failures + 1 if time.monotonic() - started < _WATCH_SECONDS / 2 else 0:

@@ -19,6 +19,7 @@ class PruneKind(Flag):
     """It was pruned, and Fleet has set it again."""
     LEFTOVER = auto()
     """Only Fleet holds it, and it was never ours."""
+    ONLY_FLEET_HOLDS = WRITTEN_BACK | LEFTOVER
     ANY = DROPPED | VANISHED | DEPARTED | WRITTEN_BACK | LEFTOVER
 
 
@@ -42,6 +43,8 @@ class Hold:
 
     delay: float | None = None
     """If set, it lifts once a reading of `repo`, begun this many seconds later, still lacks the key."""
+    passes: bool = False
+    """Whether it ends with nobody doing anything, as one with a delay does."""
     blocks: bool = False
     """Whether the key keeps its value even against a bundle that declares another."""
     repairs: bool = True

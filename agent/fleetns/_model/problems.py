@@ -48,7 +48,7 @@ def _joined(*parts: str | None) -> str:
 
 
 def _with_remedy(text: str, remedy: str) -> str:
-    return f"{text.rstrip('.')}. {remedy}".replace("\n", " ") if remedy else text
+    return f"{text.rstrip('.')}. {remedy}".replace(".\n", ". ").replace("\n", "; ") if remedy else text
 
 
 class FleetnsError(Exception):

@@ -1,7 +1,7 @@
 """Bringing one namespace into line: plan, ask the server what only it knows, write, and plan again."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from fleetns._kube.client import ApiError, Reply
@@ -36,7 +36,9 @@ class Attempt:
         desired: DesiredState,
         accounts: Accounts,
         waited: frozenset[Key],
+        check_term: Callable[[], None],
     ) -> None:
+        self.check_term = check_term
         self._cluster = cluster
         self._desired = desired
         self._accounts = accounts
@@ -77,6 +79,7 @@ class Attempt:
     def execute(self) -> None:
         """Finishes, unless a step was refused or lost a race: what is left then needs a new plan."""
         for step in self.plan.steps:
+            self.check_term()
             try:
                 reply = self._writer.send(step.write, self._live)
             except ApiError as error:

@@ -9,6 +9,7 @@ from concurrent.futures import Executor
 from fleetns._kube.client import ApiError
 from fleetns._ledger.store import Slot
 from fleetns._model.outcomes import Outcome
+from fleetns._model.reasons import Reason
 from fleetns._plan.clock import PruneClock
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.records import Record
@@ -27,15 +28,34 @@ class Reconciler:
         self._pool = pool
         self.dry_run = dry_run
         self.clock = PruneClock()
+        self._terms_ended = 0
+
+    def abandon(self) -> None:
+        """Stop the passes that are under way. Under a later term they would write what is out of date."""
+        self._terms_ended += 1
 
     def reconcile(
         self, names: Sequence[str], desired: DesiredState, advance: Callable[[], None] = lambda: None
     ) -> list[Outcome]:
         """`advance` is called as each namespace is finished."""
+        term = self._terms_ended
+
+        def check_term() -> None:
+            if term != self._terms_ended:
+                raise ApiError(0, "another replica has led since this pass began", reason=Reason.NOT_LEADER)
+
         ledger, accounts = self.cluster.ledger.view(), self.cluster.accounts()
         desired, clock = desired.without(ledger.faults), self.clock
         attempts = [
-            Attempt(name, self.cluster, ledger, desired, accounts, clock.waited(name, desired.times_read))
+            Attempt(
+                name,
+                self.cluster,
+                ledger,
+                desired,
+                accounts,
+                clock.waited(name, desired.times_read),
+                check_term,
+            )
             for name in names
         ]
         if self.dry_run:
@@ -76,6 +96,7 @@ class Reconciler:
         unrecorded: dict[str, ApiError] = {}
         for repo, slots in updates.items():
             try:
+                attempts[0].check_term()
                 self.cluster.ledger.commit(repo, slots, self.cluster.home)
             except ApiError as error:
                 unrecorded.update((namespace, error) for namespace, _ in slots)

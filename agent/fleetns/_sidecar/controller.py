@@ -46,7 +46,7 @@ class Controller:
         self._configured: set[str] = set()
         """Every repo that has been in the configuration, whether or not it ever had a key."""
         self._with_holds: set[str] = set()
-        self._from_git: set[str] = set()
+        self._redeclared: set[str] = set()
         """Queued because what is declared has changed, and not because of drift."""
         self._underway: dict[str, bool] = {}
         """The namespaces being reconciled, and whether the watch has reported each meanwhile."""
@@ -60,10 +60,7 @@ class Controller:
         with self._lock:
             desired = self._source.state()
             self._journal.configuration_changed(desired)
-            if desired.read_at is None:
-                self._desired = None
-                return
-            if all(reading.is_tried for reading in desired.readings):
+            if desired.read_at is not None and all(reading.is_tried for reading in desired.readings):
                 self.tried.set()
             desired = self._with_departed(desired).without(self._cluster.ledger.view().faults)
             change, self._desired = delta(self._desired, desired), desired
@@ -71,14 +68,16 @@ class Controller:
             if wide:
                 affected = desired if change.everything else DesiredState(readings=tuple(change.readings))
                 change.namespaces.update(self._cluster.concerning(affected))
-            self._from_git |= change.namespaces
+            self._redeclared |= change.namespaces
             self.queue.add(sorted(change.namespaces | self._with_holds))
             self._journal.repos_changed(desired.readings, None if wide else change.bundles)
 
     def distrust(self) -> None:
         """Another replica has led, so all that this one has seen may be out of date."""
-        self._source.distrust()
-        self.update()
+        with self._lock:
+            self._reconciler.abandon()
+            self._source.distrust()
+            self.update()
 
     def begin_term(self) -> None:
         """Start afresh, since the last leader may have left anything."""
@@ -90,7 +89,7 @@ class Controller:
     def snapshot(self) -> tuple[tuple[Reading, ...], bool]:
         """The repos, and whether all that they ask for has been tried."""
         with self._lock:
-            return self._desired.readings if self._desired else (), self.queue.idle and self._able()
+            return self._desired.readings if self._desired else (), self.queue.idle and self._may_write()
 
     def work(self) -> None:
         while names := self.queue.take(BATCH):
@@ -137,24 +136,24 @@ class Controller:
             if self._desired:
                 self._add(self._cluster.concerning(self._desired))
 
-    def _able(self) -> bool:
+    def _may_write(self) -> bool:
         """A stale list of accounts could make us write as the wrong one. Recovery requeues everything."""
         return self.leading() and not any(mirror.trouble for mirror in self._cluster.mirrors)
 
     def _reconcile(self, names: list[str]) -> None:
         with self._lock:
             desired = self._desired
-            if desired is None or not self._able():
+            if desired is None or not self._may_write():
                 return
-            from_git = self._from_git.intersection(names)
-            self._from_git -= from_git
-            due = [name for name in names if name in from_git or not self._backs_off(name)]
+            redeclared = self._redeclared.intersection(names)
+            self._redeclared -= redeclared
+            due = [name for name in names if name in redeclared or not self._backs_off(name)]
             self._underway.update(dict.fromkeys(due, False))
         started = time.monotonic()
         outcomes = self._reconciler.reconcile(due, desired)
         with self._lock:
             for outcome in outcomes:
-                self._follow_up(outcome, from_git=outcome.namespace in from_git)
+                self._follow_up(outcome, redeclared=outcome.namespace in redeclared)
             self._follow_holds(outcomes, desired)
         self._journal.reconciled(outcomes, time.monotonic() - started)
 
@@ -163,9 +162,9 @@ class Controller:
             self.queue.add_after(name, pause)
         return bool(pause)
 
-    def _follow_up(self, outcome: Outcome, *, from_git: bool) -> None:
+    def _follow_up(self, outcome: Outcome, *, redeclared: bool) -> None:
         name = outcome.namespace
-        if from_git:
+        if redeclared:
             self._fights.forget(name)
         elif self._fights.note(outcome, time.monotonic()):
             self.queue.add_after(name, QUIET_SECONDS)

@@ -152,7 +152,7 @@ class Runtime:
             cluster.home,
             f"{socket.gethostname()}_{secrets.token_hex(4)}",
             self._leadership,
-            succeeding=controller.distrust,
+            taking_over=controller.distrust,
             elected=controller.begin_term,
             nudged=self.source.refresh,
         )

@@ -112,9 +112,12 @@ class ConfiguredSource(Source):
                 self._files_touched = False
                 self._reload_files()
             with self._lock:
+                if self._closed.is_set():
+                    return
+                if self._files_touched:  # Again, so what was just read may be from before a change of leader.
+                    continue
                 try:
-                    if not self._closed.is_set():
-                        self._update(watcher)
+                    self._update(watcher)
                     self._note(self._file_errors)
                 except FleetnsError as error:
                     self._note(self._file_errors + error.problems)
@@ -133,7 +136,11 @@ class ConfiguredSource(Source):
 
     def _note(self, errors: tuple[Problem, ...]) -> None:
         in_force = not errors or self.state().read_at is not None
-        outcome = "the previous configuration stays in force" if in_force else "nothing is done yet"
+        outcome = (
+            "the previous configuration stays in force"
+            if in_force
+            else "no repo is synced until that is mended"
+        )
         errors = tuple(
             replace(error, message=f"{error.message} ({outcome})", reason=Reason.CONFIGURATION_INVALID)
             for error in errors

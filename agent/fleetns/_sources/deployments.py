@@ -2,6 +2,7 @@
 
 from base64 import b64decode
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from fleetns._bundle.deployments import AGENT_REPO, read_deployments
 from fleetns._config.flags import Flags
@@ -40,21 +41,27 @@ class _Registration:
     kubeconfig: bytes = field(repr=False)
 
 
+class _Upstream(NamedTuple):
+    registration: _Registration
+    kube: Kube
+    deployments: Mirror[Json]
+
+
 class DeploymentSource(ConfiguredSource):
     def __init__(self, flags: Flags, connections: Connections) -> None:
         super().__init__(flags)
         path, named = f"/api/v1/namespaces/{flags.agent_namespace}/secrets", f"metadata.name={_SECRET}"
         self._secret = Mirror(connections.kube, path, _registration, params={"fieldSelector": named})
         self._reserved_accounts = connections.reserved_accounts
-        self._upstream: tuple[_Registration, Kube, Mirror[Json]] | None = None
+        self._upstream: _Upstream | None = None
         self._managed_by = ""
         self._last_good = self._reading = Reading.unread(AGENT_REPO, Location())
 
     def read(self) -> DesiredState:
         self._secret.load()
-        registration, deployments = self._connected(None)
-        deployments.load()
-        self._take(registration, deployments)
+        upstream = self._connected(None)
+        upstream.deployments.load()
+        self._take(upstream)
         return self.state()
 
     def watch(self, watcher: Watcher) -> None:
@@ -70,7 +77,7 @@ class DeploymentSource(ConfiguredSource):
         if self._secret.listed_at <= self._trusted_from:
             self._secret.relist()
         if upstream := self._upstream:
-            upstream[2].relist()
+            upstream.deployments.relist()
 
     def distrust(self) -> None:
         with self._lock:
@@ -87,18 +94,16 @@ class DeploymentSource(ConfiguredSource):
     def _update(self, watcher: Watcher) -> None:
         try:
             if self._secret.is_listed(self._trusted_from):
-                registration, deployments = self._connected(watcher)
-                if deployments.is_listed(self._trusted_from):
-                    self._take(registration, deployments)
+                upstream = self._connected(watcher)
+                if upstream.deployments.is_listed(self._trusted_from):
+                    self._take(upstream)
         except FleetnsError as error:
             self._reading = self._last_good.with_failure(error.problems)
 
-    def _take(self, registration: _Registration, deployments: Mirror[Json]) -> None:
-        flags, listed_at, self._managed_by = (
-            self._flags,
-            deployments.listed_at,
-            f"agent/{registration.namespace}",
-        )
+    def _take(self, upstream: _Upstream) -> None:
+        registration, _, deployments = upstream
+        flags, listed_at = self._flags, deployments.listed_at
+        self._managed_by = f"agent/{registration.namespace}"
         reading = read_deployments(deployments.snapshot().values(), reserved_accounts=self._reserved_accounts)
         cause = "Fleet delivers a commit piece by piece, deletions first"
         found = [*reading.holds, holds.for_delay(cause, PruneKind.ANY, AGENT_REPO, flags)]
@@ -113,7 +118,7 @@ class DeploymentSource(ConfiguredSource):
             reading, location=location, read_at=listed_at, holds=tuple(found)
         )
 
-    def _connected(self, watcher: Watcher | None) -> tuple[_Registration, Mirror[Json]]:
+    def _connected(self, watcher: Watcher | None) -> _Upstream:
         registration = self._secret.get(_SECRET)
         if not (registration and registration.namespace and registration.kubeconfig):
             what = "lacks kubeconfig or deploymentNamespace" if registration else "does not exist"
@@ -122,14 +127,14 @@ class DeploymentSource(ConfiguredSource):
                 message=f"the Secret {_SECRET} {what}", remedy=remedy, reason=Reason.UNREGISTERED
             )
             raise FleetnsError(problem)
-        if self._upstream is None or self._upstream[0] != registration:
+        if self._upstream is None or self._upstream.registration != registration:
             self._disconnect()
             kube = connect_with_token(registration.kubeconfig, f"the Secret {_SECRET}")
             path = f"/apis/{API_VERSION}/namespaces/{registration.namespace}/bundledeployments"
-            self._upstream = registration, kube, Mirror(kube, path, _deployment)
+            self._upstream = _Upstream(registration, kube, Mirror(kube, path, _deployment))
             if watcher:
-                watcher.follow("BundleDeployment", self._upstream[2], self._wake.set)
-        return registration, self._upstream[2]
+                watcher.follow("BundleDeployment", self._upstream.deployments, self._wake.set)
+        return self._upstream
 
     def _disconnect(self) -> None:
         if self._upstream:

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
 from fleetns._config.fleet import Secret
-from fleetns._config.unread import SET_BY_FLEET
 from fleetns._kube.connections import Connections
 from fleetns._model.holds import Hold
 from fleetns._model.problems import Problem, usage
@@ -53,7 +52,7 @@ class GitRepoSource(ConfiguredSource):
             self._specs(self._files)
         self._scratch = scratch_directory()
         self._directories = (Path(self._scratch.name, str(number)) for number in itertools.count())
-        self._slots = FetchSlots(), FetchSlots()
+        self._slots = FetchSlots()
         self._configuration = Configuration()
         self._secrets = Secrets(flags, self._configuration, connections)
         self._read_at: float | None = None
@@ -72,11 +71,18 @@ class GitRepoSource(ConfiguredSource):
             except BaseException:
                 self.close()  # On Ctrl-C, the pool must not wait for git.
                 raise
-        state = DesiredState(readings=tuple(readings), holds=tuple(self._holds()))
+        warnings = []
         if not readings and not self._configuration.pins:
             remedy = "Add a GitRepo to it, or give a SOURCE."
-            empty = Problem(message="the configuration has no repos", remedy=remedy, reason=Reason.EMPTY)
-            state = replace(state, warnings=(empty,))
+            warnings.append(
+                Problem(message="the configuration has no repos", remedy=remedy, reason=Reason.EMPTY)
+            )
+        if self._flags.prune_delay not in (0, Flags.prune_delay):
+            message = (
+                "--prune-delay delays nothing here: it is for --from-agent, and GitRepos that leave `run`"
+            )
+            warnings.append(Problem(message=message, reason=Reason.IGNORED))
+        state = DesiredState(readings=tuple(readings), holds=tuple(self._holds()), warnings=tuple(warnings))
         return self._with_settings(state, self._configuration)
 
     def watch(self, watcher: Watcher) -> None:
@@ -87,15 +93,15 @@ class GitRepoSource(ConfiguredSource):
     def state(self) -> DesiredState:
         flags = self._flags
         with self._lock:
-            if self._read_at is None:
-                return DesiredState(read_at=None, errors=self._errors)
             readings = tuple(each for repo in self._repos.values() for each in repo.state().readings)
-            if all(each.is_tried for each in readings):
+            if self._read_at is not None and all(each.is_tried for each in readings):
                 self._grace_until = 0.0
-            elif time.monotonic() < self._grace_until:
+            elif self._read_at is None or time.monotonic() < self._grace_until:
                 readings = tuple(Reading.unread(each.repo, each.location) for each in readings)
-            found = [*self._holds(), *(holds.until_fetched(each.repo, SET_BY_FLEET) for each in readings)]
+            found = [*self._holds(), *(holds.until_fetched(each.repo) for each in readings)]
             state = DesiredState(readings=readings, holds=tuple(found), read_at=self._read_at)
+            if self._read_at is None:
+                return self._with_settings(state, self._files)  # Pins need no repo.
             # Given every GitRepo, whole, it is in charge of those that leave, and of pins that do.
             if not (flags.source or flags.name or flags.paths):
                 found += holds.for_departures(flags, none_left=not readings)

@@ -1,6 +1,7 @@
 """The holds that come of how a source is read, whatever its files say."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from fleetns._config.flags import Flags
 from fleetns._model.holds import Hold, PruneKind
@@ -36,16 +37,20 @@ def for_new_registration(repo: str, managed_by: str) -> Hold:
 
 
 def for_delay(cause: str, kinds: PruneKind, repo: str | None, flags: Flags) -> Hold:
-    remedy = f"It goes after --prune-delay ({flags.prune_delay:g}s), unless something declares it by then."
+    remedy = (
+        f"`run` or `sync` prunes it once it has been undeclared for --prune-delay ({flags.prune_delay:g}s)."
+    )
     return Hold(cause=cause, remedy=remedy, kinds=kinds, repo=repo, delay=flags.prune_delay)
 
 
 def for_departures(flags: Flags, *, none_left: bool) -> Iterator[Hold]:
     yield for_delay("its GitRepo has left, and may be on its way back", PruneKind.DEPARTED, None, flags)
     if none_left and not flags.allow_empty:
-        yield for_emptiness("the configuration has no repos at all", PruneKind.DEPARTED, None)
+        empty = for_emptiness("the configuration has no repos at all", PruneKind.DEPARTED, None)
+        yield replace(empty, remedy="If that is meant, restart `run` with --allow-empty.")
 
 
-def until_fetched(repo: str, kinds: PruneKind) -> Hold:
+def until_fetched(repo: str) -> Hold:
     cause = "Fleet may have set it from a commit that fleetns has yet to fetch"
+    kinds = PruneKind.ONLY_FLEET_HOLDS
     return Hold(cause=cause, remedy="It goes after the next fetch.", kinds=kinds, repo=repo, delay=0)

@@ -34,17 +34,14 @@ _LONGEST_BACKOFF = 60.0
 # After a push that brought nothing new, the next waits this long. A flood then costs one fetch a second.
 _COOLDOWN = 1.0
 
-_Slots = tuple[FetchSlots, FetchSlots]
-"""For repos whose last fetch worked, and for the rest."""
 
-
-def repo_source(spec: RepoSpec, secrets: Secrets, scratch: Path, slots: _Slots | None = None) -> "RepoSource":
+def repo_source(spec: RepoSpec, secrets: Secrets, scratch: Path, slots: FetchSlots) -> "RepoSource":
     kind = DirectorySource if spec.is_directory else GitSource
-    return kind(spec, secrets, scratch, slots or (FetchSlots(), FetchSlots()))
+    return kind(spec, secrets, scratch, slots)
 
 
 class RepoSource(Source):
-    def __init__(self, spec: RepoSpec, secrets: Secrets, scratch: Path, slots: _Slots) -> None:
+    def __init__(self, spec: RepoSpec, secrets: Secrets, scratch: Path, slots: FetchSlots) -> None:
         self._spec = spec
         self._secrets = secrets
         self._scratch = scratch
@@ -130,7 +127,7 @@ class RepoSource(Source):
             self._wake.clear()
             pushed, asked, self._pushed, self._asked = self._pushed, self._asked, False, False
             if self._spec.admitted:
-                with self._slots[bool(self._failures)].slot():
+                with self._slots.slot(failing=self._failures > 0):
                     started = time.monotonic()
                     news = self._poll(expect_change=pushed, settle=True)
                 result = "error" if self._failures else "changed" if news else "unchanged"
@@ -194,7 +191,7 @@ class RepoSource(Source):
 
 
 class GitSource(RepoSource):
-    def __init__(self, spec: RepoSpec, secrets: Secrets, scratch: Path, slots: _Slots) -> None:
+    def __init__(self, spec: RepoSpec, secrets: Secrets, scratch: Path, slots: FetchSlots) -> None:
         super().__init__(spec, secrets, scratch, slots)
         self._clone = Clone(scratch)
 

@@ -14,6 +14,7 @@ from fleetns._sources.gitrepos import workspace_of
 from fleetns._sources.repo import RepoSource, repo_source
 from fleetns._sources.scratch import scratch_directory
 from fleetns._sources.secrets import Secrets
+from fleetns._sources.slots import FetchSlots
 from fleetns._sources.specs import RepoSpec, specs_of, target_of
 
 
@@ -56,7 +57,8 @@ class Revisions:
         key = spec.name, spec.source, spec.branch, spec.revision
         try:
             if key not in self._fetched:
-                source = repo_source(spec, self._secrets, Path(self._scratch.name, str(len(self._fetched))))
+                scratch = Path(self._scratch.name, str(len(self._fetched)))
+                source = repo_source(spec, self._secrets, scratch, FetchSlots())
                 self._fetched[key] = source, source.fetch(spec, expect_change=False)
             source, commit = self._fetched[key]
             return source.load(spec, commit)

@@ -7,24 +7,24 @@ from contextlib import contextmanager
 
 
 class FetchSlots:
-    """A slow git loses its slot, so it holds up nobody for long."""
+    """A slow git loses its slot, so it holds up nobody for long. Failing repos have slots of their own."""
 
     def __init__(self, count: int = 6, lease: float = 1.0) -> None:
         self._count = count
         self._lease = lease
         self._freed = threading.Condition()
-        self._expiries: dict[object, float] = {}
+        self._expiries: dict[bool, dict[object, float]] = {True: {}, False: {}}
 
     @contextmanager
-    def slot(self) -> Iterator[None]:
-        ticket = object()
+    def slot(self, *, failing: bool) -> Iterator[None]:
+        ticket, expiries = object(), self._expiries[failing]
         with self._freed:
-            while len(live := [at for at in self._expiries.values() if at > time.monotonic()]) >= self._count:
+            while len(live := [at for at in expiries.values() if at > time.monotonic()]) >= self._count:
                 self._freed.wait(min(live) - time.monotonic())
-            self._expiries[ticket] = time.monotonic() + self._lease
+            expiries[ticket] = time.monotonic() + self._lease
         try:
             yield
         finally:
             with self._freed:
-                del self._expiries[ticket]
-                self._freed.notify()
+                del expiries[ticket]
+                self._freed.notify_all()

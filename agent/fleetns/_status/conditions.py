@@ -85,7 +85,7 @@ def repo_status(
     if reading.errors:
         conditions = _failing(reading.errors)
     elif held:
-        message = f"prunes of {counted(len(held), 'bundle')} are held"
+        message = f"the keys of {counted(len(held), 'bundle')} are kept"
         conditions = _not_ready(
             "Stalled" if any(held.values()) else "Reconciling", Reason.PRUNE_HELD, message
         )

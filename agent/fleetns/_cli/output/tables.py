@@ -36,7 +36,8 @@ def print_overview(overview: Overview, namespace: str | None) -> None:
     troubles = "\n".join(printable(f"{row.name}: {row.message}") for row in rows if not row.ready)
     parts = [*(table for table in tables if table.row_count), *([Text(troubles)] if troubles else [])]
     for index, part in enumerate(parts):
-        console.print(*([""] if index else []), part)
+        console.line(min(index, 1))
+        console.print(part)
     if not parts:
         console.print(
             f"{namespace} has no labels or annotations." if namespace else "Nothing is reported yet."

@@ -101,7 +101,8 @@ def _namespaces(result: Result) -> Iterator[str]:
             whose = (
                 f"{warning.bundle}: " if warning.bundle and warning.reason != Reason.SERVER_WARNING else ""
             )
-            remarks[warning.namespace].append(_styled(f"! {whose}{warning}", fg="yellow"))
+            lines = (f"! {whose}{warning.message}", *(f"  {line}" for line in warning.remedy.splitlines()))
+            remarks[warning.namespace] += (_styled(line, fg="yellow") for line in lines)
     for name in sorted({*changes, *remarks}):
         new = ("  (to be created)" if result.dry_run else "  (created)") if name in result.created else ""
         yield _styled(name, bold=True) + new
