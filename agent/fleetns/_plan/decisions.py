@@ -40,6 +40,8 @@ class HeldPrune(NamedTuple):
 class Decisions:
     """The mappings of mappings and of sets are by manager."""
 
+    settled: set[Key]
+    """Keys that a pin or a bundle sets."""
     won: defaultdict[str, dict[Key, str]] = field(default_factory=lambda: defaultdict(dict))
     """The values that it sets."""
     retained: defaultdict[str, set[Key]] = field(default_factory=lambda: defaultdict(set))
@@ -79,8 +81,7 @@ class Resolver:
         self._pinned = pinned
         self._desired = desired
         self._waited = waited
-        self._decisions = Decisions()
-        self._settled = set(pinned)
+        self._decisions = Decisions(settled=set(pinned))
         self._frozen = [claim for claim in claims if claim.frozen]
         self._wanting: defaultdict[Key, list[Claim]] = defaultdict(list)
         self._dropping: defaultdict[Key, list[Claim]] = defaultdict(list)
@@ -117,7 +118,7 @@ class Resolver:
             self._set(key, value, winners)
 
     def _set(self, key: Key, value: str, claims: Iterable[Claim]) -> None:
-        self._settled.add(key)
+        self._decisions.settled.add(key)
         for claim in claims:
             self._decisions.won[claim.manager][key] = value
         old = self._live.values.get(key, value)
@@ -134,7 +135,8 @@ class Resolver:
                 return claim, claim.record.held[key]
             # A manager's name can be forged, so it does not outweigh the ledger.
             credible = key in claim.record.keys or not any(key in each.record.keys for each in bidders)
-            if credible and key in self._live.held_by(claim.manager):
+            restored = claim.record.is_from_backup(key, self._live.values.get(key))
+            if restored or (credible and key in self._live.held_by(claim.manager)):
                 return claim, self._live.values[key]
         return None
 
@@ -172,14 +174,16 @@ class Resolver:
         live, holders = self._live, self._live.holders(key)
         # The rest pruned it earlier, and only watch for Fleet writing it back.
         owners = [claim for claim in claims if self._owns(claim, key)]
-        if key in self._settled:
+        if key in self._decisions.settled:
             # Should the bundle that has won it drop it again, one that is in doubt must still have it.
             owners = claims = [claim for claim in owners if self._is_blocked(claim, key)]
         if not claims or not (owners or holders == {FLEET}):
             return
         restore = owed(key, [*claims, *self._claims], live)
-        others = holders - {claim.manager for claim in claims if _prunes(claim)} - {FLEET}
-        if self._hold(key, owners or claims, list(self._doubts(key, claims, restore, others))):
+        kept_by = {claim.manager for claim in owners if claim.stance is Stance.RELEASING}
+        others = (holders | kept_by) - {claim.manager for claim in claims if _prunes(claim)} - {FLEET}
+        local = [] if kept_by else list(self._doubts(key, claims, restore, others))
+        if self._hold(key, owners or claims, local):
             return
         claims, owners = list(filter(_prunes, claims)), list(filter(_prunes, owners))
         if not claims or not (owners or holders == {FLEET}):
@@ -210,15 +214,15 @@ class Resolver:
                 yield doubts.being_taken_over(heir.bundle)
                 if heir.repo not in repos:
                     self._decisions.contested.add(heir.manager)
-        if key in live.held_by(FLEET):
-            yield from (
-                doubts.being_taken_over(each.bundle) for each in self._frozen if key in each.record.keys
-            )
+        for sharer in self._frozen:
+            if key in sharer.record.keys - live.held_by(sharer.manager):
+                yield doubts.being_taken_over(sharer.bundle)
         if restore == UNKNOWN and not others and not live.is_helms(key):
             yield doubts.UNKNOWN_DEBT
         elif restore and live.is_helms(key):
             yield doubts.set_by_helm(restore)
-        if key in live.values and (not live.holders(key) or (self._is_from_backup(key) and others)):
+        restored = any(each.record.is_from_backup(key, live.values.get(key)) for each in self._claims)
+        if key in live.values and (not live.holders(key) or (restored and others)):
             yield doubts.FROM_BACKUP
 
     def _hold(self, key: Key, claims: list[Claim], local: list[Hold], kind: PruneKind | None = None) -> bool:
@@ -245,7 +249,8 @@ class Resolver:
         if (value := claim.record.held.get(key, current if ours else None)) is None:
             return
         self._decisions.held_values[claim.manager][key] = value
-        taken = key in self._settled or any(key in each.record.keys for each in self._frozen)
+        keepers = (each for each in self._claims if each.frozen or key in self._live.held_by(each.manager))
+        taken = key in self._decisions.settled or any(key in each.record.keys for each in keepers)
         if value != current and not taken and not self._enforcement.loosens(key, value):
             self._set(key, value, [claim])
 
@@ -282,9 +287,6 @@ class Resolver:
 
     def _is_blocked(self, claim: Claim, key: Key) -> bool:
         return self._owns(claim, key) and any(hold.blocks for hold in self._holds_on(self._prune(claim, key)))
-
-    def _is_from_backup(self, key: Key) -> bool:
-        return any(claim.record.is_from_backup(key, self._live.values.get(key)) for claim in self._claims)
 
     def _passes(self, key: Key, new: str | None, claims: list[Claim]) -> bool:
         objection = self._enforcement.objection(key, new, claims)

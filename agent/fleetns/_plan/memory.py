@@ -35,7 +35,7 @@ def record_after(
 
     won = decisions.won[claim.manager]
     keys = held.union(won, record.keys & {*retained, *decisions.exits})
-    dropped = {key: at for key, at in record.dropped.items() if key not in keys}
+    dropped = {k: at for k, at in record.dropped.items() if k not in keys and k not in decisions.settled}
     dropped.update(dict.fromkeys(decisions.gone[claim.manager], now))
     by_age = sorted(dropped.items(), key=lambda item: (item[1], is_pod_security(item[0]), item[0]))
     dropped = dict(by_age[-_MOST_DROPPED:])

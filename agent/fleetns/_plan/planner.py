@@ -98,7 +98,9 @@ def plan_namespace(
     if not live.uid:
         creator = _creator(plan, decisions, enforcement, desired)
         if creator is None:
-            plan.records = {claim.manager: None for claim in claims if claim.in_reach}
+            # It may come back from a backup, with our keys.
+            kept = {claim.manager: claim.record for claim in claims if claim.wanted and claim.record.keys}
+            plan.records = {claim.manager: kept.get(claim.manager) for claim in claims if claim.in_reach}
             return plan
         claims = [creator, *(claim for claim in claims if claim is not creator)]
 
@@ -163,18 +165,12 @@ def _creator(
         creator = max(
             willing, key=lambda claim: sum(key in decisions.won[claim.manager] for key in ENFORCEMENT)
         )
-        born_with = decisions.won[creator.manager]
-        too_low = [
-            key
-            for key in ENFORCEMENT
-            if key not in born_with
-            and enforcement.policy.breaks_floor(plan.live.name, key.name, None, None, creating=True)
-        ]
-        if not too_low:
+        for key in (key for key in ENFORCEMENT if key not in decisions.won[creator.manager]):
+            if enforcement.policy.breaks_floor(plan.live.name, key.name, None, None, creating=True):
+                plan.errors.append(creator.own(enforcement.below_floor(key, f"creating it without {key}")))
+                break
+        else:
             return creator
-        plan.errors.append(
-            creator.own(enforcement.below_floor(too_low[0], f"creating it without {too_low[0]}"))
-        )
     elif desired.create_namespaces and not any(claim.may_create for claim in waiting):
         why += ", and policy does not let this bundle create it"
     missing = Problem(message=why, reason=Reason.NAMESPACE_MISSING)
