@@ -2,13 +2,19 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/.installed
 
-.PHONY: demo test test-fleet lint lock image bench chaos bytecode
+.PHONY: demo test test-fast test-fleet lint lock image bench chaos bytecode
 
 demo: $(ENV)
 	@$(BIN)/fleetns demo
 
 test: bytecode
 	$(BIN)/pytest -n 3 --dist loadfile
+
+# The pure packages. Any test here that starts a process or uses a socket fails.
+test-fast: bytecode
+	$(BIN)/python -m pytest -q -p tests.serverless -m "not slow" \
+		tests/model tests/config tests/podsecurity tests/bundle tests/plan \
+		tests/git/test_urls.py tests/identity/test_decision.py tests/doctor/test_judgements.py
 
 # FLEETNS_TEST_FLEET has a folder for each release, such as v0.16.1, with fleet, fleetcontroller, fleetagent and crds.yaml.
 test-fleet: bytecode

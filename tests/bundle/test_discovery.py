@@ -134,6 +134,7 @@ def test_colliding_names_break_both_bundles():
     assert reading.errors
 
 
+@pytest.mark.slow
 def test_too_many_bundles_are_refused_unread():
     tree = MemoryTree({f"b{number}/fleet.yaml": "" for number in range(20_001)}, digests=False)
     reading = read(tree)
@@ -142,11 +143,13 @@ def test_too_many_bundles_are_refused_unread():
     assert {method for method, _ in tree.calls} == {"entries"}
 
 
+@pytest.mark.slow
 def test_a_glob_cannot_multiply_through_symlinks():
     reading = read({name * 200: Link(".") for name in "abcdefghij"}, paths=["*/" * 12 + "*"])
     assert "more than 200,000 directories" in reading.errors[0].message
 
 
+@pytest.mark.slow
 def test_a_few_git_objects_that_stand_for_billions_of_files_are_refused():
     class Endless:
         def __init__(self):

@@ -72,6 +72,7 @@ def test_a_warm_reading_equals_a_cold_one_whatever_came_before():
         assert (sound[0], bool(warm.errors)) == (sound[1], bool(cold.errors))
 
 
+@pytest.mark.slow
 def test_aliases_cannot_multiply_the_work_across_bundles():
     text = f"a: &a [{'x,' * 999}]\nb: [{'*a,' * 99}]"
     reading = read({f"b{number}/fleet.yaml": text for number in range(101)})
@@ -84,6 +85,7 @@ def test_mutated_input_is_accepted_or_refused_but_never_crashes(reader):
 
 
 @pytest.mark.skipif(not COOKBOOK.exists(), reason="the k8s-cookbook archive is not beside this checkout")
+@pytest.mark.slow
 def test_a_real_repository(tmp_path):
     with tarfile.open(COOKBOOK) as archive:
         archive.extractall(tmp_path, [each for each in archive if "/fleet/" in each.name], filter="tar")

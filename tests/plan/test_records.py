@@ -1,0 +1,115 @@
+"""What the ledger remembers: pruned keys, debts, and namespaces that come back from a backup."""
+
+from dataclasses import replace
+
+import pytest
+
+from fleetns._model.managers import FLEET
+from fleetns._plan.records import DROPPED_FOR_SECONDS, RUN
+from fleetns._podsecurity.levels import ENFORCE
+from tests.support.world import World, reasons
+
+PRIVILEGED = {ENFORCE: "privileged"}
+
+
+def test_a_pruned_key_is_watched_for_a_day_and_then_forgotten():
+    world = World()
+    world.apply("x", {"a": "1"})
+    world.remove("x")
+    world.edit(FLEET, "a", "1")
+    assert world.sync().steps and not world.labels
+    world.now += DROPPED_FOR_SECONDS
+    world.edit(FLEET, "a", "1")
+    assert (world.sync().steps, world.ledger) == ([], {})
+
+
+def test_the_watch_ends_once_another_bundle_has_the_key():
+    world = World()
+    world.edit("admin", ENFORCE, "privileged")
+    world.apply("x", {ENFORCE: "baseline"})
+    world.remove("x")
+    world.apply("y", {ENFORCE: "baseline"}, keep_resources=True)
+    world.remove("y")
+    world.edit(FLEET, ENFORCE, "restricted")
+    assert (world.sync().steps, world.ledger) == ([], {})
+
+
+def test_churning_keys_does_not_grow_the_record():
+    world = World()
+    for round_ in range(5):
+        world.now += 1
+        world.apply("x", {f"k{round_}-{n}": "" for n in range(150)})
+    assert [len(record.dropped) for record in world.ledger.values()] == [200]
+
+
+class TestADebt:
+    @pytest.fixture
+    def world(self):
+        world = World()
+        world.edit("admin", ENFORCE, "restricted")
+        world.apply("x", {ENFORCE: "baseline", "a": "1"})
+        return world
+
+    @pytest.mark.parametrize("crash_after", range(3))
+    def test_survives_a_crash_anywhere_in_a_hand_over(self, world, crash_after):
+        del world.bundles["x"]
+        world.declare("y", PRIVILEGED)
+        world.sync(crash_after)
+        world.remove("y")
+        assert world.labels == {ENFORCE: "restricted"}
+
+    def test_is_not_owed_to_a_new_namespace_of_that_name(self, world):
+        world.re_create()
+        world.sync()
+        world.remove("x")
+        assert world.labels == {}
+
+    @pytest.mark.parametrize("is_owed", [True, False])
+    def test_that_may_be_in_an_unreadable_ledger_holds_the_level_alone(self, world, is_owed):
+        hidden, world.ledger, world.fallback = list(world.ledger.values()), {}, None
+        world.sync()
+        (warning,) = world.apply("x", {}).warnings
+        assert ("kube-system" in warning.message, world.labels) == (True, {ENFORCE: "baseline"})
+        world.fallback = hidden if is_owed else []
+        assert (world.sync().warnings, world.labels) == ([], {ENFORCE: "restricted"} if is_owed else {})
+
+
+def wipe_managed_fields(world):
+    world.live = replace(world.live, holdings={})
+
+
+def restore_unseen(world):
+    world.re_create(world.live.values, "velero")
+
+
+def restore_after_a_pass(world):
+    values = world.live.values
+    world.delete()
+    world.sync()
+    world.re_create(values, "velero")
+
+
+@pytest.mark.parametrize("syncs_first", [False, True])
+@pytest.mark.parametrize("restore", [wipe_managed_fields, restore_unseen, restore_after_a_pass])
+def test_a_key_dropped_from_a_restored_namespace_is_reported_until_it_is_cleared(restore, syncs_first):
+    world = World()
+    world.apply("x", PRIVILEGED)
+    restore(world)
+    if syncs_first:
+        if restore is wipe_managed_fields:
+            world.share("before-first-apply", world.live.values)
+        world.sync()
+    for _ in range(3):
+        assert (reasons(world.apply("x", {}).warnings), world.labels) == (["PruneHeld"], PRIVILEGED)
+    world.edit("admin", ENFORCE, None)
+    assert (world.sync().warnings, world.labels) == ([], {})
+
+
+def test_the_record_of_a_missing_namespace_follows_its_bundle_and_goes_with_it():
+    world = World()
+    world.apply("x", PRIVILEGED)
+    world.delete()
+    world.settings["managed_by"] = RUN
+    world.sync()
+    assert [record.managed_by for record in world.ledger.values()] == [RUN]
+    assert (world.remove("x").warnings, world.ledger) == ([], {})
