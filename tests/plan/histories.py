@@ -182,7 +182,8 @@ class History:
             for written in namespace.written:
                 self._check(*written, desired, records)
             # A released key has no holder, which is a doubt to a bundle that could not let it go before.
-            if any(each.write.verb is Verb.RELEASE for each in namespace.written):
+            has_released = any(each.write.verb is Verb.RELEASE for each in namespace.written)
+            if has_released:
                 self.holders_lost |= plan is None or not all(claim.able for claim in plan.claims)
             if plan is None:
                 self.seen["crashes"] += 1
@@ -193,7 +194,9 @@ class History:
             is_same_time = namespace.clock.waited(name, desired.times_read) <= waited
             if not may_crash or (is_same_time and (namespace.written or namespace.ledger != records)):
                 plans[name] = namespace.reconcile(desired, accounts, self.now)
-                assert not namespace.written, "a second plan wrote"
+                # A key that a release has left to Fleet alone is a leftover from then on.
+                is_leftover = has_released and desired.prune_leftovers
+                assert is_leftover or not namespace.written, "a second plan wrote"
         return plans
 
     def finish(self):
@@ -397,12 +400,12 @@ class GitHistory(History):
                 # A submodule holds only the bundles that were at its path.
                 if each.flaw == "submodule" and not has_had_it:
                     continue
-                # A bundle that may not write holds up only its own repo.
-                if is_elsewhere and not self._may_write(repo, each):
+                # A bundle that may not write holds up only its own repo, and those that have left.
+                if is_elsewhere and not has_departed and not self._may_write(repo, each):
                     continue
-                # A key waits for another repo's bundle that is unpaused and, unless ours has left, read.
+                # A key waits for another repo's bundle that is unpaused and read, unless ours has left.
                 is_read = repo.reading.is_read and not repo.reading.errors and not each.flaw
-                is_awaited = (is_read or has_departed) and not each.paused
+                is_awaited = has_departed or (is_read and not each.paused)
                 if has_had_it or not is_elsewhere or is_awaited:
                     return True
         return False

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from fleetns._model.holds import PruneKind
+from fleetns._model.holds import Hold, PruneKind
+from fleetns._model.managers import FLEET
 from fleetns._model.readings import RepoPolicy
 from fleetns._model.selector import Requirement, Selector
 from fleetns._plan.accounts import Accounts
@@ -162,3 +163,37 @@ def test_names_too_long_for_a_manager_still_find_their_repo():
     world.bundles[name] = replace(world.bundles[name], labels={})
     world.sync()
     assert world.labels == {}
+
+
+@pytest.mark.parametrize("unable", [{"service_account": "taem"}, {"paused": True}])
+def test_a_departed_repos_key_waits_for_a_renamed_repo_that_cannot_write(world, unable):
+    world.settings["managed_by"] = RUN
+    world.sync()
+    world.repos["repo"] = {"location": None}
+    world.declare("y", A, repo="other", **unable)
+    assert "PruneHeld" in reasons(world.remove("x").warnings)
+    assert world.labels == A
+
+
+def test_what_holds_a_vanished_bundle_holds_a_key_that_fleet_writes_back_for_it(world):
+    world.remove("x")
+    world.hold(Hold(cause="all are gone", remedy="", kinds=PruneKind.VANISHED))
+    world.edit(FLEET, "a", "1")
+    assert (reasons(world.sync().warnings), world.labels) == (["PruneHeld"], A)
+
+
+def test_a_hold_that_passes_is_pending_unless_another_lasts(world):
+    passing, lasting = Hold(cause="a rollout", remedy="", passes=True), Hold(cause="a typo", remedy="")
+    world.hold(passing)
+    plan = world.apply("x", {})
+    assert (reasons(plan.pending), plan.warnings, world.labels) == (["PruneHeld"], [], A)
+    world.hold(passing, lasting)
+    plan = world.sync()
+    assert (plan.pending, ["a typo" in warning.message for warning in plan.warnings]) == ([], [True])
+
+
+def test_an_unknown_account_is_named_before_a_doubt_about_the_source(world):
+    world.ledger = {}
+    world.hold(Hold(cause="registered anew", remedy="", unless_managed_by="agent/here"))
+    (warning,) = world.remove("x").warnings
+    assert "no record of the account" in warning.message

@@ -72,7 +72,7 @@ def test_a_repo_that_has_not_been_tried_holds_leftovers():
     world = World(prune_leftovers=True)
     world.repos["other"] = {"read_at": None}
     world.edit(FLEET, "a", "1")
-    assert (reasons(world.apply("x", {}).warnings), world.labels) == (["Leftover"], A)
+    assert (reasons(world.apply("x", {}).pending), world.labels) == (["Leftover"], A)
 
 
 def test_a_leftover_waits_until_every_repo_has_been_fetched_since():

@@ -236,7 +236,7 @@ class TestIdentity:
         assert f"kubectl label namespace {ns} a- && kubectl annotate namespace {ns} b-" in error
         assert cluster.writes(mark) == []
 
-        fleetns(*shlex.split(error.partition("leave them: fleetns")[2]), *scene.where(), code=0)
+        fleetns(*shlex.split(error.partition("in place: fleetns")[2]), *scene.where(), code=0)
         scene.sync()
         assert (cluster.labels(ns), cluster.owners(ns, "a")) == ({"a": "1"}, set())
 

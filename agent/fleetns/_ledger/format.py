@@ -38,7 +38,7 @@ class _Line(TypedDict):
     displaced: NotRequired[dict[_Fields, dict[str, str]]]
     uid: NotRequired[str]
     enforced: NotRequired[dict[_Fields, dict[str, str]]]
-    held: NotRequired[dict[_Fields, dict[str, str]]]
+    lastValues: NotRequired[dict[_Fields, dict[str, str]]]
     fromBackup: NotRequired[dict[_Fields, dict[str, str]]]
 
 
@@ -112,7 +112,7 @@ def line_of(record: Record) -> str:
         "displaced": _by_field(record.displaced),
         "uid": record.uid,
         "enforced": _by_field(record.enforced),
-        "held": _by_field(record.held),
+        "lastValues": _by_field(record.last_values),
         "fromBackup": _by_field(record.from_backup),
     }
     return json.dumps({name: value for name, value in line.items() if value}, separators=(",", ":")) + "\n"
@@ -134,7 +134,7 @@ def _record(repo: str, line: _Line) -> Record:
         displaced=_by_key(line.get("displaced", {})),
         uid=line.get("uid", ""),
         enforced=_by_key(line.get("enforced", {})),
-        held=_by_key(line.get("held", {})),
+        last_values=_by_key(line.get("lastValues", {})),
         from_backup=_by_key(line.get("fromBackup", {})),
     )
 

@@ -64,7 +64,7 @@ def _circumstance(key: Key, write: Write, before: LiveNamespace, decisions: Deci
     if exit := decisions.exits.get(key):
         gone = "the bundle is gone from this namespace" if exit.by.stance is Stance.LEAVING else ""
         return "given back as it was before" if exit.restore else exit.note or gone
-    if key in decisions.held_values[write.manager]:
+    if key in decisions.last_values[write.manager]:
         return "put back, since its prune is held"
     holders = sorted(before.holders(key) - {write.manager})
     names = [f"bundle {parts[1]}" if (parts := split_manager(holder)) else holder for holder in holders]

@@ -46,7 +46,7 @@ class Decisions:
     """The values that it sets."""
     retained: defaultdict[str, set[Key]] = field(default_factory=lambda: defaultdict(set))
     """Keys that it may not let go."""
-    held_values: defaultdict[str, dict[Key, str]] = field(default_factory=lambda: defaultdict(dict))
+    last_values: defaultdict[str, dict[Key, str]] = field(default_factory=lambda: defaultdict(dict))
     """What it puts back after drift, while their prune is held."""
     gone: defaultdict[str, set[Key]] = field(default_factory=lambda: defaultdict(set))
     """Dropped keys that need nothing more."""
@@ -131,8 +131,8 @@ class Resolver:
         """A bundle that cannot say what it wants, and so keeps the value that it has."""
         in_doubt = [claim for claim in self._dropping.get(key, ()) if self._is_blocked(claim, key)]
         for claim in (*in_doubt, *self._frozen):
-            if not claim.frozen and key in claim.record.held:
-                return claim, claim.record.held[key]
+            if not claim.frozen and key in claim.record.last_values:
+                return claim, claim.record.last_values[key]
             # A manager's name can be forged, so it does not outweigh the ledger.
             credible = key in claim.record.keys or not any(key in each.record.keys for each in bidders)
             restored = claim.record.is_from_backup(key, self._live.values.get(key))
@@ -208,11 +208,13 @@ class Resolver:
             yield doubts.UNKNOWN_ACCOUNT
         if not any(map(_prunes, leaving)):
             return
+        departed = any(PruneKind.DEPARTED in claim.prune_kind for claim in leaving)
         for heir in self._wanting.get(key, ()):
-            # A bundle that cannot write holds up only its own repo.
-            if key not in live.held_by(heir.manager) and (heir.able or heir.repo in repos):
+            # A bundle that cannot write holds up only its own repo, which may be a departed one renamed.
+            is_kin = departed or heir.repo in repos
+            if key not in live.held_by(heir.manager) and (heir.able or is_kin):
                 yield doubts.being_taken_over(heir.bundle)
-                if heir.repo not in repos:
+                if not is_kin:
                     self._decisions.contested.add(heir.manager)
         for sharer in self._frozen:
             if key in sharer.record.keys - live.held_by(sharer.manager):
@@ -236,7 +238,7 @@ class Resolver:
         if not holds or (not lasting and key in self._waited):
             return False
         for claim, prune in prunes:
-            if key in self._live.values or key in claim.record.held or not lasting:
+            if key in self._live.values or key in claim.record.last_values or not lasting:
                 self._decisions.held.append(HeldPrune(claim, prune.kind, key, holds[0]))
             if self._owns(claim, key):
                 self._decisions.retained[claim.manager].add(key)
@@ -246,9 +248,9 @@ class Resolver:
 
     def _repair(self, claim: Claim, key: Key) -> None:
         current, ours = self._live.values.get(key), key in self._live.held_by(claim.manager)
-        if (value := claim.record.held.get(key, current if ours else None)) is None:
+        if (value := claim.record.last_values.get(key, current if ours else None)) is None:
             return
-        self._decisions.held_values[claim.manager][key] = value
+        self._decisions.last_values[claim.manager][key] = value
         keepers = (each for each in self._claims if each.frozen or key in self._live.held_by(each.manager))
         taken = key in self._decisions.settled or any(key in each.record.keys for each in keepers)
         if value != current and not taken and not self._enforcement.loosens(key, value):
@@ -279,11 +281,13 @@ class Resolver:
         return key in claim.record.keys or key in self._live.held_by(claim.manager)
 
     def _prune(self, claim: Claim, key: Key, kind: PruneKind | None = None) -> Prune:
-        kind = kind or (claim.prune_kind if self._owns(claim, key) else PruneKind.WRITTEN_BACK)
-        return Prune(kind, key, claim.record)
+        if not (kind or self._owns(claim, key)):
+            # Whatever doubts that the bundle is gone also doubts that Fleet was wrong to write its key.
+            kind = PruneKind.WRITTEN_BACK | (claim.prune_kind & ~PruneKind.DROPPED)
+        return Prune(kind or claim.prune_kind, key, claim.record)
 
     def _holds_on(self, prune: Prune, local: Iterable[Hold] = ()) -> list[Hold]:
-        return holds_on(prune, [*self._desired.all_holds.near(prune.record), *local])
+        return holds_on(prune, [*local, *self._desired.all_holds.near(prune.record)])
 
     def _is_blocked(self, claim: Claim, key: Key) -> bool:
         return self._owns(claim, key) and any(hold.blocks for hold in self._holds_on(self._prune(claim, key)))

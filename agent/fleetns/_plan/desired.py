@@ -71,7 +71,7 @@ class DesiredState:
     @cached_property
     def all_holds(self) -> HoldIndex:
         unread = (
-            Hold(cause=f"repo {each.repo} has not been read yet", remedy="Wait for that.", repo=each.repo)
+            Hold(cause=f"repo {each.repo} has not been read yet", remedy="", repo=each.repo, passes=True)
             for each in self.readings
             if not each.is_tried
         )

@@ -4,7 +4,7 @@ from fleetns._model.holds import Hold
 
 UNKNOWN_ACCOUNT = Hold(
     cause="the ledger has no record of the account that wrote it, and any other may have more rights",
-    remedy="Give the repo that account, in its GitRepo or with --service-account.",
+    remedy="With a git source, give the repo that account in its GitRepo or with --service-account.",
     repairs=False,
 )
 UNKNOWN_DEBT = Hold(
@@ -14,7 +14,7 @@ UNKNOWN_DEBT = Hold(
 )
 FROM_BACKUP = Hold(
     cause="it was the bundle's, but the server no longer records that, as after a restore from a backup",
-    remedy="Decide whether it should stay.",
+    remedy="Declare it again, if it should stay.",
     repairs=False,
 )
 

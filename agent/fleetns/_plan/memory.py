@@ -56,7 +56,7 @@ def record_after(
         dropped=dropped,
         displaced=displaced,
         enforced={key: passed[key] for key in ENFORCEMENT if key in passed and key in keys},
-        held=_within_limit(decisions.held_values[claim.manager]),
+        last_values=_within_limit(decisions.last_values[claim.manager]),
         from_backup={
             key: start
             for each in claims

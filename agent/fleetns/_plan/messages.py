@@ -28,7 +28,8 @@ def about_holds(prunes: Iterable[HeldPrune]) -> Iterator[tuple[Hold, Problem]]:
     for (_, hold, leftover), group in groups.items():
         claim, keys = group[0].claim, {prune.key for prune in group}
         ways = [hold.remedy, "" if hold.repairs else _clear(claim, keys)]
-        if hold.delay is None and (claim.declaration is None or not hold.repairs):
+        # The other holds end when something is mended.
+        if hold.path or hold.reason is Reason.EMPTY or not hold.repairs:
             ways.append(_release(claim, whole_repo=hold.reason is Reason.EMPTY))
         what = f"the leftover {listed(keys)}" if leftover else listed(keys)
         problem = Problem(
@@ -60,4 +61,4 @@ def _clear(claim: Claim, keys: Set[Key]) -> str:
 
 def _release(claim: Claim, *, whole_repo: bool = False) -> str:
     flags = [*(() if whole_repo else ("--bundle", claim.bundle)), *(() if claim.able else ("--as-self",))]
-    return f"Or leave them: {join(['fleetns', 'release', claim.repo, *flags])}"
+    return f"Or leave the keys in place: {join(['fleetns', 'release', claim.repo, *flags])}"

@@ -147,7 +147,7 @@ def _report(plan: Plan, decisions: Decisions, findings: Findings, *, is_release:
     plan.errors += decisions.errors
     plan.pending += map(_pending, decisions.waits)
     for hold, problem in messages.about_holds(decisions.held):
-        if hold.delay is not None:
+        if hold.passes or hold.delay is not None:
             plan.pending.append(_pending(problem))
         else:
             # An empty repo is far more often an accident than a wish, so it fails the pass.

@@ -26,12 +26,13 @@ def holds_on(prune: Prune, holds: Iterable[Hold]) -> list[Hold]:
     A delay counts only once no other hold does, so that it starts afresh whenever a doubt ends.
     """
     covering = [hold for hold in holds if _covers(hold, prune)]
-    return sorted((hold for hold in covering if hold.delay is None), key=lambda h: not h.blocks) or covering
+    doubts = [hold for hold in covering if hold.delay is None]
+    return sorted(doubts, key=lambda hold: (not hold.blocks, hold.passes)) or covering
 
 
 def _covers(hold: Hold, prune: Prune) -> bool:
     kind, key, record = prune
-    if kind not in hold.kinds or hold.namespace not in (None, record.namespace):
+    if not kind & hold.kinds or hold.namespace not in (None, record.namespace):
         return False
     if hold.keys is not None and key.name not in hold.keys:
         return False

@@ -40,7 +40,7 @@ class Record:
     """Pod-security values to give back."""
     enforced: Mapping[Key, str] = field(default_factory=dict)
     """Values that have passed `holdOnViolations`, so that restoring them after drift never waits."""
-    held: Mapping[Key, str] = field(default_factory=dict)
+    last_values: Mapping[Key, str] = field(default_factory=dict)
     """The values of keys whose prune is held, since no reading has them."""
     from_backup: Mapping[Key, str] = field(default_factory=dict)
     """How the values start that were ours, and came back with the namespace as nobody's or another's."""

@@ -128,7 +128,7 @@ def _why(key: Key, manager: str, record: Record | None) -> str:
     if names is None:
         return _ROLES.get(manager, f"set by {manager}")
     repo, bundle = (record.repo, record.bundle) if record else names
-    how = "kept, while its prune is held," if record and key in record.held else "set"
+    how = "kept, while its prune is held," if record and key in record.last_values else "set"
     why = f"{how} by bundle {bundle} of repo {repo}"
     if record:
         why += f" as {record.account or 'fleetns itself'}"
