@@ -10,7 +10,7 @@ import pytest
 import fleetns
 from fleetns._plan.live import LiveNamespace
 from fleetns._reconcile.writer import Writer
-from tests.support.scene import ENFORCE
+from tests.support.scene import ENFORCE, install_crds
 
 LEVELS = ("privileged", "baseline", "restricted")
 KEYS = ("a", "b", "c", ENFORCE)
@@ -31,6 +31,7 @@ def model_is_checked(monkeypatch):
 
 @pytest.mark.parametrize("seed", range(8))
 def test_random_history(scene, cluster, seed):
+    install_crds(cluster)
     rng = random.Random(seed)
     namespaces = [cluster.namespace() for _ in range(2)]
     bundles = {}  # name: (namespace, keys)
@@ -71,5 +72,8 @@ def test_random_history(scene, cluster, seed):
         assert live == {**theirs, **declared}
         assert not [c for c in result.changes if c.action == "prune" and (c.namespace, c.key) in declared]
         mark = cluster.mark()
-        assert fleetns.sync(scene.repo.path, **options).changes == ()
-        assert cluster.writes(mark, None) == []
+        again = fleetns.sync(scene.repo.path, **options)
+        assert again.changes == ()
+        # A warning about a key that has been let go leaves the status with the next sync.
+        may_write = {"status"} if again.warnings != result.warnings else set()
+        assert {event["objectRef"].get("subresource") for event in cluster.writes(mark, None)} <= may_write
