@@ -1,6 +1,5 @@
 """One reading's access to a tree: symlinks are resolved inside the repository, and the work is bounded."""
 
-from collections import Counter
 from collections.abc import Mapping
 from enum import Enum
 from typing import NamedTuple
@@ -55,11 +54,11 @@ class Files:
         self.links: dict[str, str] = {}
         """The target of each symlink that was followed, by digest, for the next reading."""
         self._listings: dict[str, Mapping[str, Entry]] = {}
-        self._spent: Counter[Limit] = Counter()
+        self._left = {limit: limit.value[0] for limit in Limit}
 
     def spend(self, limit: Limit, amount: int = 1) -> None:
-        self._spent[limit] += amount
-        if self._spent[limit] > limit.value[0]:
+        self._left[limit] = left = self._left[limit] - amount
+        if left < 0:
             raise LimitError(limit)
 
     def visit(self, path: str) -> None:

@@ -12,6 +12,7 @@ MAX_ANNOTATION_BYTES = 256 * 1024
 """The API server's limit on all the annotations of one object."""
 
 _DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+_SUBDOMAIN = re.compile(rf"{_DNS_LABEL.pattern}(\.{_DNS_LABEL.pattern})*")
 _LABEL_TEXT = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _LABEL_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 
@@ -91,4 +92,4 @@ def _key_fault(typed: str, key: str, of: str) -> Fault | None:
 
 
 def _is_subdomain(name: str) -> bool:
-    return len(name) <= 253 and all(map(_DNS_LABEL.fullmatch, name.split(".")))
+    return len(name) <= 253 and bool(_SUBDOMAIN.fullmatch(name))

@@ -147,7 +147,6 @@ def _by_field(values: Mapping[Key, T]) -> dict[str, dict[str, T]]:
 
 
 def _by_key(maps: Mapping[_Fields, Mapping[str, T]]) -> Mapping[Key, T]:
-    found = {
-        Key(_KINDS[kind], name): value for kind, values in maps.items() for name, value in values.items()
-    }
-    return found or _NOTHING
+    if not maps:
+        return _NOTHING
+    return {Key(_KINDS[kind], name): value for kind, values in maps.items() for name, value in values.items()}

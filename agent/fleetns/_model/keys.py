@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 
@@ -9,7 +10,7 @@ class Field(StrEnum):
     LABEL = "label"
     ANNOTATION = "annotation"
 
-    @property
+    @cached_property
     def plural(self) -> str:
         """The map's name in an object's metadata."""
         return "labels" if self is Field.LABEL else "annotations"

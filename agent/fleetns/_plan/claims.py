@@ -27,6 +27,10 @@ class Stance(Enum):
     FOREIGN = "belongs to a repo or path that this pass was not given"
 
 
+_ACTING = (Stance.ACTIVE, Stance.LEAVING, Stance.RELEASING)
+_FROZEN = (Stance.PAUSED, Stance.FOREIGN)
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Claim:
     manager: str
@@ -54,7 +58,7 @@ class Claim:
 
     @property
     def frozen(self) -> bool:
-        return self.stance in (Stance.PAUSED, Stance.FOREIGN)
+        return self.stance in _FROZEN
 
     @property
     def in_reach(self) -> bool:
@@ -62,7 +66,7 @@ class Claim:
 
     @property
     def able(self) -> bool:
-        return not self.frozen and self.stance is not Stance.ORPHANED and self.fault is None
+        return self.stance in _ACTING and self.fault is None
 
     def lingering(self, live: LiveNamespace) -> frozenset[Key]:
         """The keys that are there on its behalf: those it holds, and those Fleet took over from it."""
@@ -102,12 +106,7 @@ def claims_on(
         )
         record = brought_up_to_date(record, live, wanted, fallback)
         if reading and declaration and manager in declared:
-            record = replace(
-                record,
-                path=declaration.path,
-                keep_resources=declaration.keep_resources,
-                managed_by=desired.managed_by,
-            )
+            record = record.declared_as(declaration.path, declaration.keep_resources, desired.managed_by)
             claim = _declared(
                 manager, record, declaration, wanted, reading.policy_of(record.bundle), live, accounts
             )

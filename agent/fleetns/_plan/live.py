@@ -42,13 +42,14 @@ class LiveNamespace:
             for name, value in (metadata.get(kind.plural) or {}).items()
         }
         values.pop(NAME_LABEL, None)
+        paths = [(key, f"f:{key.field.plural}", f"f:{key.name}") for key in values]
         holdings: dict[str, frozenset[Key]] = {}
         entries, applied = [], _NOTHING
         for entry in metadata.get("managedFields") or ():
             manager = _manager_of(entry)
             entries.append(manager)
             owned = entry.get("fieldsV1", {}).get("f:metadata", {})
-            held = [key for key in values if f"f:{key.name}" in owned.get(f"f:{key.field.plural}", ())]
+            held = [key for key, kind, name in paths if name in owned.get(kind, ())]
             if held:
                 holdings[manager] = holdings.get(manager, _NOTHING).union(held)
             if manager == FLEET and entry.get("operation") == "Apply":

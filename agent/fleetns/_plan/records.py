@@ -49,6 +49,11 @@ class Record:
     def manager(self) -> str:
         return bundle_manager(self.repo, self.bundle)
 
+    def declared_as(self, path: str, keep_resources: bool, managed_by: str) -> "Record":
+        if (self.path, self.keep_resources, self.managed_by) == (path, keep_resources, managed_by):
+            return self  # Nearly always, and a copy is the dearest step of a plan.
+        return replace(self, path=path, keep_resources=keep_resources, managed_by=managed_by)
+
     def is_from_backup(self, key: Key, value: str | None) -> bool:
         return value is not None and self.from_backup.get(key) == value[:_ENOUGH_TO_RECOGNIZE]
 
