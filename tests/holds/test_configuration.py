@@ -78,6 +78,7 @@ def test_the_sidecar_leaves_a_repo_that_sync_has_taken_over(scene, cluster, star
 
     scene.configure(settings() if prune == "held" else other.git_repo())
     if prune == "done":
+        wait_for_labels(cluster, ns, {"other": "1"})
         eventually(lambda: scene.status(scene.repo.name, "namespacerepos") is None)
     elif prune == "held":
         wait_for_reason(scene, bundle, "Empty")

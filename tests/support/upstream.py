@@ -7,6 +7,7 @@ from fleetns.testing import ControlPlane
 from tests.support.chart import may
 from tests.support.cluster import RBAC, Cluster, eventually
 from tests.support.fleet import PLURALS, fleet_crds
+from tests.support.fleet.crds import small_crd
 from tests.support.scene import FLEET_API, fleet_object
 
 BUNDLE_KINDS = {"HelmOp": "helmops", "Bundle": "bundles"}
@@ -16,24 +17,9 @@ BUNDLE_KINDS = {"HelmOp": "helmops", "Bundle": "bundles"}
 @contextmanager
 def management_plane():
     with ControlPlane() as plane:
-        crds = {kind: _crd(kind, plural) for kind, plural in BUNDLE_KINDS.items()} | fleet_crds()
+        crds = {kind: small_crd(kind, plural) for kind, plural in BUNDLE_KINDS.items()} | fleet_crds()
         Cluster(plane).apply(*crds.values())
         yield plane
-
-
-def _crd(kind, plural):
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    return {
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.fleet.cattle.io"},
-        "spec": {
-            "group": "fleet.cattle.io",
-            "scope": "Namespaced",
-            "names": {"kind": kind, "plural": plural},
-            "versions": [{"name": "v1alpha1", "served": True, "storage": True, "schema": schema}],
-        },
-    }
 
 
 class Upstream(Cluster):

@@ -25,10 +25,10 @@ def fleet_crds():
 
 
 def small_crds():
-    return {kind: _small(kind, plural) for kind, plural in PLURALS.items()}
+    return {kind: small_crd(kind, plural) for kind, plural in PLURALS.items()}
 
 
-def _small(kind, plural):
+def small_crd(kind, plural):
     version = {
         "name": "v1alpha1",
         "served": True,
