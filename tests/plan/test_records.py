@@ -6,6 +6,7 @@ import pytest
 
 from fleetns._model.managers import FLEET
 from fleetns._plan.records import DROPPED_FOR_SECONDS, RUN
+from fleetns._plan.writes import Verb, Write
 from fleetns._podsecurity.levels import ENFORCE
 from tests.support.world import World, reasons
 
@@ -103,6 +104,22 @@ def test_a_key_dropped_from_a_restored_namespace_is_reported_until_it_is_cleared
         assert (reasons(world.apply("x", {}).warnings), world.labels) == (["PruneHeld"], PRIVILEGED)
     world.edit("admin", ENFORCE, None)
     assert (world.sync().warnings, world.labels) == ([], {})
+
+
+@pytest.mark.parametrize("restored", [False, True])
+def test_a_key_of_a_re_created_namespace_is_left_to_a_bundle_that_another_process_syncs(restored):
+    world = World()
+    world.declare("y", PRIVILEGED, repo="other")
+    world.apply("x", PRIVILEGED)
+    values = world.live.values
+    world.re_create(values if restored else {}, "velero")
+    world.live = Write(Verb.APPLY, "fleetns/other/y", None, values).applied_to(world.live)
+    del world.bundles["y"]
+    world.repos.pop("other", None)
+    world.sync()
+    assert bool(world.ledger["fleetns/repo/x"].from_backup) is restored
+    assert (reasons(world.apply("x", {}).warnings), world.labels) == (["Kept"], PRIVILEGED)
+    assert not world.live.held_by("fleetns/repo/x")
 
 
 def test_the_record_of_a_missing_namespace_follows_its_bundle_and_goes_with_it():

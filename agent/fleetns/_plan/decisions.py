@@ -224,7 +224,9 @@ class Resolver:
         elif restore and live.is_helms(key):
             yield doubts.set_by_helm(restore)
         restored = any(each.record.is_from_backup(key, live.values.get(key)) for each in self._claims)
-        if key in live.values and (not live.holders(key) or (restored and others)):
+        # A bundle that shares the key answers for it from now on.
+        is_strangers = others and not any(map(split_manager, others))
+        if key in live.values and (not live.holders(key) or (restored and is_strangers)):
             yield doubts.FROM_BACKUP
 
     def _hold(self, key: Key, claims: list[Claim], local: list[Hold], kind: PruneKind | None = None) -> bool:

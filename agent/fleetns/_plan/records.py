@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from fleetns._model.keys import Key
-from fleetns._model.managers import bundle_manager
+from fleetns._model.managers import bundle_manager, split_manager
 from fleetns._plan.live import LiveNamespace, is_pod_security
 
 RUN = "run"
@@ -80,6 +80,6 @@ def brought_up_to_date(
         key: value[:_ENOUGH_TO_RECOGNIZE]
         for key in record.keys - held
         if (value := live.values.get(key)) is not None and wanted.get(key, value) == value
-        if re_created or live.holders(key) <= _NOBODY
+        if (re_created and not all(map(split_manager, live.holders(key)))) or live.holders(key) <= _NOBODY
     }
     return replace(record, from_backup={**record.from_backup, **from_backup}) if from_backup else record
