@@ -130,6 +130,9 @@ def test_default_rights(cluster):
     assert can("update", "leases", group="coordination.k8s.io", namespace=here, name="fleetns")
     assert not can("update", "leases", group="coordination.k8s.io", namespace=here, name="fleet-agent")
     assert not can("get", "configmaps", namespace="kube-system")
+    for verb, resource in (("watch", "namespacesummaries"), ("patch", "namespacesummaries/status")):
+        assert can(verb, resource, group="fleetns.io", namespace=here, name="fleetns")
+        assert not can(verb, resource, group="fleetns.io", namespace=here, name="other")
 
 
 def test_an_empty_list_of_accounts_means_none(cluster):

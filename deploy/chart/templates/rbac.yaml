@@ -57,6 +57,8 @@ rules:
     resources: [namespacebundles, namespacerepos]
     verbs: [list, watch, create, patch, delete]
   - {apiGroups: [fleetns.io], resources: [namespacebundles/status, namespacerepos/status], verbs: [patch]}
+  - {apiGroups: [fleetns.io], resources: [namespacesummaries], verbs: [list, watch], resourceNames: [fleetns]}
+  - {apiGroups: [fleetns.io], resources: [namespacesummaries/status], verbs: [patch], resourceNames: [fleetns]}
 ---
 {{ include "fleetns.binding" (dict "name" "fleetns" "namespace" $here "subject" $subject) }}
 
