@@ -11,8 +11,9 @@ imagePullSecrets: []
 #   patched     in the Fleet agent's pods, added by you with deploy/sidecar
 placement: standalone
 
-# Report what would change, and write no namespace.
-dryRun: false
+# true: report what would change, and write no namespace. false: write.
+# Left unset, an install writes, and an upgrade keeps a dry run that it finds.
+dryRun: null
 
 source:
   # files: the GitRepos in `config`. fromFleet: Fleet's own GitRepos. fromAgent: the agent's BundleDeployments.

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from fleetns.testing import ControlPlane, _plane, find_program
-from tests.support.chart import DEPLOY, may, render_chart
+from tests.support.chart import DEPLOY, IMAGE, may, render_chart
 from tests.support.cluster import Cluster, eventually
 from tests.support.pods import create_pod, find, pod_of
 from tests.support.policies import GROUP, installed
@@ -18,6 +18,8 @@ from tests.support.policies import GROUP, installed
 HOME = "cattle-fleet-system"
 DEPLOYMENTS = f"/apis/apps/v1/namespaces/{HOME}/deployments"
 GUARD = f"/apis/{GROUP}/v1/validatingadmissionpolicybindings/fleetns-guard.{HOME}"
+INJECTOR = f"/apis/{GROUP}/v1beta1/mutatingadmissionpolicies/fleetns-injector.{HOME}"
+NO_FLOOR = "there is no floor"
 TOKEN_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 
 
@@ -62,6 +64,7 @@ def shell(cluster, tmp_path):
         command = ["bash", "-euo", "pipefail", "-c", script]
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
+        return done.stdout
 
     return run
 
@@ -70,28 +73,61 @@ def containers(cluster, deployment):
     return pod_of(cluster.get(f"{DEPLOYMENTS}/{deployment}"))["spec"]["containers"]
 
 
-def test_the_install_page(cluster, shell):
-    dry_run, read, write, floor, inject, patch, crds, uninstall = blocks("install.md", "sh")
-    shell(dry_run + read)
-    assert {"--dry-run", "--from-agent"} <= set(containers(cluster, "fleetns")[0]["args"])
-    shell(write)
-    assert "--dry-run" not in containers(cluster, "fleetns")[0]["args"]
-    shell(floor)
-    assert cluster.get(GUARD)["spec"]["validationActions"] == ["Warn", "Audit"]
+def is_dry(cluster):
+    """Whether the chart's container, in its own Deployment or as it is injected, has the flag."""
+    return "--dry-run" in str((cluster.get(f"{DEPLOYMENTS}/fleetns") or cluster.get(INJECTOR))["spec"])
 
-    shell("echo 'mutatingPolicyVersion: v1beta1' >> my-values.yaml\n" + inject)
+
+def floor(cluster):
+    text = cluster.get(f"/api/v1/namespaces/{HOME}/configmaps/fleetns-config")["data"]["settings.yaml"]
+    return yaml.safe_load(text)["spec"].get("podSecurity", {}).get("floor")
+
+
+def test_the_install_page(cluster, shell):
+    install, read, write, guard, inject, patch, upgrade, uninstall = blocks("install.md", "sh")
+    assert NO_FLOOR not in shell(install + read)
+    assert {"--dry-run", "--from-agent"} <= set(containers(cluster, "fleetns")[0]["args"])
+    assert floor(cluster) == "baseline"
+    shell(guard)  # Out of turn: no step but its own lets it write.
+    assert is_dry(cluster)
+    shell(write)
+    assert not is_dry(cluster)
+
+    shell("echo 'mutatingPolicyVersion: v1beta1' >> my-values.yaml\n" + inject + upgrade)
     assert cluster.get(f"{DEPLOYMENTS}/fleetns") is None
     pod = pod_of(cluster.get(f"{DEPLOYMENTS}/fleet-agent"))
     (added,) = eventually(lambda: create_pod(cluster, pod).body["spec"]["containers"][1:])
     assert TOKEN_PATH in [mount["mountPath"] for mount in added["volumeMounts"]]
 
-    shell(patch)
+    shell(patch + upgrade)
     _, patched = containers(cluster, "fleet-agent")
     assert (patched["image"], patched["args"]) == (added["image"], [*added["args"], "--dry-run"])
+    assert (cluster.get(f"{DEPLOYMENTS}/fleetns"), cluster.get(INJECTOR)) == (None, None)
+    assert floor(cluster) == "baseline"
+    assert cluster.get(GUARD)["spec"]["validationActions"] == ["Warn", "Audit"]
 
-    shell(crds + uninstall)
+    shell(f"{upgrade.strip()} --set placement=standalone")
+    assert is_dry(cluster)
+    shell(uninstall)
     assert cluster.get(GUARD) is None
     assert cluster.get(f"/apis/fleetns.io/v1alpha1/namespaces/{HOME}/namespacebundles")
+
+
+def test_a_dry_run_lasts_until_it_is_told_to_end(cluster, shell):
+    def upgrade(values):
+        given = f"image={IMAGE},mutatingPolicyVersion=v1beta1,{values}"
+        notes = shell(f"helm upgrade --install fleetns deploy/chart --namespace {HOME} --set {given}")
+        assert ("This is a dry run" in notes) == is_dry(cluster)
+        return notes
+
+    assert NO_FLOOR in upgrade("source.mode=fromAgent,dryRun=true")
+    for values in ("placement=injected", "placement=standalone", "replicas=2"):
+        assert NO_FLOOR not in upgrade(values)
+        assert is_dry(cluster), values
+    for values in ("dryRun=false", "replicas=1"):
+        upgrade(values)
+        assert not is_dry(cluster), values
+    shell(f"helm uninstall fleetns --namespace {HOME}")
 
 
 def test_the_contract_admits_the_token_that_the_server_really_mounts(cluster):

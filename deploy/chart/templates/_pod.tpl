@@ -48,7 +48,7 @@ args:
   - --config=/etc/fleetns
   - --listen=0.0.0.0:8090
   - --log-format=json
-  {{- if .Values.dryRun }}
+  {{- if include "fleetns.dryRun" . }}
   - --dry-run
   {{- end }}
   {{- if eq $source.mode "fromFleet" }}

@@ -13,7 +13,7 @@
 {{- fail "approver.enabled needs identity.enabled" }}
 {{- end }}
 {{- if and .Values.dryRun (eq .Values.placement "patched") }}
-{{- fail "dryRun cannot reach a container that you patch in: add --dry-run to its args" }}
+{{- fail "dryRun cannot reach a container that you patch in: add --dry-run to its args, and leave dryRun out" }}
 {{- end }}
 {{- if has "fleet-agent" .Values.rbac.impersonate }}
 {{- fail "rbac.impersonate must not list fleet-agent, which is cluster admin" }}
