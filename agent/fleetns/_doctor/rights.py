@@ -75,6 +75,9 @@ def _always_needed(cluster: ExaminedCluster) -> Iterator[Need]:
     for kind in ("namespacebundles", "namespacerepos"):
         yield from needs(agent, "list watch create patch delete", kind, group="fleetns.io", namespace=home)
         yield from needs(agent, "patch", f"{kind}/status", group="fleetns.io", namespace=home)
+    summary = {"group": "fleetns.io", "namespace": home, "name": "fleetns"}
+    yield from needs(agent, "list watch", "namespacesummaries", **summary)
+    yield from needs(agent, "patch", "namespacesummaries/status", **summary)
     if cluster.run.from_agent:
         yield from needs(agent, "list watch", "secrets", namespace=cluster.agent_namespace, name=FLEET_AGENT)
     if (workspace := cluster.run.from_fleet) and not cluster.run.upstream_kubeconfig:
