@@ -47,6 +47,18 @@ spec:
                 annotations: {type: object, additionalProperties: {type: string}}
                 paused: {type: boolean}
                 keepResources: {type: boolean}
+                origins:
+                  description: Where each key is declared.
+                  type: array
+                  items:
+                    type: object
+                    required: [field, key]
+                    properties:
+                      field: {type: string}
+                      key: {type: string}
+                      file: {type: string}
+                      line: {type: integer}
+                      customization: {type: string}
             status:
               type: object
               properties:
@@ -78,6 +90,17 @@ spec:
                       podSecurity: {type: string}
                 warnings: {type: array, items: {type: string}}
                 errors: {type: array, items: {type: string}}
+                notes:
+                  description: Its errors, waits and warnings with a reason each, and why keys in its file do not apply here.
+                  type: array
+                  items:
+                    type: object
+                    required: [reason, message]
+                    properties:
+                      bundle: {type: string}
+                      namespace: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
                 conditions:
                   type: array
                   x-kubernetes-list-type: map

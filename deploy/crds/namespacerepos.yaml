@@ -52,11 +52,29 @@ spec:
                 bundles: {type: integer}
                 readyBundles: {type: integer}
                 heldPrunes:
-                  description: Bundles that have vanished, and whose keys are being kept for now.
+                  description: Bundles of which a prune is held.
                   type: array
                   items: {type: string}
                 warnings: {type: array, items: {type: string}}
                 errors: {type: array, items: {type: string}}
+                notes:
+                  description: Why keys do not reach a namespace, with a reason each, where no NamespaceBundle says so.
+                  type: array
+                  items:
+                    type: object
+                    required: [reason, message]
+                    properties:
+                      bundle: {type: string}
+                      namespace: {type: string}
+                      reason: {type: string}
+                      message: {type: string}
+                omittedNotes:
+                  description: How many more there are.
+                  type: integer
+                dryRun: {type: boolean}
+                managedBy:
+                  description: The command that last reported, run or sync.
+                  type: string
                 conditions:
                   type: array
                   x-kubernetes-list-type: map

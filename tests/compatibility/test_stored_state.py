@@ -69,14 +69,18 @@ def change_web(old, **fields):
 
 class TestWithGitUnchanged:
     @pytest.mark.parametrize("crds", ["released", "current"], indirect=True)
-    def test_sync_writes_no_namespace_and_no_status_and_the_ledger_at_most_once(self, old, home):
+    def test_sync_writes_no_namespace_and_adds_to_status_and_the_ledger_at_most_once(
+        self, old, home, request
+    ):
+        has_room = request.node.callspec.params["crds"] == "current"
         old.configuration("shop")
         for most in (1, 0):
             for source in ({"config": [old.config]}, {"from_agent": True}):
                 mark = home.mark()
                 result = fleetns.sync(**source, **old.options())
                 assert (result.changes, result.pending, result.notes, result.errors) == ((), (), (), ())
-                assert written(home, mark) == []
+                kinds = {"namespacebundles", "namespacerepos"} if most and has_room else set()
+                assert {kind for kind, _ in written(home, mark)} <= kinds
                 assert len(home.writes(mark, "configmaps")) <= most
 
     def test_the_sidecar_writes_only_what_drifts(self, old, home):

@@ -40,6 +40,7 @@ class _Line(TypedDict):
     enforced: NotRequired[dict[_Fields, dict[str, str]]]
     lastValues: NotRequired[dict[_Fields, dict[str, str]]]
     fromBackup: NotRequired[dict[_Fields, dict[str, str]]]
+    weakenedFrom: NotRequired[str]
 
 
 _LINE = TypeAdapter(_Line)
@@ -114,6 +115,7 @@ def line_of(record: Record) -> str:
         "enforced": _by_field(record.enforced),
         "lastValues": _by_field(record.last_values),
         "fromBackup": _by_field(record.from_backup),
+        "weakenedFrom": record.weakened_from,
     }
     return json.dumps({name: value for name, value in line.items() if value}, separators=(",", ":")) + "\n"
 
@@ -136,6 +138,7 @@ def _record(repo: str, line: _Line) -> Record:
         enforced=_by_key(line.get("enforced", {})),
         last_values=_by_key(line.get("lastValues", {})),
         from_backup=_by_key(line.get("fromBackup", {})),
+        weakened_from=line.get("weakenedFrom", ""),
     )
 
 

@@ -19,6 +19,8 @@ class PruneKind(Flag):
     """It was pruned, and Fleet has set it again."""
     LEFTOVER = auto()
     """Only Fleet holds it, and it was never ours."""
+    CONTESTED = auto()
+    """Bundles disagree on its value. It does not go, so this is no part of `ANY`: a hold delays the error."""
     ONLY_FLEET_HOLDS = WRITTEN_BACK | LEFTOVER
     ANY = DROPPED | VANISHED | DEPARTED | WRITTEN_BACK | LEFTOVER
 

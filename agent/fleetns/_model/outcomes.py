@@ -39,6 +39,8 @@ class Outcome:
     created: bool = False
     writes: int = 0
     """Requests to write, lost races included."""
+    reverted: bool = False
+    """Whether the writes undid somebody's change to keys that had been applied."""
     overruled: set[str] = field(default_factory=set)
     """Other field managers whose values were replaced."""
     version: str = ""

@@ -36,6 +36,15 @@ class RepoPolicy:
     namespace_selector: Selector | None = None
 
 
+class BundleProblems(NamedTuple):
+    warnings: list[Problem]
+    errors: list[Problem]
+    notes: list[Problem]
+
+
+_NO_PROBLEMS = BundleProblems([], [], [])
+
+
 @dataclass(frozen=True, kw_only=True)
 class Reading:
     """The bundles that were seen, and holds for what could not be."""
@@ -46,6 +55,10 @@ class Reading:
     read_at: float | None = field(default=0.0, compare=False)
     """When the look began, in monotonic seconds. None if it has not been read: then nothing is written."""
     revision: str | None = None
+    delivery: int = 0
+    """Where there is no revision: it changes whenever Fleet's agent is given something new to deploy."""
+    may_leak: bool = False
+    """Whether a bundle's keys may be those of a customization that is meant for other clusters."""
     policy: RepoPolicy = field(default=RepoPolicy())
     bundle_policies: Mapping[str, RepoPolicy] = field(default_factory=dict)
     """For bundles that bring their own, as BundleDeployments do."""
@@ -53,11 +66,15 @@ class Reading:
     """All for this cluster, also those that declare no keys."""
     broken: Mapping[str, str] = field(default_factory=dict)
     """The path of each bundle that has errors, by name."""
+    namespaces: Mapping[str, str] = field(default_factory=dict)
+    """By name: the namespace that a bundle with problems names, though it is not among `bundles`."""
     scope: tuple[str, ...] = ()
     """The `--path` globs. Bundles outside them were not read; empty means all were."""
     holds: tuple[Hold, ...] = ()
     warnings: tuple[Problem, ...] = ()
     errors: tuple[Problem, ...] = ()
+    notes: tuple[Problem, ...] = ()
+    """Why keys that a file has do not reach a namespace here. They are for status alone."""
 
     @classmethod
     def unread(cls, repo: str, location: Location | None) -> "Reading":
@@ -90,6 +107,17 @@ class Reading:
     def policy_of(self, bundle: str) -> RepoPolicy:
         return self.bundle_policies.get(bundle, self.policy)
 
+    def declaration_of(self, bundle: str) -> Declaration | None:
+        return self.by_manager.get(bundle_manager(self.repo, bundle))
+
+    def namespace_of(self, bundle: str) -> str:
+        """Empty if it is not known."""
+        declaration = self.declaration_of(bundle)
+        return declaration.namespace if declaration else self.namespaces.get(bundle, "")
+
+    def problems_of(self, bundle: str) -> "BundleProblems":
+        return self._by_bundle.get(bundle, _NO_PROBLEMS)
+
     @cached_property
     def by_namespace(self) -> Mapping[str, list[Declaration]]:
         index = defaultdict(list)
@@ -102,10 +130,9 @@ class Reading:
         return {bundle_manager(bundle.repo, bundle.name): bundle for bundle in self.bundles}
 
     @cached_property
-    def problems_by_bundle(self) -> Mapping[str | None, tuple[list[Problem], list[Problem]]]:
-        """Warnings, and errors."""
-        index: dict[str | None, tuple[list[Problem], list[Problem]]] = {}
-        for side, problems in enumerate((self.warnings, self.errors)):
+    def _by_bundle(self) -> Mapping[str | None, BundleProblems]:
+        index = defaultdict[str | None, BundleProblems](lambda: BundleProblems([], [], []))
+        for side, problems in enumerate((self.warnings, self.errors, self.notes)):
             for problem in problems:
-                index.setdefault(problem.bundle, ([], []))[side].append(problem)
-        return index
+                index[problem.bundle][side].append(problem)
+        return dict(index)

@@ -16,6 +16,8 @@ class Reason(StrEnum):
     BASE_BROKEN = "BaseBroken"
     POLICY_VIOLATION = "PolicyViolation"
     UNKNOWN_CLUSTER = "UnknownCluster"
+    WRONG_CLUSTER = "WrongCluster"
+    FLEET_NOT_DEPLOYED = "FleetNotDeployed"
     CONFIGURATION_INVALID = "ConfigurationInvalid"
     FETCH_FAILED = "FetchFailed"
     SECRET_MISSING = "SecretMissing"
@@ -34,6 +36,7 @@ class Reason(StrEnum):
     CONFLICT = "Conflict"
     PINNED = "Pinned"
     BELOW_FLOOR = "BelowFloor"
+    UNCHECKED_WEAKENING = "UncheckedWeakening"
     PODS_VIOLATE = "PodsViolate"
     NAMESPACE_MISSING = "NamespaceMissing"
     ACCOUNT_MISSING = "AccountMissing"
@@ -46,6 +49,9 @@ class Reason(StrEnum):
     UNAUTHORIZED = "Unauthorized"
     FORBIDDEN = "Forbidden"
     REFUSED = "Refused"
+    OVERRULED = "Overruled"
+    NOT_IMPERSONATED = "NotImpersonated"
+    TIMED_OUT = "TimedOut"
     SERVER_WARNING = "ServerWarning"
     PROGRESSING_WITH_RETRY = "ProgressingWithRetry"
     CONTENDED = "Contended"
@@ -54,12 +60,17 @@ class Reason(StrEnum):
     NOT_LEADER = "NotLeader"
     NOT_REPORTED = "NotReported"
 
-    # Only in conditions and Events
+    # Only in status and Events
     APPLIED = "Applied"
     FETCHED = "Fetched"
     CHANGED = "Changed"
     DRY_RUN = "DryRun"
     PROGRESSING = "Progressing"
+    BUNDLES_NOT_READY = "BundlesNotReady"
+    BUNDLES_FAILING = "BundlesFailing"
+    NOT_RUNNING = "NotRunning"
+    DRIFTED = "Drifted"
+    UNVERIFIED = "Unverified"
 
     # The set-up
     USAGE = "Usage"

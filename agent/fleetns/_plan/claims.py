@@ -76,6 +76,11 @@ class Claim:
         """Keys that it has had here and no longer declares."""
         return live.held_by(self.manager).union(self.record.keys, self.record.dropped).difference(self.wanted)
 
+    def was_reverted(self, live: LiveNamespace) -> bool:
+        record = self.record
+        lost, returned = record.keys - live.held_by(self.manager), record.dropped.keys() & live.values.keys()
+        return record.uid == live.uid and bool(lost or returned)
+
     def own(self, problem: Problem) -> Problem:
         return replace(problem, repo=self.repo, bundle=self.bundle, namespace=self.record.namespace)
 

@@ -35,7 +35,9 @@ def delta(old: DesiredState | None, new: DesiredState) -> Delta:
             if pair[0] is not pair[1] and pair[0] != pair[1]:
                 found.namespaces.update(bundle.namespace for bundle in pair if bundle)
                 found.bundles.update((bundle.repo, bundle.name) for bundle in pair if bundle)
-        problems = [{*each.warnings, *each.errors} for each in (was, reading)]
+            elif pair[0] and pair[1] and pair[0].origins != pair[1].origins:
+                found.bundles.add((reading.repo, pair[1].name))
+        problems = [{*each.warnings, *each.errors, *each.notes} for each in (was, reading)]
         found.bundles.update((reading.repo, p.bundle) for p in problems[0] ^ problems[1] if p.bundle)
     return found
 

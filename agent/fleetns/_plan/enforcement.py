@@ -11,7 +11,8 @@ from fleetns._plan.live import LiveNamespace, is_pod_security
 from fleetns._podsecurity.levels import ENFORCE, ENFORCE_VERSION, LABELS, strictness
 from fleetns._podsecurity.policy import PodSecurity
 
-ENFORCEMENT = (Key(Field.LABEL, ENFORCE), Key(Field.LABEL, ENFORCE_VERSION))
+LEVEL = Key(Field.LABEL, ENFORCE)
+ENFORCEMENT = (LEVEL, Key(Field.LABEL, ENFORCE_VERSION))
 
 
 @dataclass(frozen=True, slots=True)

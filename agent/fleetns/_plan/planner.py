@@ -55,6 +55,8 @@ class Plan:
     unproven: Sequence[Claim] = ()
     """Those whose right to write here decides a conflict, or which account the ledger records."""
     contested: bool = False
+    reverted: bool = False
+    """Whether somebody has changed keys since they were applied or pruned."""
     delays: Mapping[Key, Sequence[Hold]] = field(default_factory=dict)
     holding: set[str] = field(default_factory=set)
     """The managers that keep keys because of a hold or a pause."""
@@ -115,6 +117,9 @@ def plan_namespace(
                 claim, claims, live, decisions, desired.pod_security, now
             )
             plan.provisional |= claim.able and bool(claim.dropped(live))
+    plan.reverted = any(claim.was_reverted(live) for claim in claims) or bool(
+        pins and live.uid and plan.steps
+    )
     plan.provisional |= bool(plan.steps) and (shared or not live.uid or bool(decisions.exits))
     return plan
 

@@ -44,6 +44,8 @@ class Record:
     """The values of keys whose prune is held, since no reading has them."""
     from_backup: Mapping[Key, str] = field(default_factory=dict)
     """How the values start that were ours, and came back with the namespace as nobody's or another's."""
+    weakened_from: str = ""
+    """The level in force before a value that may have leaked from another cluster's customization."""
 
     @property
     def manager(self) -> str:

@@ -1,16 +1,21 @@
 """The loop: watches and new readings put namespaces on a queue, and workers reconcile them in batches."""
 
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
+from typing import NamedTuple
 
+from fleetns._kube.client import ApiError
 from fleetns._kube.queue import WorkQueue
 from fleetns._ledger.format import Shard
 from fleetns._model.outcomes import Outcome
+from fleetns._model.problems import Problem
 from fleetns._model.readings import Reading
+from fleetns._model.reasons import Reason
 from fleetns._plan.delta import delta
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
@@ -23,6 +28,20 @@ from fleetns._sidecar.journal import Journal
 from fleetns._sources.source import Source
 
 _log = logging.getLogger("fleetns")
+
+# A watch that was cut is mended within moments, and that is not worth telling.
+_OUTAGE_SECONDS = 3.0
+
+
+class Snapshot(NamedTuple):
+    readings: tuple[Reading, ...]
+    trouble: Problem | None
+    """Why no bundle can be maintained at all."""
+    settled: bool
+    """Whether all that the readings ask for has been tried."""
+    has_every_repo: bool
+    unreachable: bool
+    """Whether the trouble is that the API server does not answer."""
 
 
 class Controller:
@@ -50,6 +69,8 @@ class Controller:
         """Queued because what is declared has changed, and not because of drift."""
         self._underway: dict[str, bool] = {}
         """The namespaces being reconciled, and whether the watch has reported each meanwhile."""
+        self._failing_since: dict[int, float] = {}
+        """By HTTP status, since a server that starts up refuses for a moment."""
         self.leading = leading
         self.queue = WorkQueue()
         self.tried = threading.Event()
@@ -76,6 +97,7 @@ class Controller:
         """Another replica has led, so all that this one has seen may be out of date."""
         with self._lock:
             self._reconciler.abandon()
+            self._journal.states.clear()
             self._source.distrust()
             self.update()
 
@@ -86,10 +108,32 @@ class Controller:
             self._reconciler.clock.restart()
             self.update()
 
-    def snapshot(self) -> tuple[tuple[Reading, ...], bool]:
-        """The repos, and whether all that they ask for has been tried."""
+    def snapshot(self) -> Snapshot:
         with self._lock:
-            return self._desired.readings if self._desired else (), self.queue.idle and self._may_write()
+            desired, trouble = self._desired or DesiredState(read_at=None), self.watch_trouble()
+            has_every_repo = desired.read_at is not None
+            settled = has_every_repo and self.queue.idle and self._may_write()
+        unreachable = bool(trouble and trouble.reason == Reason.UNREACHABLE)
+        if not has_every_repo:
+            trouble = trouble or next(iter(desired.errors), None)
+        if trouble:
+            desired = desired.without({reading.repo: trouble for reading in desired.readings})
+        return Snapshot(desired.readings, trouble, settled, has_every_repo, unreachable)
+
+    def watch_trouble(self) -> Problem | None:
+        """Why the copy of the cluster cannot be kept current, once that has lasted."""
+        for error in self._watch_errors():
+            if time.monotonic() - self._failing_since.get(error.status, math.inf) >= _OUTAGE_SECONDS:
+                return replace(error.problems[0], message=f"no namespace is written: {error.message}")
+        return None
+
+    def listed(self) -> None:
+        """A watch has begun anew, or has failed."""
+        with self._lock:
+            since, now = self._failing_since, time.monotonic()
+            self._failing_since = {e.status: since.get(e.status, now) for e in self._watch_errors()}
+            if not self._failing_since:
+                self._requeue_all()
 
     def work(self) -> None:
         while names := self.queue.take(BATCH):
@@ -129,16 +173,19 @@ class Controller:
 
     def account_changed(self, _: str, old: bool | None, new: bool | None) -> None:
         if old != new:
-            self.requeue_all()
+            self._requeue_all()
 
-    def requeue_all(self) -> None:
+    def _requeue_all(self) -> None:
         with self._lock:
             if self._desired:
                 self._add(self._cluster.concerning(self._desired))
 
     def _may_write(self) -> bool:
         """A stale list of accounts could make us write as the wrong one. Recovery requeues everything."""
-        return self.leading() and not any(mirror.trouble for mirror in self._cluster.mirrors)
+        return self.leading() and not self._watch_errors()
+
+    def _watch_errors(self) -> list[ApiError]:
+        return [error for mirror in self._cluster.mirrors if (error := mirror.trouble)]
 
     def _reconcile(self, names: list[str]) -> None:
         with self._lock:

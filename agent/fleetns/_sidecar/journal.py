@@ -36,16 +36,15 @@ class Journal:
         self._stale: set[BundleId] | None = None
         self._results: deque[Result] = deque()
         self.states = BundleStates()
+        self.version = 0
+        """It grows with each change to how a repo or a bundle stands."""
         self.events: deque[Sequence[Change] | Problem] = deque(maxlen=_EVENT_BACKLOG)
         self.unreported = threading.Event()
         self.undelivered = threading.Event()
 
     def reconciled(self, outcomes: Sequence[Outcome], seconds: float) -> None:
-        self._metrics.reconcile_seconds.observe(seconds)
         news = [outcome for outcome in outcomes if self._is_news(outcome)]
-        failed = sum(bool(outcome.errors) for outcome in outcomes)
-        self._metrics.reconciles.labels("error").inc(failed)
-        self._metrics.reconciles.labels("success").inc(len(outcomes) - failed)
+        self._metrics.reconciled(outcomes, seconds)
         self._metrics.namespaces_failing.set(len(self._failing))
         if news:
             self._tell(summarize(news, dry_run=self._dry_run))
@@ -76,18 +75,21 @@ class Journal:
         self.mark_stale(stale)
 
     def warn(self, problem: Problem) -> None:
+        self._metrics.warned(problem)
         self._tell(Result(warnings=(problem,), dry_run=self._dry_run))
         self.events.append(problem)
         self.unreported.set()
 
-    def mark_stale(self, bundles: Iterable[BundleId] | None) -> None:
+    def mark_stale(self, bundles: Iterable[BundleId] | None, *, urgent: bool = True) -> None:
         """Their status objects need a look. None is all."""
         with self._lock:
+            self.version += 1
             if bundles is None or self._stale is None:
                 self._stale = None
             else:
                 self._stale.update(bundles)
-        self.unreported.set()
+        if urgent:
+            self.unreported.set()
 
     def take_stale(self) -> set[BundleId] | None:
         with self._lock:

@@ -1,14 +1,23 @@
 """Prometheus metrics. Every label has a small, fixed set of values, all published from the start."""
 
+from collections.abc import Callable, Sequence
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from fleetns._model.outcomes import Outcome
+from fleetns._model.problems import Problem
 from fleetns._model.results import Action
+from fleetns._plan.desired import DesiredState
+from fleetns._status.health import Health
 
 _SECONDS = (0.005, 0.025, 0.1, 0.5, 2.5, 10, 60)
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(
+        self, state: Callable[[], DesiredState], health: Callable[[], Health], *, dry_run: bool
+    ) -> None:
+        self._state, self._health, self._dry_run = state, health, dry_run
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.reconciles = self._counter("reconciles", "Namespaces reconciled.", "result", "success", "error")
@@ -28,6 +37,15 @@ class Metrics:
         self.repos_failing = self._gauge("repos_failing", "Repos that cannot be fetched, or have errors.")
         self.bundles = self._gauge("bundles", "Bundles declared for this cluster.")
         self.namespaces_failing = self._gauge("namespaces_failing", "Namespaces whose last pass had errors.")
+
+    def reconciled(self, outcomes: Sequence[Outcome], seconds: float) -> None:
+        failed = sum(bool(outcome.errors) for outcome in outcomes)
+        self.reconcile_seconds.observe(seconds)
+        self.reconciles.labels("error").inc(failed)
+        self.reconciles.labels("success").inc(len(outcomes) - failed)
+
+    def warned(self, problem: Problem) -> None:
+        """Of something that happened once, such as the loss of somebody else's key."""
 
     def fetched(self, result: str, seconds: float) -> None:
         self.fetches.labels(result).inc()

@@ -13,14 +13,16 @@ from fleetns._kube.lease import Leadership, Lease
 from fleetns._kube.watch import Mirror
 from fleetns._model.problems import FleetnsError
 from fleetns._model.results import Result
+from fleetns._plan.records import RUN
 from fleetns._reconcile.cluster import ClusterState
 from fleetns._sidecar.controller import Controller
 from fleetns._sidecar.journal import Journal
 from fleetns._sidecar.metrics import Metrics
 from fleetns._sidecar.pushes import Pushes
-from fleetns._sidecar.status import StatusWriter
+from fleetns._sidecar.status import HealthMonitor, StatusWriter
 from fleetns._sidecar.threads import Threads
 from fleetns._sources.source import Source, Watcher
+from fleetns._status.health import Health
 from fleetns._status.reporter import Reporter
 
 if TYPE_CHECKING:
@@ -52,22 +54,27 @@ class Runtime:
         self.source = source
         self._leadership = leadership
         self._identity = identity
+        self._dry_run = dry_run
         self._threads = Threads()
         self._lease: Lease | None = None
         self._misplaced: str | None = None
         self._mirrors: list[Mirror[Any]] = []
         self._cluster = cluster = ClusterState(kube, flags.agent_namespace, never_as_self=flags.never_as_self)
-        self._metrics = metrics = Metrics()
+        self._metrics = metrics = Metrics(source.state, self.health, dry_run=dry_run)
         self._journal = journal = Journal(metrics, on_result, dry_run=dry_run)
         self._writers = writers = ThreadPoolExecutor(kube.concurrency, "fleetns writer")
         self._status_pool = ThreadPoolExecutor(_STATUS_WRITERS, "fleetns status")
         self._controller = Controller(source, cluster, writers, journal, leadership.held, dry_run=dry_run)
+        self._monitor = HealthMonitor(self._controller, journal, cluster)
         metrics.leader.set_function(leadership.held)
         metrics.queue_depth.set_function(self._controller.queue.__len__)
         self._server = self._serve(listen) if listen else None
         self.address = self._server.address if self._server else None
         self._threads.start("callback", lambda: journal.deliver(self._threads.stop))
         self._threads.start("start-up", self._come_up)
+
+    def health(self) -> Health:
+        return self._monitor.health()
 
     def unhealthy(self) -> str | None:
         return f"the {self._threads.died[0]} thread has died" if self._threads.died else None
@@ -82,6 +89,8 @@ class Runtime:
         for mirror in self._cluster.mirrors:
             if not mirror.listed_at:
                 return str(mirror.trouble or "filling the caches")
+        if trouble := self._controller.watch_trouble():
+            return str(trouble)
         if self._lease and self._lease.trouble and self._lease.trouble.status == 403:
             return str(self._lease.trouble)
         if not self._controller.tried.is_set():
@@ -123,9 +132,9 @@ class Runtime:
             threads.start("certificate", lambda: identity.run(threads.stop))
             if not self._await(identity.issued.is_set):
                 return
-        self._follow(cluster.namespaces, controller.namespace_changed, controller.requeue_all)
-        self._follow(cluster.service_accounts, controller.account_changed, controller.requeue_all)
-        self._follow(cluster.ledger.mirror, controller.ledger_changed, controller.requeue_all)
+        self._follow(cluster.namespaces, controller.namespace_changed, controller.listed)
+        self._follow(cluster.service_accounts, controller.account_changed, controller.listed)
+        self._follow(cluster.ledger.mirror, controller.ledger_changed, controller.listed)
         if not self._await(lambda: all(mirror.listed_at for mirror in cluster.mirrors)):
             return
         if not self._await(self._load_fallback, every=1.0):
@@ -141,7 +150,7 @@ class Runtime:
         for _ in range(_WORKERS):
             threads.start("worker", controller.work)
 
-        reporter = Reporter(cluster.kube, cluster.home, cluster.agent_namespace)
+        reporter = Reporter(cluster.kube, cluster.home, cluster.agent_namespace, RUN, dry_run=self._dry_run)
         status = StatusWriter(reporter, controller, self._journal, self._status_pool)
         for mirror in (reporter.bundles.mirror, reporter.repos.mirror):
             self._follow(mirror, status.object_changed, status.listed)

@@ -4,10 +4,16 @@ import logging
 import threading
 import time
 from concurrent.futures import Executor
+from dataclasses import replace
 
 from fleetns._model.problems import Problem
-from fleetns._sidecar.controller import Controller
+from fleetns._model.readings import Reading
+from fleetns._model.reasons import Reason
+from fleetns._plan.records import RUN
+from fleetns._reconcile.cluster import ClusterState
+from fleetns._sidecar.controller import Controller, Snapshot
 from fleetns._sidecar.journal import Journal
+from fleetns._status.health import Health, count_levels, health_of, level_of
 from fleetns._status.objects import CachedObject
 from fleetns._status.reporter import Reporter
 
@@ -17,7 +23,37 @@ _log = logging.getLogger("fleetns")
 _LONGEST_DEFERRAL = 5.0
 _MOST_WARNINGS = 100
 _TICK = 0.05
+_LOOK_FOR_TROUBLE = 1.0
 _LONGEST_BACKOFF = 15.0
+_NOT_GIVEN = Problem(
+    message="the sidecar that reported this repo has gone, and the one that leads is not given it",
+    remedy="Give it the repo, or forget the repo with `fleetns release`.",
+    reason=Reason.NOT_RUNNING,
+)
+
+
+class HealthMonitor:
+    """Judges the bundles again only when something has changed, so it may be asked often."""
+
+    def __init__(self, controller: Controller, journal: Journal, cluster: ClusterState) -> None:
+        self._controller = controller
+        self._journal = journal
+        self._cluster = cluster
+        self._judged: tuple[object, Health] = None, Health()
+
+    def health(self) -> Health:
+        version, snapshot, leading = (
+            self._journal.version,
+            self._controller.snapshot(),
+            self._controller.leading(),
+        )
+        basis, health = self._judged
+        if basis != (version, snapshot.trouble, leading):
+            health = health_of(snapshot.readings, self._journal.states.snapshot() if leading else {})
+            self._judged = (version, snapshot.trouble, leading), health
+        levels = count_levels(map(level_of, self._cluster.namespaces.snapshot().values()))
+        settled = snapshot.settled and all(reading.is_tried for reading in snapshot.readings)
+        return replace(health, levels=levels, trouble=snapshot.trouble, settled=settled)
 
 
 class StatusWriter:
@@ -27,11 +63,13 @@ class StatusWriter:
         self._journal = journal
         self._pool = pool
         self._served = False
+        self._unsettled = False
+        self._trouble: Problem | None = None
 
     def run(self, stop: threading.Event) -> None:
         backoff, complaint = 0.0, None
         while not stop.wait(backoff):
-            self._journal.unreported.wait()
+            self._await_news(stop)
             deadline = time.monotonic() + _LONGEST_DEFERRAL
             while not stop.wait(_TICK) and not self._controller.queue.idle and time.monotonic() < deadline:
                 pass
@@ -45,16 +83,38 @@ class StatusWriter:
             complaint = failure
             backoff = min(_LONGEST_BACKOFF, max(0.25, backoff * 2)) if failure else 0.0
 
+    def _await_news(self, stop: threading.Event) -> None:
+        """Trouble is news by lasting, which nothing announces. So is the end of a wait for the watches."""
+        while not stop.is_set():
+            news = self._journal.unreported.wait(_LOOK_FOR_TROUBLE)
+            snapshot = self._controller.snapshot()
+            if snapshot.trouble != self._trouble:
+                self._trouble = snapshot.trouble
+                self._journal.mark_stale(None)
+            elif news or (self._unsettled and snapshot.settled):
+                return
+
     def _publish(self) -> Problem | None:
-        if not self._reporter.enabled:
+        # When the server comes back, ten thousand bundles are not worth marking for the last few seconds.
+        if not self._reporter.enabled or self._controller.snapshot().unreachable:
             return None
-        stale = self._journal.take_stale()
-        readings, settled = self._controller.snapshot()
-        tried = [reading for reading in readings if reading.is_tried]
-        failures = self._reporter.publish(tried, self._journal.states, self._pool, stale, settled=settled)
-        if failures or not settled:
-            self._journal.mark_stale(stale)
+        stale, snapshot = self._journal.take_stale(), self._controller.snapshot()
+        readings, states = [*snapshot.readings, *self._abandoned(snapshot)], self._journal.states
+        failures = self._reporter.publish(readings, states, self._pool, stale, settled=snapshot.settled)
+        self._unsettled = not snapshot.settled
+        if failures or self._unsettled:
+            self._journal.mark_stale(stale, urgent=bool(failures) or not self._controller.queue.idle)
         return failures[0] if failures else None
+
+    def _abandoned(self, snapshot: Snapshot) -> list[Reading]:
+        """The repos that an earlier leader reported, and that this one does not maintain."""
+        cause = snapshot.trouble or (_NOT_GIVEN if snapshot.has_every_repo else None)
+        given, stored = (
+            {each.repo for each in snapshot.readings},
+            self._reporter.repos.mirror.snapshot().values(),
+        )
+        names = [each.repo for each in stored if each.managed_by == RUN and each.repo not in given]
+        return [Reading.unread(name, None).with_failure([cause]) for name in names] if cause else []
 
     def _record_events(self) -> None:
         events = [self._journal.events.popleft() for _ in range(len(self._journal.events))]

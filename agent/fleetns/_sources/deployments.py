@@ -104,9 +104,13 @@ class DeploymentSource(ConfiguredSource):
         registration, _, deployments = upstream
         flags, listed_at = self._flags, deployments.listed_at
         self._managed_by = f"agent/{registration.namespace}"
-        reading = read_deployments(deployments.snapshot().values(), reserved_accounts=self._reserved_accounts)
+        objects = deployments.snapshot().values()
+        reading = read_deployments(objects, reserved_accounts=self._reserved_accounts)
         cause = "Fleet delivers a commit piece by piece, deletions first"
-        found = [*reading.holds, holds.for_delay(cause, PruneKind.ANY, AGENT_REPO, flags)]
+        found = [
+            *reading.holds,
+            holds.for_delay(cause, PruneKind.ANY | PruneKind.CONTESTED, AGENT_REPO, flags),
+        ]
         if not flags.allow_empty:
             found.append(holds.for_new_registration(AGENT_REPO, self._managed_by))
             # Every cluster has the agent's own bundle, so it is keys that count.
@@ -114,8 +118,14 @@ class DeploymentSource(ConfiguredSource):
                 cause = "no BundleDeployment that declares any key is left"
                 found.append(holds.for_emptiness(cause, PruneKind.VANISHED, AGENT_REPO))
         location = Location(f"BundleDeployments in {registration.namespace}")
+        delivery = hash(frozenset(each["spec"].get("deploymentID") for each in objects))
         self._last_good = self._reading = replace(
-            reading, location=location, read_at=listed_at, holds=tuple(found)
+            reading,
+            location=location,
+            read_at=listed_at,
+            delivery=delivery,
+            may_leak=True,
+            holds=tuple(found),
         )
 
     def _connected(self, watcher: Watcher | None) -> _Upstream:

@@ -1,6 +1,8 @@
 """Status objects of one kind: what is in the cluster, and writing only what differs."""
 
 import json
+import math
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
@@ -9,10 +11,12 @@ from sys import intern
 from fleetns._kube.client import JSON_PATCH, ApiError, Json, Kube
 from fleetns._kube.events import timestamp
 from fleetns._kube.watch import Mirror
-from fleetns._status.resources import GROUP_VERSION, Part, Status
+from fleetns._status.health import Readiness
+from fleetns._status.resources import GROUP_VERSION, LATER_FIELDS, Part, Status
 
 # These follow from the rest, so a commit that changes nothing else rewrites nothing.
 _STAMPS = ("observedGeneration", "lastTransitionTime", "lastAttemptedRevision", "lastAppliedRevision")
+_LOOK_AGAIN_FOR_FIELDS = 30.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,10 +33,10 @@ class CachedObject:
     status: bytes
     """Digests. That of the status is empty while it speaks of an older generation."""
     revision: str
-    ready: str
-    reason: str
+    readiness: Readiness
+    """Without its message."""
     since: str
-    stalled: bool
+    managed_by: str
 
 
 class ObjectWriter:
@@ -41,6 +45,7 @@ class ObjectWriter:
         self._namespace = namespace
         self._kind = kind
         self._path = collection(namespace, kind)
+        self._outdated_until = -math.inf
         self.mirror = Mirror(kube, self._path, _cached, optional=True)
 
     def reference(self, name: str) -> Json:
@@ -71,22 +76,37 @@ class ObjectWriter:
             metadata = {"name": name, "labels": {"app.kubernetes.io/name": "fleetns"}}
             new = {"apiVersion": GROUP_VERSION, "kind": self._kind, "metadata": metadata, "spec": spec}
             known = self.mirror.observe(self._kube.request("POST", self._path, new).body)
-        elif known.spec != _digest(spec) and not keep_spec:
+        elif not keep_spec and self._differs(known.spec, name, "spec", spec):
             known = self._set(name, "spec", spec)
-        if known.status == _digest(_unstamped(status)):
+        if not self._differs(known.status, f"{name}/status", "status", _unstamped(status)):
             return False
         status["observedGeneration"] = known.generation
         ready = status["conditions"][0]
-        unmoved = (ready["status"], ready["reason"]) == (known.ready, known.reason) and known.since
+        unmoved = (ready["status"], ready["reason"]) == known.readiness[:2] and known.since
         for condition in status["conditions"]:
             condition.update(observedGeneration=known.generation, lastTransitionTime=unmoved or timestamp())
         self._set(f"{name}/status", "status", status)
         return True
 
+    def _differs(self, stored: bytes, resource: str, part: str, value: Json) -> bool:
+        """Fields that an outdated CRD would drop are no difference, or they would be written for ever."""
+        if stored == _digest(value):
+            return False
+        if stored != _digest({name: each for name, each in value.items() if name not in LATER_FIELDS}):
+            return True
+        if time.monotonic() < self._outdated_until:
+            return False
+        if LATER_FIELDS.isdisjoint(self._patch(resource, part, value, dryRun="All")[part]):
+            self._outdated_until = time.monotonic() + _LOOK_AGAIN_FOR_FIELDS
+            return False
+        return True
+
     def _set(self, resource: str, part: str, value: Json) -> CachedObject:
-        patch = [{"op": "add", "path": f"/{part}", "value": value}]
-        reply = self._kube.request("PATCH", f"{self._path}/{resource}", patch, content_type=JSON_PATCH)
-        return self.mirror.observe(reply.body)
+        return self.mirror.observe(self._patch(resource, part, value))
+
+    def _patch(self, resource: str, part: str, value: Json, **params: str) -> Json:
+        path, patch = f"{self._path}/{resource}", [{"op": "add", "path": f"/{part}", "value": value}]
+        return self._kube.request("PATCH", path, patch, params=params, content_type=JSON_PATCH).body
 
 
 def collection(namespace: str, kind: str) -> str:
@@ -100,6 +120,7 @@ def ready_condition(status: Mapping[str, list[Json]]) -> Json:
 def _cached(obj: Json) -> CachedObject:
     metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
     ready = ready_condition(status)
+    stalled = any(each["type"] == "Stalled" for each in status.get("conditions", ()))
     return CachedObject(
         name=metadata["name"],
         uid=metadata["uid"],
@@ -112,10 +133,9 @@ def _cached(obj: Json) -> CachedObject:
         if status.get("observedGeneration") == metadata["generation"]
         else b"",
         revision=intern(status.get("lastAppliedRevision") or status.get("revision", "")),
-        ready=intern(ready.get("status", "")),
-        reason=intern(ready.get("reason", "")),
+        readiness=Readiness(intern(ready.get("status", "")), intern(ready.get("reason", "")), "", stalled),
         since=intern(ready.get("lastTransitionTime", "")),
-        stalled=any(each["type"] == "Stalled" for each in status.get("conditions", ())),
+        managed_by=intern(status.get("managedBy", "")),
     )
 
 

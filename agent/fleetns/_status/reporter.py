@@ -10,15 +10,15 @@ from fleetns._config.syntax import name_fault
 from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._kube.events import Recorder
 from fleetns._model.globs import covers
-from fleetns._model.managers import bundle_manager
 from fleetns._model.problems import Problem
 from fleetns._model.readings import Reading
 from fleetns._model.reasons import Reason
 from fleetns._model.results import Change, Effect
 from fleetns._model.text import counted
 from fleetns._plan.accounts import Accounts
-from fleetns._status.conditions import HELD, bundle_spec, bundle_status, repo_status
-from fleetns._status.objects import CachedObject, ObjectWriter
+from fleetns._status.conditions import bundle_spec, bundle_status, repo_status
+from fleetns._status.health import Readiness
+from fleetns._status.objects import ObjectWriter
 from fleetns._status.resources import NamespaceBundleSpec, NamespaceRepoSpec, Status
 from fleetns._status.states import BundleId, BundleStates
 
@@ -30,7 +30,16 @@ _MOST_EVENTS = 50
 class Reporter:
     """A failure to report is returned as a warning: it never fails a sync."""
 
-    def __init__(self, kube: Kube, namespace: str, agent_namespace: str) -> None:
+    def __init__(
+        self,
+        kube: Kube,
+        namespace: str,
+        agent_namespace: str,
+        managed_by: str = "sync",
+        *,
+        dry_run: bool = False,
+    ) -> None:
+        self._command = {"managed_by": managed_by, "dry_run": dry_run}
         self._namespace = namespace
         self._accounts = Accounts(agent_namespace, frozenset())
         self._events = Recorder(kube)
@@ -58,7 +67,7 @@ class Reporter:
         settled: bool = True,
     ) -> list[Problem]:
         """Only once the states are `settled` does a bundle's absence from them mean that it is gone."""
-        repos = {reading.repo: reading for reading in readings if reading.is_read}
+        repos = {reading.repo: reading for reading in readings if reading.is_tried}
         if only is None:
             only = {
                 *states.bundles(),
@@ -71,10 +80,10 @@ class Reporter:
             if repo in repos and not name_fault(bundle, "bundle")
         ]
         failures = _run(jobs, pool)
-        by_repo = defaultdict(list)
+        by_repo = defaultdict[str, dict[str, Readiness]](dict)
         for known in self.bundles.mirror.snapshot().values():
-            by_repo[known.repo].append(known)
-        jobs = [partial(self._publish_repo, each, by_repo[each.repo], settled) for each in readings]
+            by_repo[known.repo][known.bundle] = known.readiness
+        jobs = [partial(self._publish_repo, each, by_repo[name], settled) for name, each in repos.items()]
         return failures or _run(jobs, pool)
 
     def withdraw(self, repo: str, bundle: str | None, pool: Executor) -> list[Problem]:
@@ -125,8 +134,14 @@ class Reporter:
 
     def _publish_bundle(self, reading: Reading, bundle: str, all_states: BundleStates, settled: bool) -> None:
         name, states = self._name_of(reading.repo, bundle), all_states.of((reading.repo, bundle))
-        declaration = reading.by_manager.get(bundle_manager(reading.repo, bundle))
-        known = self.bundles.mirror.get(name)
+        declaration, known = reading.declaration_of(bundle), self.bundles.mirror.get(name)
+        if not reading.is_read:
+            if known and known.repo == reading.repo:
+                status = bundle_status(reading, bundle, (), known.revision, self._accounts)
+                self.bundles.put(
+                    name, NamespaceBundleSpec(repo=known.repo, bundle=bundle), status, keep_spec=True
+                )
+            return
         declares_keys = bool(declaration and (declaration.labels or declaration.annotations))
         if any(state.declaration != declaration for state in states) or (declares_keys and not states):
             return  # It is about to be reconciled, and will be reported then.
@@ -140,27 +155,25 @@ class Reporter:
             states.sort(key=lambda state: state.namespace != declaration.namespace)
         else:
             path = reading.broken.get(bundle) or states[0].path or ""
-            namespace = states[0].namespace if states else ""
+            namespace = states[0].namespace if states else reading.namespace_of(bundle)
             spec = NamespaceBundleSpec(repo=reading.repo, bundle=bundle, path=path, namespace=namespace)
-        status = bundle_status(states, *reading.problems_by_bundle.get(bundle, ([], [])), self._accounts)
-        revision, applied = reading.revision or "", known.revision if known else ""
-        revisions = {
-            "last_attempted_revision": revision,
-            "last_applied_revision": revision if status.conditions[0].status == "True" else applied,
-        }
-        if self.bundles.put(name, spec, status.model_copy(update=revisions), keep_spec=not declaration):
+        status = bundle_status(reading, bundle, states, known.revision if known else "", self._accounts)
+        # What a bundle last declared is kept while it is broken or gone.
+        if self.bundles.put(
+            name, spec, status, keep_spec=not declaration and (bool(states) or not spec.namespace)
+        ):
             self._announce_failure(self.bundles.reference(name), status)
 
-    def _publish_repo(self, reading: Reading, bundles: list[CachedObject], settled: bool) -> None:
+    def _publish_repo(self, reading: Reading, bundles: dict[str, Readiness], settled: bool) -> None:
         name, location = reading.repo, reading.location
         known = self.repos.mirror.get(name)
         if location is None and not bundles:
             if known and settled:
                 self.repos.delete(name)
             return
-        ready = sum(each.ready == "True" for each in bundles)
-        held = {each.bundle: each.stalled for each in bundles if each.reason in HELD}
-        status = repo_status(reading, known.revision if known else "", len(bundles), ready, held)
+        status = repo_status(reading, known.revision if known else "", bundles).model_copy(
+            update=self._command
+        )
         spec = NamespaceRepoSpec(repo=name, **location._asdict() if location else {})
         if self.repos.put(name, spec, status, keep_spec=location is None):
             self._announce_failure(self.repos.reference(name), status)

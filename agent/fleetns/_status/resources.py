@@ -4,6 +4,8 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 GROUP_VERSION = "fleetns.io/v1alpha1"
+LATER_FIELDS = frozenset({"origins", "notes", "omittedNotes", "managedBy", "dryRun"})
+"""Those that the CRDs of 0.1.0 lack, so that a server which still has them drops these."""
 
 
 class Part(BaseModel):
@@ -22,11 +24,29 @@ class Condition(Part):
     last_transition_time: str = ""
 
 
+class Note(Part):
+    """An error, warning or wait, with its reason. One that names no namespace may be about any."""
+
+    bundle: str = ""
+    namespace: str = ""
+    reason: str
+    message: str
+
+
 class Status(Part):
     observed_generation: int = 0
     warnings: tuple[str, ...] = ()
     errors: tuple[str, ...] = ()
+    notes: tuple[Note, ...] = ()
     conditions: tuple[Condition, ...] = ()
+
+
+class KeyOrigin(Part):
+    field: str
+    key: str
+    file: str | None = None
+    line: int | None = None
+    customization: str | None = None
 
 
 class NamespaceBundleSpec(Part):
@@ -39,6 +59,7 @@ class NamespaceBundleSpec(Part):
     annotations: dict[str, str] = {}
     paused: bool = False
     keep_resources: bool = False
+    origins: tuple[KeyOrigin, ...] = ()
 
 
 class OutstandingChange(Part):
@@ -72,3 +93,6 @@ class NamespaceRepoStatus(Status):
     bundles: int | None = None
     ready_bundles: int | None = None
     held_prunes: tuple[str, ...] = ()
+    omitted_notes: int = 0
+    managed_by: str = ""
+    dry_run: bool = False

@@ -38,6 +38,14 @@ class BundleStates:
         with self._lock:
             return list(self._by_bundle)
 
+    def snapshot(self) -> dict[BundleId, list[BundleState]]:
+        with self._lock:
+            return {whose: list(states.values()) for whose, states in self._by_bundle.items()}
+
+    def clear(self) -> None:
+        with self._lock:
+            self._by_bundle, self._in_namespace = {}, {}
+
     def _take(self, whose: BundleId, namespace: str) -> BundleState:
         state = self._by_bundle[whose].pop(namespace)
         if not self._by_bundle[whose]:
