@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,8 +10,7 @@ import click
 from fleetns._cli import flags
 from fleetns._cli.commands import DIFFERS, OK
 from fleetns._cli.output.documents import as_json
-from fleetns._cli.shipped import shipped
-from fleetns._model.problems import headline, usage
+from fleetns._model.problems import headline
 from fleetns._model.text import counted, printable
 
 if TYPE_CHECKING:
@@ -26,7 +24,7 @@ def _names(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> lis
 def _plugins(verb: str) -> Callable[[flags.F], flags.F]:
     about = "As the API server's flag: names, with commas. Repeatable."
     flag = f"--{verb}-admission-plugins"
-    return click.option(flag, verb, metavar="NAMES", multiple=True, callback=_names, help=about)
+    return click.option(flag, metavar="NAMES", multiple=True, callback=_names, help=about)
 
 
 @click.command()
@@ -42,16 +40,7 @@ def _plugins(verb: str) -> Callable[[flags.F], flags.F]:
 @_plugins("enable")
 @_plugins("disable")
 @flags.output("text", "json")
-def doctor(
-    installed: bool,
-    identity: str | None,
-    kubernetes_version: str | None,
-    admission_configuration: Path | None,
-    enable: list[str],
-    disable: list[str],
-    output: str,
-    **options: Any,
-) -> int:
+def doctor(output: str, **options: Any) -> int:
     """Check the set-up, and say how to fix it.
 
     Looks at the CRDs, RBAC, Pod Security, the guard, the shield and the neighbouring Fleet, and writes
@@ -59,30 +48,9 @@ def doctor(
 
     Exits 0 if it finds nothing, 1 if it does, 2 on an error.
     """
-    from fleetns._api.options import flags_of
-    from fleetns._doctor.apiserver import AdmissionFlags
-    from fleetns._doctor.remarks import diagnose
-    from fleetns._doctor.settings import named_admission_file
+    from fleetns._api.doctor import doctor
 
-    given = flags_of(options)
-    admission = AdmissionFlags(file=admission_configuration, enable=enable, disable=disable)
-    if kubernetes_version is None:
-        from fleetns._api import inspection
-
-        diagnosis = inspection.doctor(given, admission, shipped("crds"), identity, installed)
-    elif installed or identity or given.source or given.from_fleet or given.from_agent:
-        raise usage(
-            "--kubernetes-version checks admission settings alone, with no cluster",
-            "Drop it, or drop SOURCE, --installed, --identity, --from-fleet and --from-agent.",
-        )
-    else:
-        admission = replace(admission, file=admission.file or named_admission_file(given.config))
-        if not (checks := admission.checks(kubernetes_version)):
-            raise usage(
-                "there is nothing to check for that version",
-                "Give --admission-configuration, --enable-admission-plugins or --disable-admission-plugins.",
-            )
-        diagnosis = diagnose(checks)
+    diagnosis = doctor(**options)
     if output == "json":
         click.echo(as_json(diagnosis))
     else:
