@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from fleetns._doctor.remarks import CheckResult, finding, some, unchecked
 from fleetns._kube.client import ApiError, Json, Kube
+from fleetns._model.reasons import DoctorReason, Reason
 
 _REVIEWS = "/apis/authorization.k8s.io/v1"
 _ACCOUNT = "system:serviceaccount:"
@@ -81,7 +82,7 @@ class Reviewer:
         yield from _lacking(need for need in doubtful if self._answers[need] is False)
         if hidden := sorted({str(need.subject) for need in doubtful if self._answers[need] is None}):
             yield unchecked(
-                "NoRight",
+                DoctorReason.NO_RIGHT,
                 f"you may not review the rights of {some(hidden)}",
                 "Run doctor as a user who may create subjectaccessreviews, or impersonate them.",
                 names=tuple(hidden),
@@ -125,7 +126,7 @@ def _lacking(refused: Iterable[Need]) -> Iterator[CheckResult]:
         what = f"{need.resource} {some(only)}" if only else need.resource
         where = f" in {need.namespace}" if need.namespace else ""
         yield finding(
-            "Forbidden",
+            Reason.FORBIDDEN,
             f"{need.subject} may not {', '.join(missing)} {what}{where}",
             f"Bind it to a {f'Role{where}' if where else 'ClusterRole'} with this rule: "
             + json.dumps({**rule, "resourceNames": only} if only else rule),

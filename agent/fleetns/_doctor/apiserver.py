@@ -13,7 +13,7 @@ from fleetns._config.syntax import Fault, closest, quoted
 from fleetns._doctor.plugins import NEWEST, OLDEST, PLUGINS, POD_SECURITY_VERSIONS
 from fleetns._doctor.remarks import Check, CheckResult, Severity, finding, note, passed, result_of, unchecked
 from fleetns._model.problems import FleetnsError, usage
-from fleetns._model.reasons import Reason
+from fleetns._model.reasons import DoctorReason, Reason
 from fleetns._model.text import counted
 from fleetns._sources.configuration import load_admission_file
 
@@ -25,6 +25,11 @@ class AdmissionFlags:
     file: Path | None = None
     enable: Sequence[str] = ()
     disable: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for verb, names in (("enable", self.enable), ("disable", self.disable)):
+            if isinstance(names, str):
+                raise usage(f"{verb}_admission_plugins takes a list", "Put the names in brackets.")
 
     def checks(self, version: str) -> dict[str, Check]:
         minor = _minor_of(version)
@@ -45,7 +50,7 @@ def _minor_of(version: str) -> int:
 def _coverage(minor: int) -> Iterator[CheckResult]:
     if not OLDEST <= minor <= NEWEST:
         yield unchecked(
-            "VersionUnknown",
+            DoctorReason.VERSION_UNKNOWN,
             f"fleetns knows the plugins of Kubernetes 1.{OLDEST} to 1.{NEWEST}, and 1.{minor} may differ",
             "Compare the names with those in `kube-apiserver --help`.",
         )
@@ -65,22 +70,27 @@ def _check_disabled(name: str, minor: int, enabled: Sequence[str], **place: Any)
     if plugin and name == "PodSecurityPolicy" and not plugin.is_in(minor):
         # Cluster managers want it listed as disabled before the upgrade that removes it, and drop it then.
         message = f"{name} is gone from 1.{plugin.removed}, and kube-apiserver itself refuses the name"
-        yield note("PluginGone", message, "Remove it, unless your cluster manager filters it out.", **place)
+        yield note(
+            DoctorReason.PLUGIN_GONE,
+            message,
+            "Remove it, unless your cluster manager filters it out.",
+            **place,
+        )
     elif faults := list(_check_name(name, minor, **place)):
         yield from faults
     elif plugin and plugin.required:
         message = f"{name} is required, and must not be disabled"
-        yield finding("PluginRequired", message, "Remove it from this list.", **place)
+        yield finding(DoctorReason.PLUGIN_REQUIRED, message, "Remove it from this list.", **place)
     if name in enabled:
         message = f"{quoted(name)} is both enabled and disabled, which the API server refuses"
-        yield finding("PluginConflict", message, "Remove it from one list.", **place)
+        yield finding(DoctorReason.PLUGIN_CONFLICT, message, "Remove it from one list.", **place)
 
 
 def _check_use(name: str, minor: int, **place: Any) -> Iterator[CheckResult]:
     yield from _check_name(name, minor, **place)
     if name in PLUGINS and PLUGINS[name].forbidden and PLUGINS[name].is_in(minor):
         message = f"{name} is forbidden: it refuses pods that the restricted level asks for"
-        yield finding("PluginForbidden", message, "Remove it, and rely on PodSecurity.", **place)
+        yield finding(DoctorReason.PLUGIN_FORBIDDEN, message, "Remove it, and rely on PodSecurity.", **place)
 
 
 def _check_name(name: str, minor: int, **place: Any) -> Iterator[CheckResult]:
@@ -89,12 +99,21 @@ def _check_name(name: str, minor: int, **place: Any) -> Iterator[CheckResult]:
         meant = closest(name, PLUGINS, cutoff=0.8)
         if meant or OLDEST <= minor <= NEWEST:
             remedy = f"Did you mean {meant}?" if meant else "Remove it."
-            yield finding("PluginUnknown", f"{quoted(name)} is not an admission plugin", remedy, **place)
+            yield finding(
+                DoctorReason.PLUGIN_UNKNOWN, f"{quoted(name)} is not an admission plugin", remedy, **place
+            )
         else:
-            yield unchecked("PluginUnknown", f"fleetns does not know the plugin {quoted(name)}", **place)
+            yield unchecked(
+                DoctorReason.PLUGIN_UNKNOWN, f"fleetns does not know the plugin {quoted(name)}", **place
+            )
     elif not plugin.is_in(minor):
         when = f"came in 1.{plugin.added}" if minor < plugin.added else f"was removed in 1.{plugin.removed}"
-        yield finding("PluginNotInVersion", f"{name} is not in 1.{minor}: it {when}", "Remove it.", **place)
+        yield finding(
+            DoctorReason.PLUGIN_NOT_IN_VERSION,
+            f"{name} is not in 1.{minor}: it {when}",
+            "Remove it.",
+            **place,
+        )
 
 
 def _check_file(file: Path, disabled: Sequence[str], minor: int) -> Iterator[CheckResult]:
@@ -105,7 +124,9 @@ def _check_file(file: Path, disabled: Sequence[str], minor: int) -> Iterator[Che
         if error.problems[0].reason == Reason.UNREADABLE:
             raise
         yield from (result_of(Severity.FINDING, problem) for problem in error.problems)
-        yield unchecked("Invalid", "its entries are not read until the file itself is valid", file=str(file))
+        yield unchecked(
+            Reason.INVALID, "its entries are not read until the file itself is valid", file=str(file)
+        )
         return
     seen = set()
     for entry in entries:
@@ -114,10 +135,12 @@ def _check_file(file: Path, disabled: Sequence[str], minor: int) -> Iterator[Che
         yield from _check_use(entry.name, minor, **place)
         if entry.name in seen:
             message = f"the API server goes by the first entry for {quoted(entry.name)}, and ignores this one"
-            yield finding("PluginRepeated", message, "Keep one.", **place)
+            yield finding(DoctorReason.PLUGIN_REPEATED, message, "Keep one.", **place)
         seen.add(entry.name)
         if entry.name in disabled:
-            yield note("PluginDisabled", f"{quoted(entry.name)} is configured, but disabled", **place)
+            yield note(
+                DoctorReason.PLUGIN_DISABLED, f"{quoted(entry.name)} is configured, but disabled", **place
+            )
         yield from _check_entry(entry, minor)
     yield passed(f"{file} suits 1.{minor}, with {counted(len(entries), 'plugin')}")
 
@@ -131,7 +154,13 @@ def _check_entry(entry: PluginEntry, minor: int) -> Iterator[CheckResult]:
         return
     kubeconfigs = [] if plugin is None or plugin.takes_kubeconfig else list(_kubeconfigs(document.value))
     strays = [
-        _fault_at(document, path, "KubeconfigNotTaken", f"{entry.name} takes no kubeconfig", "Remove it.")
+        _fault_at(
+            document,
+            path,
+            DoctorReason.KUBECONFIG_NOT_TAKEN,
+            f"{entry.name} takes no kubeconfig",
+            "Remove it.",
+        )
         for path in kubeconfigs
     ]
     yield from strays
@@ -141,18 +170,18 @@ def _check_entry(entry: PluginEntry, minor: int) -> Iterator[CheckResult]:
     )
     if plugin and not plugin.is_configurable_in(minor) and not strays:
         message = f"{entry.name} takes no configuration, so this does nothing"
-        yield _fault_at(document, (), "ConfigurationNotTaken", message, "Remove the entry.")
+        yield _fault_at(document, (), DoctorReason.CONFIGURATION_NOT_TAKEN, message, "Remove the entry.")
     if entry.name == POD_SECURITY and minor < (
         since := POD_SECURITY_VERSIONS.get(entry.api_version or "", 0)
     ):
         readable = [version for version, first in POD_SECURITY_VERSIONS.items() if first <= minor]
         message = f"Kubernetes 1.{minor} cannot read {entry.api_version}, which came in 1.{since}"
         remedy = f"Use {readable[0]}." if readable else "Upgrade Kubernetes."
-        yield _fault_at(document, ("apiVersion",), "VersionUnreadable", message, remedy)
+        yield _fault_at(document, ("apiVersion",), DoctorReason.VERSION_UNREADABLE, message, remedy)
 
 
 def _fault_at(
-    document: Document, path: tuple[str, ...], reason: str, message: str, remedy: str
+    document: Document, path: tuple[str, ...], reason: DoctorReason, message: str, remedy: str
 ) -> CheckResult:
     return result_of(Severity.FINDING, document.problem(path, Fault(message, remedy)), reason=reason)
 

@@ -9,6 +9,7 @@ from fleetns._doctor.remarks import CheckResult, Severity, note, passed, result_
 from fleetns._kube.client import Json
 from fleetns._model.declarations import Declaration
 from fleetns._model.readings import Reading
+from fleetns._model.reasons import DoctorReason
 from fleetns._model.text import counted
 from fleetns._plan.desired import DesiredState
 from fleetns._status.objects import collection
@@ -57,7 +58,9 @@ class Inventory:
         else:
             message = f"the ledger and the status objects of {self._cluster.agent_namespace} hold no bundle"
             yield note(
-                "NoBundles", message, "Give a SOURCE or --config to check some before they are synced."
+                DoctorReason.NO_BUNDLES,
+                message,
+                "Give a SOURCE or --config to check some before they are synced.",
             )
 
     @cached_property

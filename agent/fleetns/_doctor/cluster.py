@@ -14,6 +14,7 @@ from fleetns._doctor.settings import CONFIG_MAP, installed_configuration
 from fleetns._kube.client import ApiError, Json
 from fleetns._kube.connections import Connections
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import DoctorReason
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
@@ -156,7 +157,9 @@ class ExaminedCluster:
 
     def _required_container(self) -> Container:
         if self.container is None:
-            raise CannotCheckError(Problem(message="fleetns is not installed", reason="NotInstalled"))
+            raise CannotCheckError(
+                Problem(message="fleetns is not installed", reason=DoctorReason.NOT_INSTALLED)
+            )
         return self.container
 
     def _own_name(self) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from fleetns._config.syntax import quoted
 from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.remarks import CheckResult, note, passed, unchecked
+from fleetns._model.reasons import DoctorReason
 
 
 class _ReleaseLine(NamedTuple):
@@ -39,23 +40,25 @@ def behaviour(tag: str) -> CheckResult:
     match = re.fullmatch(r"v?([0-9]{1,4})\.([0-9]{1,4})\.([0-9]{1,4})", tag)
     if match is None:
         what = f"the tag {quoted(tag)}, which is not that of a release" if tag else "no tag"
-        return unchecked("FleetVersionUnknown", f"the Fleet agent's image has {what}", caution)
+        return unchecked(DoctorReason.FLEET_VERSION_UNKNOWN, f"the Fleet agent's image has {what}", caution)
     major, minor, patch = map(int, match.groups())
     line = _LINES.get(minor)
     if major or minor > max(_LINES) or (line and patch > line.newest):
         message = f"Fleet {tag} is newer than any of its line that fleetns knows, and may no longer filter"
-        return unchecked("FleetVersionUnknown", f"{message} Pod Security labels", caution)
+        return unchecked(DoctorReason.FLEET_VERSION_UNKNOWN, f"{message} Pod Security labels", caution)
     if minor < _OLDEST_MINOR:
-        return unchecked("FleetVersionUnknown", f"Fleet {tag} is older than any that fleetns knows", caution)
+        return unchecked(
+            DoctorReason.FLEET_VERSION_UNKNOWN, f"Fleet {tag} is older than any that fleetns knows", caution
+        )
     writer = "the bundle's account" if (minor, patch) >= _IMPERSONATES_FROM else "cluster admin"
     if line and patch >= line.filters_from:
         return note(
-            "FleetDropsPodSecurity",
+            DoctorReason.FLEET_DROPS_POD_SECURITY,
             f"Fleet {tag} ignores declared Pod Security labels and keeps existing ones; it deletes other "
             f"undeclared keys, and writes as {writer}",
         )
     return note(
-        "FleetAppliesPodSecurity",
+        DoctorReason.FLEET_APPLIES_POD_SECURITY,
         f"Fleet {tag} applies declared Pod Security labels as {writer}, and deletes all undeclared keys",
         "Only a floor with the guard stops a repo weakening Pod Security through it.",
     )

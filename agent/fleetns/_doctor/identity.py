@@ -9,6 +9,7 @@ from fleetns._doctor.pods import SHARED_MEMORY, Container
 from fleetns._doctor.remarks import CheckResult, finding, note, passed
 from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER
 from fleetns._kube.client import Json
+from fleetns._model.reasons import DoctorReason, Reason
 
 _GROUP = "certificates.k8s.io"
 _REQUESTS = "certificatesigningrequests"
@@ -33,16 +34,17 @@ def check_identity(cluster: ExaminedCluster) -> Iterator[CheckResult]:
         yield from check_request(ours[-1], datetime.now(UTC))
     else:
         message = f"{cluster.account} has no request on record, so nothing shows that this cluster signs them"
-        yield note("NoRequest", message, "Check again once the pod has started.")
+        yield note(DoctorReason.NO_REQUEST, message, "Check again once the pod has started.")
     if approver := cluster.workload(_APPROVER):
         yield from _check_approver(cluster, approver, user)
     elif ours and ours[-1].get("status", {}).get("certificate"):
         yield note(
-            "OtherApprover", f"there is no Deployment {_APPROVER}: something else approved the request"
+            DoctorReason.OTHER_APPROVER,
+            f"there is no Deployment {_APPROVER}: something else approved the request",
         )
     else:
         message = f"there is no Deployment {_APPROVER} in {cluster.agent_namespace} to approve the requests"
-        yield finding("NoApprover", message, "Set the chart's approver.enabled=true.")
+        yield finding(DoctorReason.NO_APPROVER, message, "Set the chart's approver.enabled=true.")
     yield passed(f"{cluster.account} is set up to become {user}")
 
 
@@ -52,28 +54,34 @@ def check_request(request: Json, now: datetime) -> Iterator[CheckResult]:
     if refusal := conditions.get("Denied") or conditions.get("Failed"):
         why = refusal.get("message") or refusal.get("reason") or "no reason is given"
         message = f"the latest request, {name}, is {refusal['type']}: {why}"
-        yield finding("RequestRefused", message, "Correct that. The pod asks again by itself.")
+        yield finding(DoctorReason.REQUEST_REFUSED, message, "Correct that. The pod asks again by itself.")
     elif not status.get("certificate"):
         since = (
             conditions.get("Approved", {}).get("lastUpdateTime") or request["metadata"]["creationTimestamp"]
         )
         if now - datetime.fromisoformat(since) < _PATIENCE:
-            yield note("RequestUnderWay", f"the request {name} is under way", "Check again in a minute.")
+            yield note(
+                DoctorReason.REQUEST_UNDER_WAY, f"the request {name} is under way", "Check again in a minute."
+            )
         elif "Approved" in conditions:
             remedy = "If this cluster does not sign client certificates, as EKS does not, drop --identity."
-            yield finding("NotSigned", f"the request {name} was approved but not signed", remedy)
+            yield finding(Reason.NOT_SIGNED, f"the request {name} was approved but not signed", remedy)
         else:
             remedy = "Check that the approver is running, and read its log."
-            yield finding("NotApproved", f"nothing has decided on the request {name}", remedy)
+            yield finding(Reason.NOT_APPROVED, f"nothing has decided on the request {name}", remedy)
 
 
 def _check_pod(container: Container, user: str) -> Iterator[CheckResult]:
     if (asked := container.value("--identity")) != user:
         message = f"the pod asks for {f'the user {asked}' if asked else 'no identity'}, not for {user}"
-        yield finding("WrongIdentity", message, "Set the chart's identity.enabled and identity.user.")
+        yield finding(
+            DoctorReason.WRONG_IDENTITY, message, "Set the chart's identity.enabled and identity.user."
+        )
     elif not container.is_in_memory(container.variable("FLEETNS_KEY_DIR") or SHARED_MEMORY):
         remedy = "Mount an emptyDir with medium: Memory, and name its path in FLEETNS_KEY_DIR."
-        yield finding("KeyOnDisk", "the pod's private key is not on a memory-backed volume", remedy)
+        yield finding(
+            DoctorReason.KEY_ON_DISK, "the pod's private key is not on a memory-backed volume", remedy
+        )
 
 
 def _check_approver(cluster: ExaminedCluster, deployment: Json, user: str) -> Iterator[CheckResult]:
@@ -82,10 +90,10 @@ def _check_approver(cluster: ExaminedCluster, deployment: Json, user: str) -> It
     for flag, expected in (("--user", user), ("--requester", cluster.account.account_name)):
         if expected and (given := container.value(flag)) != expected:
             message = f"the approver has {flag}={given or ''}, so it denies these requests"
-            yield finding("ApproverMismatch", message, f"Give it {flag}={expected}.")
+            yield finding(DoctorReason.APPROVER_MISMATCH, message, f"Give it {flag}={expected}.")
     if deployment["spec"]["replicas"] == 0:
         remedy = f"Run: kubectl -n {cluster.agent_namespace} scale deployment {_APPROVER} --replicas=1"
-        yield finding("ApproverStopped", "the approver is scaled to zero", remedy)
+        yield finding(DoctorReason.APPROVER_STOPPED, "the approver is scaled to zero", remedy)
     approver = Subject.account(cluster.agent_namespace, container.account)
     yield from cluster.reviewer.review(
         [

@@ -8,6 +8,7 @@ import yaml
 from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.remarks import CannotCheckError, CheckResult, Severity, finding, note, passed, result_of
 from fleetns._kube.client import Json
+from fleetns._model.reasons import DoctorReason, Reason
 from fleetns._status.resources import GROUP_VERSION
 
 _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
@@ -22,13 +23,15 @@ def check_crds(cluster: ExaminedCluster, directory: Path) -> Iterator[CheckResul
             served.append(shipped)
         else:
             name = shipped["metadata"]["name"]
-            yield finding("NoCRDs", f"the CRD {name} is not installed, so no status is reported", _APPLY)
+            yield finding(
+                Reason.NO_CRDS, f"the CRD {name} is not installed, so no status is reported", _APPLY
+            )
     for shipped in served:
         name = shipped["metadata"]["name"]
         stored = cluster.kube.get(f"{_DEFINITIONS}/{name}")
         if stored and _schemas(stored) != _schemas(shipped):
             message = f"the CRD {name} is not that of this release, and Helm does not upgrade CRDs"
-            yield finding("CRDOutdated", message, _APPLY)
+            yield finding(DoctorReason.CRD_OUTDATED, message, _APPLY)
     yield passed("installed and current")
 
 
@@ -36,15 +39,19 @@ def check_installation(cluster: ExaminedCluster) -> Iterator[CheckResult]:
     here = cluster.agent_namespace
     if cluster.home != here:
         message = f"the namespace {here} does not exist, so the ledger goes to {cluster.home}"
-        yield note("NoAgentNamespace", message, "If the Fleet agent runs elsewhere, pass --agent-namespace.")
+        yield note(
+            Reason.NO_AGENT_NAMESPACE, message, "If the Fleet agent runs elsewhere, pass --agent-namespace."
+        )
     if cluster.installed and cluster.container is None:
         yield finding(
-            "NotInstalled",
+            DoctorReason.NOT_INSTALLED,
             f"no container named fleetns is in the Deployment fleetns or the Fleet agent's pods in {here}",
             "Check --agent-namespace, or install the chart. An injected one comes with the agent's next pod.",
         )
     elif cluster.installed and cluster.container and cluster.container.has("--dry-run"):
-        yield note("DryRun", "the pod runs with --dry-run, and writes no namespace", "Set dryRun=false.")
+        yield note(
+            Reason.DRY_RUN, "the pod runs with --dry-run, and writes no namespace", "Set dryRun=false."
+        )
     try:
         configuration = cluster.configuration
     except CannotCheckError as error:
@@ -55,7 +62,7 @@ def check_installation(cluster: ExaminedCluster) -> Iterator[CheckResult]:
         yield passed(f"Settings are valid (floor: {floor}, pins: {len(configuration.pins)})")
     else:
         message = "no Settings were given or installed, so there is no floor and no pin to check"
-        yield note("NoSettings", message, "If you have some, pass them with --config.")
+        yield note(DoctorReason.NO_SETTINGS, message, "If you have some, pass them with --config.")
 
 
 def _schemas(definition: Json) -> list[object]:

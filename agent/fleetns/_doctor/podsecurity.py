@@ -12,6 +12,7 @@ from fleetns._doctor.remarks import CheckResult, finding, passed, some, unchecke
 from fleetns._kube.client import MERGE, ApiError, Reply
 from fleetns._model.keys import Field, Key
 from fleetns._model.pins import pinned_labels
+from fleetns._model.reasons import DoctorReason, Reason
 from fleetns._model.text import counted
 from fleetns._podsecurity.levels import ENFORCE, ENFORCE_VERSION, LABELS, PREFIX, fault, strictness
 from fleetns._reconcile.cluster import NAMESPACES
@@ -38,14 +39,14 @@ def check_admission(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[
             continue
         if stored.get(_PROBE_KEY) == _PROBE_VALUE:
             yield finding(
-                "PodSecurityOff",
+                DoctorReason.POD_SECURITY_OFF,
                 "Pod Security admission is off, so its labels do nothing: a dry run took an invalid one",
                 "Remove PodSecurity from the API server's --disable-admission-plugins.",
             )
             return
         obstacles.append("an admission policy or webhook removed the label")
     yield unchecked(
-        "NoProbe",
+        DoctorReason.NO_PROBE,
         f"no dry run reached Pod Security admission: {obstacles[0]}",
         "Run doctor as a user who may patch or create a namespace.",
     )
@@ -68,7 +69,7 @@ def check_floor(cluster: ExaminedCluster) -> Iterator[CheckResult]:
         if not (labelled or policy.admission):
             remedy += " If the default is stricter, name its file in podSecurity.admissionConfiguration."
         message = f"{label.removeprefix(PREFIX)} is {value}{origin}, below the floor of {floor}"
-        yield finding("BelowFloor", f"{some(names)}: {message}", remedy, names=tuple(names))
+        yield finding(Reason.BELOW_FLOOR, f"{some(names)}: {message}", remedy, names=tuple(names))
     yield passed("no namespace is below it, but for exempt and pinned ones")
 
 
@@ -83,7 +84,7 @@ def check_keys(cluster: ExaminedCluster) -> Iterator[CheckResult]:
             message, remedy = mistake
             verb = "label" if key.field is Field.LABEL else "annotate"
             remedy += f" To remove it: kubectl {verb} namespace {' '.join(names)} {key.name}-"
-            yield finding("Misspelt", f"{some(names)}: {message}", remedy, names=tuple(names))
+            yield finding(DoctorReason.MISSPELT, f"{some(names)}: {message}", remedy, names=tuple(names))
     yield passed(f"no misspelt Pod Security key in {counted(len(cluster.namespaces), 'namespace')}")
 
 

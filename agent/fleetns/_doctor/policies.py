@@ -14,7 +14,7 @@ from fleetns._model.declarations import Declaration
 from fleetns._model.keys import keyed
 from fleetns._model.managers import PINS, RESTORED, bundle_manager, split_manager
 from fleetns._model.problems import FleetnsError
-from fleetns._model.reasons import Reason
+from fleetns._model.reasons import DoctorReason, Reason
 from fleetns._plan.live import LiveNamespace
 
 _GROUP = "admissionregistration.k8s.io"
@@ -27,7 +27,7 @@ def check_guard(cluster: ExaminedCluster) -> Iterator[CheckResult]:
     if not cluster.serves(f"{_GROUP}/v1", "validatingadmissionpolicies"):
         if needed:
             message = "this cluster has no ValidatingAdmissionPolicy, so only fleetns holds floor and pins"
-            yield note("GuardUnavailable", message, "Upgrade to Kubernetes 1.30 or later.")
+            yield note(DoctorReason.GUARD_UNAVAILABLE, message, "Upgrade to Kubernetes 1.30 or later.")
         return
     policy, binding = _installed(cluster, "guard", "validating", "v1")
     guard = Guard(pod_security, pins, here)
@@ -37,23 +37,27 @@ def check_guard(cluster: ExaminedCluster) -> Iterator[CheckResult]:
     if policy is None:
         if needed:
             message = f"no guard is installed, so the accounts of {here} can bypass the floor and the pins"
-            yield finding("NoGuard", message, remedy)
+            yield finding(DoctorReason.NO_GUARD, message, remedy)
         else:
             yield passed("not needed: no floor and no pin is set")
         return
     if uncovered:
-        yield finding("GuardMissesIdentity", f"the guard does not confine the user {uncovered}", remedy)
+        yield finding(
+            DoctorReason.GUARD_MISSES_IDENTITY, f"the guard does not confine the user {uncovered}", remedy
+        )
     if binding is None:
-        yield finding("GuardUnbound", "the guard has no binding, so it does nothing", remedy)
+        yield finding(DoctorReason.GUARD_UNBOUND, "the guard has no binding, so it does nothing", remedy)
     if not configuration.has_settings:
         message = "a guard is installed, and there are no Settings to compare it with"
-        yield unchecked("NoSettings", message, "Pass them with --config.")
+        yield unchecked(DoctorReason.NO_SETTINGS, message, "Pass them with --config.")
         return
     if not _current([policy, binding], guard.manifests()):
-        yield finding("GuardOutdated", "the guard is not what these Settings and this release give", remedy)
+        yield finding(
+            DoctorReason.GUARD_OUTDATED, "the guard is not what these Settings and this release give", remedy
+        )
     if guard.audit:
         remedy = "Once its warnings have stopped, set the chart's guard.audit=false, or drop --audit."
-        yield note("GuardAudits", "the guard only warns, and refuses nothing", remedy)
+        yield note(DoctorReason.GUARD_AUDITS, "the guard only warns, and refuses nothing", remedy)
     for warning in guard.warnings():
         breaks_installs = (
             warning.reason == Reason.GUARD_REFUSES_HELM
@@ -78,16 +82,18 @@ def check_shield(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[Che
         if cluster.fleet_agent is None:
             yield passed("not needed: there is no Fleet agent")
         elif version:
-            yield finding("NoShield", f"no shield is installed, so {exposed}", remedy)
+            yield finding(DoctorReason.NO_SHIELD, f"no shield is installed, so {exposed}", remedy)
         else:
             remedy = "The shield needs Kubernetes 1.36, or 1.34 with MutatingAdmissionPolicy switched on."
-            yield note("ShieldUnavailable", f"this cluster cannot have a shield, so {exposed}", remedy)
+            yield note(
+                DoctorReason.SHIELD_UNAVAILABLE, f"this cluster cannot have a shield, so {exposed}", remedy
+            )
         return
     if binding is None:
-        yield finding("ShieldUnbound", "the shield has no binding, so it does nothing", remedy)
+        yield finding(DoctorReason.SHIELD_UNBOUND, "the shield has no binding, so it does nothing", remedy)
         return
     if not _current([policy, binding], shield(here)):
-        yield finding("ShieldOutdated", "the shield is not that of this release", remedy)
+        yield finding(DoctorReason.SHIELD_OUTDATED, "the shield is not that of this release", remedy)
     yield from _check_shut_out(cluster, inventory)
     yield passed("installed and current")
 
@@ -103,11 +109,11 @@ def _check_shut_out(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[
             message = (
                 f"Fleet's own bundles, which the shield may leave unlabelled: {error.problems[0].message}"
             )
-            yield unchecked("FleetUnread", message, error.problems[0].remedy)
+            yield unchecked(DoctorReason.FLEET_UNREAD, message, error.problems[0].remedy)
     names = sorted({b.name for b in bundles if _is_shut_out(b, cluster.namespaces.get(b.namespace))})
     if names:
         yield finding(
-            "ShieldLeavesUnlabelled",
+            DoctorReason.SHIELD_LEAVES_UNLABELLED,
             f"{some(names)}: the shield stops Fleet writing the declared keys, and fleetns holds none",
             "Give fleetns the bundle's repo, or use --from-agent. If it has the repo, see `fleetns status`.",
             names=tuple(names),

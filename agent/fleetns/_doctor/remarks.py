@@ -6,7 +6,7 @@ from enum import Enum, auto
 from typing import Any, NamedTuple
 
 from fleetns._model.problems import FleetnsError, Problem
-from fleetns._model.reasons import Reason
+from fleetns._model.reasons import DoctorReason, Reason
 
 _MOST_NAMED = 5
 
@@ -20,6 +20,8 @@ class Severity(Enum):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Remark(Problem):
+    """One thing that a check has to say."""
+
     check: str = ""
     names: tuple[str, ...] = ()
     """All that it is about. The message may list only the first few."""
@@ -35,26 +37,29 @@ Check = Callable[[], Iterable[CheckResult]]
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Diagnosis:
+    """What `doctor` found."""
+
     findings: tuple[Remark, ...]
     unchecked: tuple[Remark, ...]
+    """What could not be checked, for lack of a right or of knowledge."""
     notes: tuple[Remark, ...]
     passed: tuple[Remark, ...]
 
 
 def passed(message: str) -> CheckResult:
     """It counts only if the same check finds nothing and leaves nothing out."""
-    return CheckResult(Severity.PASSED, Remark(message=message, reason="Passed"))
+    return CheckResult(Severity.PASSED, Remark(message=message, reason=DoctorReason.PASSED))
 
 
-def note(reason: str, message: str, remedy: str = "", **about: Any) -> CheckResult:
+def note(reason: Reason | DoctorReason, message: str, remedy: str = "", **about: Any) -> CheckResult:
     return CheckResult(Severity.NOTE, Remark(message=message, remedy=remedy, reason=reason, **about))
 
 
-def unchecked(reason: str, message: str, remedy: str = "", **about: Any) -> CheckResult:
+def unchecked(reason: Reason | DoctorReason, message: str, remedy: str = "", **about: Any) -> CheckResult:
     return CheckResult(Severity.UNCHECKED, Remark(message=message, remedy=remedy, reason=reason, **about))
 
 
-def finding(reason: str, message: str, remedy: str, **about: Any) -> CheckResult:
+def finding(reason: Reason | DoctorReason, message: str, remedy: str, **about: Any) -> CheckResult:
     return CheckResult(Severity.FINDING, Remark(message=message, remedy=remedy, reason=reason, **about))
 
 
@@ -95,4 +100,6 @@ def _as_far_as_allowed(check: Check) -> Iterator[CheckResult]:
     except FleetnsError as error:
         if error.problems[0].reason != Reason.FORBIDDEN:
             raise
-        yield unchecked("NoRight", error.problems[0].message, "Run doctor as a user who has that right.")
+        yield unchecked(
+            DoctorReason.NO_RIGHT, error.problems[0].message, "Run doctor as a user who has that right."
+        )

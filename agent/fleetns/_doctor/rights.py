@@ -10,13 +10,14 @@ from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed
 from fleetns._model.outcomes import DEFAULT_ACCOUNT
 from fleetns._model.pins import pinned_labels
 from fleetns._model.problems import Problem
+from fleetns._model.reasons import DoctorReason
 from fleetns._model.text import counted
 
 
 def check_own_rights(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[CheckResult]:
     if cluster.agent.is_caller and cluster.visible_container:
         message = f"these are the rights of {cluster.agent}, who runs this command"
-        yield note("CallersRights", message, "Add --installed to check those of the pod.")
+        yield note(DoctorReason.CALLERS_RIGHTS, message, "Add --installed to check those of the pod.")
     # In two rounds: the second needs reads that the first may show to be refused.
     yield from cluster.reviewer.review(_always_needed(cluster))
     yield from cluster.reviewer.review(_needed_by_configuration(cluster, inventory))
@@ -50,7 +51,7 @@ def check_accounts(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[C
         )
     if as_agent:
         yield finding(
-            "WritesAsAgent",
+            DoctorReason.WRITES_AS_AGENT,
             f"{some(as_agent)}: no service account resolves, so a push is written with fleetns's own rights",
             f"Name an account in the GitRepo or with --service-account, or create {DEFAULT_ACCOUNT} in "
             f"{cluster.agent_namespace}, and let it patch only its own namespaces.",
@@ -58,7 +59,9 @@ def check_accounts(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[C
         )
     yield from cluster.reviewer.review(wanted)
     if not inventory.is_whole:
-        yield unchecked("BundlesUnread", "the accounts of the bundles that could not be read are unknown")
+        yield unchecked(
+            DoctorReason.BUNDLES_UNREAD, "the accounts of the bundles that could not be read are unknown"
+        )
     if inventory.bundles:
         yield passed(f"{counted(len(inventory.bundles), 'bundle')} may write, each as a service account")
 

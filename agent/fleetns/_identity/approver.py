@@ -9,6 +9,7 @@ from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._kube.events import Recorder, reference_to, timestamp
 from fleetns._kube.queue import WorkQueue
 from fleetns._kube.watch import Mirror
+from fleetns._model.reasons import ApproverReason
 
 _log = logging.getLogger("fleetns.approver")
 
@@ -61,7 +62,7 @@ class Approver:
         self._queue.forget(name)
 
     def _decide(self, request: Json, decision: Decision) -> None:
-        outcome = "Approved" if decision.approved else "Denied"
+        outcome = ApproverReason.APPROVED if decision.approved else ApproverReason.DENIED
         condition = {
             "type": outcome,
             "status": "True",
@@ -77,10 +78,10 @@ class Approver:
             # To deny takes the same right as to approve, and we should hold it for our own signer only.
             if error.status != 403 or request["spec"]["signerName"] == SIGNER:
                 raise
-            outcome = "LeftPending"
+            outcome = ApproverReason.LEFT_PENDING
         self._announce(request, outcome, decision)
 
-    def _announce(self, request: Json, outcome: str, decision: Decision) -> None:
+    def _announce(self, request: Json, outcome: ApproverReason, decision: Decision) -> None:
         name = request["metadata"]["name"]
         level = logging.INFO if decision.approved else logging.WARNING
         fields = {"request": name, "outcome": outcome, "reason": decision.reason}

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, LONGEST_LIFETIME, SIGNER, Grant
 from fleetns._identity.pki import read_request
+from fleetns._model.reasons import ApproverReason
 
 _USAGES = {"client auth", "digital signature", "key encipherment"}
 _LONGEST_QUOTE = 200
@@ -13,7 +14,7 @@ _LONGEST_QUOTE = 200
 
 class Decision(NamedTuple):
     approved: bool
-    reason: str
+    reason: ApproverReason
     message: str
 
 
@@ -24,7 +25,9 @@ def decide(request: Mapping[str, Any], grant: Grant) -> Decision | None:
     if conditions_of(request).keys() & {"Approved", "Denied", "Failed"}:
         return None
     spec = request["spec"]
-    approval = Decision(True, "AsExpected", f"{grant.username} may become the user {grant.user}")
+    approval = Decision(
+        True, ApproverReason.AS_EXPECTED, f"{grant.username} may become the user {grant.user}"
+    )
     return _check_requester(spec, grant) or _check_use(spec) or _check_content(spec, grant) or approval
 
 
@@ -34,41 +37,55 @@ def conditions_of(request: Mapping[str, Any]) -> dict[str, Mapping[str, str]]:
 
 def _check_requester(spec: Mapping[str, Any], grant: Grant) -> Decision | None:
     if (username := spec.get("username", "")) != grant.username:
-        return _deny("WrongRequester", f"the requester is {_quote(username)}, not {grant.username}")
+        return _deny(
+            ApproverReason.WRONG_REQUESTER, f"the requester is {_quote(username)}, not {grant.username}"
+        )
     if (groups := set(spec.get("groups", ()))) != grant.groups:
-        return _deny("WrongGroups", f"the groups {_quote(sorted(groups))} are not the account's own")
+        return _deny(
+            ApproverReason.WRONG_GROUPS, f"the groups {_quote(sorted(groups))} are not the account's own"
+        )
     return None
 
 
 def _check_use(spec: Mapping[str, Any]) -> Decision | None:
     if (signer := spec["signerName"]) != SIGNER:
-        return _deny("WrongSigner", f"the signer is {_quote(signer)}, not {SIGNER}")
+        return _deny(ApproverReason.WRONG_SIGNER, f"the signer is {_quote(signer)}, not {SIGNER}")
     if not {"client auth"} <= (usages := set(spec.get("usages", ()))) <= _USAGES:
         expected = "client auth, with at most digital signature and key encipherment"
-        return _deny("WrongUsages", f"the usages are {_quote(sorted(usages))}, not {expected}")
+        return _deny(ApproverReason.WRONG_USAGES, f"the usages are {_quote(sorted(usages))}, not {expected}")
     # With no lifetime given, the signer grants its longest.
     if not 0 < spec.get("expirationSeconds", 0) <= LONGEST_LIFETIME:
-        return _deny("WrongLifetime", f"expirationSeconds must be set, and at most {LONGEST_LIFETIME}")
+        return _deny(
+            ApproverReason.WRONG_LIFETIME, f"expirationSeconds must be set, and at most {LONGEST_LIFETIME}"
+        )
     return None
 
 
 def _check_content(spec: Mapping[str, Any], grant: Grant) -> Decision | None:
     content = read_request(base64.b64decode(spec["request"]))
     if content is None:
-        return _deny("Unparsable", "the request is not exactly one PEM certificate request")
+        return _deny(ApproverReason.UNPARSABLE, "the request is not exactly one PEM certificate request")
     if not content.well_signed:
-        return _deny("BadSignature", "the request does not carry a valid signature by its own key")
+        return _deny(
+            ApproverReason.BAD_SIGNATURE, "the request does not carry a valid signature by its own key"
+        )
     if ("CN", grant.username) in content.subject:
-        return _deny("OwnName", "the requester asks for its own name, which would outlast its token")
+        return _deny(
+            ApproverReason.OWN_NAME, "the requester asks for its own name, which would outlast its token"
+        )
     if content.subject != (("CN", grant.user),):
         subject = ", ".join(f"{name}={value!s}" for name, value in content.subject)
-        return _deny("WrongSubject", f"the subject is {_quote(subject)}, not exactly CN={grant.user}")
+        return _deny(
+            ApproverReason.WRONG_SUBJECT, f"the subject is {_quote(subject)}, not exactly CN={grant.user}"
+        )
     if content.has_attributes:
-        return _deny("Extensions", "the request has alternative names, other extensions or attributes")
+        return _deny(
+            ApproverReason.EXTENSIONS, "the request has alternative names, other extensions or attributes"
+        )
     return None
 
 
-def _deny(reason: str, message: str) -> Decision:
+def _deny(reason: ApproverReason, message: str) -> Decision:
     return Decision(False, reason, message)
 
 

@@ -1,4 +1,4 @@
-"""The closed list of reasons. Programs match on these words, so none is ever renamed."""
+"""The closed lists of reasons. Programs match on these words, so none is ever renamed."""
 
 from enum import StrEnum
 
@@ -97,3 +97,90 @@ class Reason(StrEnum):
     FAILED = "Failed"
     DELETED = "Deleted"
     EXPIRED = "Expired"
+
+
+class DoctorReason(StrEnum):
+    """What only `doctor` says. It also uses the reasons above."""
+
+    PASSED = "Passed"
+    NO_RIGHT = "NoRight"
+
+    # The installation
+    CRD_OUTDATED = "CRDOutdated"
+    NOT_INSTALLED = "NotInstalled"
+    NO_SETTINGS = "NoSettings"
+    CALLERS_RIGHTS = "CallersRights"
+
+    # Bundles and their accounts
+    NO_BUNDLES = "NoBundles"
+    BUNDLES_UNREAD = "BundlesUnread"
+    WRITES_AS_AGENT = "WritesAsAgent"
+
+    # Pod Security
+    POD_SECURITY_OFF = "PodSecurityOff"
+    NO_PROBE = "NoProbe"
+    MISSPELT = "Misspelt"
+
+    # The guard and the shield
+    NO_GUARD = "NoGuard"
+    GUARD_UNAVAILABLE = "GuardUnavailable"
+    GUARD_MISSES_IDENTITY = "GuardMissesIdentity"
+    GUARD_UNBOUND = "GuardUnbound"
+    GUARD_OUTDATED = "GuardOutdated"
+    GUARD_AUDITS = "GuardAudits"
+    NO_SHIELD = "NoShield"
+    SHIELD_UNAVAILABLE = "ShieldUnavailable"
+    SHIELD_UNBOUND = "ShieldUnbound"
+    SHIELD_OUTDATED = "ShieldOutdated"
+    SHIELD_LEAVES_UNLABELLED = "ShieldLeavesUnlabelled"
+
+    # Fleet
+    FLEET_UNREAD = "FleetUnread"
+    FLEET_VERSION_UNKNOWN = "FleetVersionUnknown"
+    FLEET_DROPS_POD_SECURITY = "FleetDropsPodSecurity"
+    FLEET_APPLIES_POD_SECURITY = "FleetAppliesPodSecurity"
+
+    # The sidecar's certificate
+    WRONG_IDENTITY = "WrongIdentity"
+    KEY_ON_DISK = "KeyOnDisk"
+    NO_REQUEST = "NoRequest"
+    REQUEST_UNDER_WAY = "RequestUnderWay"
+    REQUEST_REFUSED = "RequestRefused"
+    NO_APPROVER = "NoApprover"
+    OTHER_APPROVER = "OtherApprover"
+    APPROVER_MISMATCH = "ApproverMismatch"
+    APPROVER_STOPPED = "ApproverStopped"
+
+    # The API server's admission settings
+    VERSION_UNKNOWN = "VersionUnknown"
+    VERSION_UNREADABLE = "VersionUnreadable"
+    PLUGIN_UNKNOWN = "PluginUnknown"
+    PLUGIN_NOT_IN_VERSION = "PluginNotInVersion"
+    PLUGIN_GONE = "PluginGone"
+    PLUGIN_REQUIRED = "PluginRequired"
+    PLUGIN_FORBIDDEN = "PluginForbidden"
+    PLUGIN_CONFLICT = "PluginConflict"
+    PLUGIN_REPEATED = "PluginRepeated"
+    PLUGIN_DISABLED = "PluginDisabled"
+    KUBECONFIG_NOT_TAKEN = "KubeconfigNotTaken"
+    CONFIGURATION_NOT_TAKEN = "ConfigurationNotTaken"
+
+
+class ApproverReason(StrEnum):
+    # In the conditions of a certificate request
+    AS_EXPECTED = "AsExpected"
+    WRONG_REQUESTER = "WrongRequester"
+    WRONG_GROUPS = "WrongGroups"
+    WRONG_SIGNER = "WrongSigner"
+    WRONG_USAGES = "WrongUsages"
+    WRONG_LIFETIME = "WrongLifetime"
+    UNPARSABLE = "Unparsable"
+    BAD_SIGNATURE = "BadSignature"
+    OWN_NAME = "OwnName"
+    WRONG_SUBJECT = "WrongSubject"
+    EXTENSIONS = "Extensions"
+
+    # In Events
+    APPROVED = "Approved"
+    DENIED = "Denied"
+    LEFT_PENDING = "LeftPending"
