@@ -39,14 +39,20 @@ class TargetCluster:
         """All the given criteria must hold, those on groups for one and the same. None match nothing."""
         matches = []
         if criteria.cluster_name:
-            matches.append(criteria.cluster_name in (self.name, self.labels.get(DISPLAY_NAME)))
+            matches.append(self.is_named(criteria.cluster_name))
         if criteria.cluster_selector:
             matches.append(criteria.cluster_selector.selector.matches(self.labels))
         if criteria.cluster_group or criteria.cluster_group_selector:
-            # Fleet tries a cluster that is in no group as if it were in a nameless one.
-            groups = self.groups or {"": {}}
-            matches.append(any(_is_group(criteria, name, labels) for name, labels in groups.items()))
+            matches.append(self.is_in_group(criteria))
         return bool(matches) and all(matches)
+
+    def is_named(self, name: str) -> bool:
+        return name in (self.name, self.labels.get(DISPLAY_NAME))
+
+    def is_in_group(self, criteria: Criteria) -> bool:
+        # Fleet tries a cluster that is in no group as if it were in a nameless one.
+        groups = self.groups or {"": {}}
+        return any(_is_group(criteria, name, labels) for name, labels in groups.items())
 
 
 def _is_group(criteria: Criteria, name: str, labels: Mapping[str, str]) -> bool:

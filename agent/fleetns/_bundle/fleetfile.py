@@ -4,7 +4,13 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Generic
 
-from fleetns._bundle.nearmisses import CRITERIA, WRITTEN_TWICE, check_later_documents, check_sections
+from fleetns._bundle.nearmisses import (
+    CRITERIA,
+    WRITTEN_TWICE,
+    check_later_documents,
+    check_sections,
+    ignored_namespaces,
+)
 from fleetns._bundle.report import Report, Value
 from fleetns._config.fleet import BundleDeploymentOptions, Criteria
 from fleetns._config.scalars import Unquoted
@@ -36,6 +42,7 @@ class Customization:
     criteria: Criteria
     options: BundleOptions
     do_not_deploy: bool
+    at: Value
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,6 +52,9 @@ class FleetFile:
     customizations: tuple[Customization, ...]
     all_matches: bool
     override_targets: tuple[Criteria, ...] | None
+    overrides_at: Value
+    ignored_namespaces: tuple[Value, ...]
+    """Named by a field that is misspelt or misplaced."""
     names_chart: bool
     values_files: frozenset[str]
 
@@ -93,6 +103,7 @@ def parse_fleet_file(documents: Documents, report: Report) -> FleetFile:
     for target in targets:
         target.warn_if_unquoted(*CRITERIA)
     helms = [fold(helm) for each in sections if isinstance(helm := each.fields.get("helm"), Map)]
+    suspect = sections if report.failed or report.has_near_miss else ()
     return FleetFile(
         options=_options(top, coerces=False),
         paused=given.paused,
@@ -102,6 +113,8 @@ def parse_fleet_file(documents: Documents, report: Report) -> FleetFile:
         ),
         all_matches=given.target_customization_mode == "AllMatches",
         override_targets=None if given.override_targets is None else tuple(each.parsed for each in overrides),
+        overrides_at=Value("", ("overrideTargets",), top.fields.lines.get("overridetargets")),
+        ignored_namespaces=tuple(value for each in suspect for value in ignored_namespaces(each.document)),
         names_chart=any(helm.get("chart") or helm.get("repo") for helm in helms),
         values_files=frozenset(text for helm in helms for text in _texts(helm.get("valuesfiles"))),
     )
@@ -120,7 +133,8 @@ def _first_document(documents: Documents, report: Report) -> Any:
 def _customization(entry: "_Section[_BundleTarget]", *, coerces: bool) -> Customization:
     name = entry.fields.get("name")
     name = str(name) if name and isinstance(name, str) else field_name(entry.document.path)
-    return Customization(name, entry.parsed, _options(entry, coerces=coerces), entry.parsed.do_not_deploy)
+    options, at = _options(entry, coerces=coerces), Value("", entry.document.path, entry.document.line)
+    return Customization(name, entry.parsed, options, entry.parsed.do_not_deploy, at)
 
 
 def _options(section: "_Section[Any]", *, coerces: bool) -> BundleOptions:

@@ -18,7 +18,8 @@ CRITERIA = ("clusterName", "clusterSelector", "clusterGroup", "clusterGroupSelec
 WRITTEN_TWICE = Fault("this is written twice, and only the last counts", "Keep one.")
 
 _MAPS = ("namespaceLabels", "namespaceAnnotations")
-_DESTINATIONS = ("namespace", "defaultNamespace", "serviceAccount")
+_NAMESPACES = ("namespace", "defaultNamespace")
+_DESTINATIONS = (*_NAMESPACES, "serviceAccount")
 _LISTS = ("targets", "overrideTargets", "targetCustomizations")
 _SWITCHES = ("keepResources", "paused", "doNotDeploy", "targetCustomizationMode")
 _USED = {name.lower(): name for name in (*_MAPS, *_DESTINATIONS, *_LISTS, *_SWITCHES, *CRITERIA)}
@@ -71,6 +72,17 @@ def check_sections(sections: Sequence[tuple[Document, type[Model]]], report: Rep
             found = [((), Fault("this entry matches no cluster", f"Give it one of {', '.join(CRITERIA)}."))]
         for path, fault in found:
             report.near_miss(_at(section, path), fault)
+
+
+def ignored_namespaces(section: Document) -> Iterator[Value]:
+    """The namespaces that a section names under a misspelt field, or under helm."""
+    for key, value in section.value.items() if isinstance(section.value, Map) else ():
+        if key.lower() == "helm" and isinstance(value, Map):
+            for name, text in value.items():
+                if isinstance(text, str) and _USED.get(name.lower()) in _NAMESPACES:
+                    yield _at(section, (key, name))._replace(text=str(text))
+        elif isinstance(value, str) and key.lower() not in _USED and _meant(key) in _NAMESPACES:
+            yield _at(section, (key,))._replace(text=str(value))
 
 
 def _repeats(section: Document, model: type[Model]) -> Iterator[tuple[FieldPath, Fault]]:

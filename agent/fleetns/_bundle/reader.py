@@ -12,9 +12,10 @@ from fleetns._bundle.discovery import Candidate, Discovery, Folder, malformed, u
 from fleetns._bundle.files import Files, Limit, LimitError, Place, join
 from fleetns._bundle.fleetfile import FleetFile, parse_fleet_file
 from fleetns._bundle.names import bundle_name
+from fleetns._bundle.notes import meant_namespace, notes_on
 from fleetns._bundle.policy import AdmittedRepo
 from fleetns._bundle.report import Report
-from fleetns._bundle.resolution import Context, resolve
+from fleetns._bundle.resolution import Context, applied_to, resolve
 from fleetns._bundle.resources import has_resources
 from fleetns._config.fleet import GitRepoSpec
 from fleetns._config.yaml import Documents
@@ -40,6 +41,9 @@ class _ReadBundle(NamedTuple):
     is_reusable: bool = True
     words: holds.Words = None
     holds: tuple[Hold, ...] = ()
+    notes: tuple[Problem, ...] = ()
+    namespace: str | None = None
+    """The one that the file names at present, if that can be made out."""
 
 
 class RepoReader:
@@ -135,15 +139,19 @@ def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _ReadB
         documents = Documents(content, report.file or "")
         file = parse_fleet_file(documents, report)
         fleet_deploys = partial(_fleet_deploys, files, candidate, file)
-        declaration = resolve(file, candidate.path, context, report, fleet_deploys=fleet_deploys)
+        applied = applied_to(context.cluster, file)
+        declaration = resolve(file, applied, candidate.path, context, report, fleet_deploys=fleet_deploys)
     except FleetnsError as error:
         # The tree failed, perhaps for a moment only.
         report.add_errors(*error.problems)
-        return _ReadBundle(candidate, report.bundle, errors=report.errors, is_reusable=False)
-    warnings, errors = report.warnings, report.errors
-    weight = documents.weight + _weight(file, declaration, len(warnings) + len(errors))
+        failed = _ReadBundle(candidate, report.bundle, errors=report.errors, is_reusable=False)
+        return failed._replace(namespace=context.target_namespace or None)
+    warnings, errors, notes = report.warnings, report.errors, notes_on(file, applied, context, report)
+    weight = documents.weight + _weight(file, declaration, len(warnings) + len(errors), len(notes))
+    sound = None if errors else declaration
+    named = sound.namespace if sound else meant_namespace(file, applied, context, content)
     bundle = _ReadBundle(
-        candidate, report.bundle, None if errors else declaration, warnings, errors, linked, weight
+        candidate, report.bundle, sound, warnings, errors, linked, weight, notes=notes, namespace=named
     )
     if not (errors or report.has_near_miss):
         return bundle
@@ -154,9 +162,9 @@ def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _ReadB
     return bundle._replace(words=words, holds=tuple(near_miss), weight=weight + 4 * len(words or ()))
 
 
-def _weight(file: FleetFile, declaration: Declaration | None, problems: int) -> int:
+def _weight(file: FleetFile, declaration: Declaration | None, problems: int, notes: int) -> int:
     """What a bundle costs in time and memory beyond its parsing, as a number of YAML values."""
-    weight = 30 * (len(file.customizations) + len(file.override_targets or ())) + 50 * problems
+    weight = 30 * (len(file.customizations) + len(file.override_targets or ())) + 50 * problems + 20 * notes
     if declaration:
         weight += 4 * (len(declaration.labels) + len(declaration.annotations))
         weight += sum(map(len, declaration.annotations.values())) // 8
@@ -190,27 +198,39 @@ def _assemble(
     all_warnings = [replace(each, repo=repo) for each in (*warnings, *map(unread_submodule, submodules))]
     all_errors = [replace(each, repo=repo) for each in errors]
     all_holds = [holds.for_submodule(repo, path) for path in dict.fromkeys(submodules)]
+    all_notes: list[Problem] = []
     by_name = defaultdict(list)
     for bundle in found:
         by_name[bundle.name].append(bundle)
         all_warnings += bundle.warnings
         all_errors += bundle.errors
         all_holds += bundle.holds
-    declarations, broken = [], {}
+        all_notes += bundle.notes
+    declarations, broken, namespaces = [], {}, {}
     for name, namesakes in by_name.items():
         first = namesakes[0]
         collide = len(namesakes) > 1 and any(each.declaration or each.errors for each in namesakes)
-        if collide:
-            all_errors += (_collision(repo, each, namesakes[each is first]) for each in namesakes)
-        elif first.declaration:
-            declarations.append(first.declaration)
+        declaration = None if collide else first.declaration
+        if declaration:
+            declarations.append(declaration)
+        elif first.namespace and (collide or first.errors or first.warnings):
+            namespaces[name] = first.namespace
         if collide or first.errors:
             broken[name] = first.candidate.path
             words += (each.words for each in namesakes)
+            shown_in = declaration.namespace if declaration else first.namespace
+            for each in namesakes:
+                error = _collision(repo, each, namesakes[each is first]) if collide else each.errors[0]
+                all_errors.append(error)
+                # A bundle's errors show in one namespace, and its keys may be missed in another.
+                if each.namespace not in (None, shown_in):
+                    all_notes.append(replace(error, namespace=each.namespace))
     return replace(
         empty,
         bundles=tuple(declarations),
         broken=broken,
+        namespaces=namespaces,
+        notes=tuple(all_notes),
         holds=(*(holds.for_errors(repo, all_errors[0], words) if all_errors else ()), *all_holds),
         warnings=tuple(dict.fromkeys(all_warnings)),
         errors=tuple(dict.fromkeys(all_errors)),

@@ -29,16 +29,25 @@ class Context:
     cluster: TargetCluster
 
 
+def applied_to(cluster: TargetCluster, file: FleetFile) -> list[Customization]:
+    matching = [each for each in file.customizations if cluster.meets(each.criteria)]
+    return matching if file.all_matches else matching[:1]
+
+
 def resolve(
-    file: FleetFile, path: str, context: Context, report: Report, *, fleet_deploys: Callable[[], bool]
+    file: FleetFile,
+    applied: Sequence[Customization],
+    path: str,
+    context: Context,
+    report: Report,
+    *,
+    fleet_deploys: Callable[[], bool],
 ) -> Declaration | None:
     """None if the bundle is not for this cluster. The result is sound only if the report has no errors."""
-    applied = [each for each in file.customizations if context.cluster.meets(each.criteria)]
-    applied = applied if file.all_matches else applied[:1]
-    if not _is_targeted(file, applied, context) or any(each.do_not_deploy for each in applied):
+    if not is_targeted(file, applied, context) or any(each.do_not_deploy for each in applied):
         return None
     layers = [file.options, *(each.options for each in applied)]
-    labels, annotations = _overlaid(layers)
+    labels, annotations = overlaid(layers)
     if (differences := list(_fleet_differences(file, labels, annotations))) and fleet_deploys():
         for at, fault in differences:
             report.warn(at, fault, Reason.FLEET_DIFFERS)
@@ -69,7 +78,7 @@ def _origins(file: FleetFile, applied: Sequence[Customization], path: str | None
     return tuple(origins.values())
 
 
-def _is_targeted(file: FleetFile, applied: Sequence[Customization], context: Context) -> bool:
+def is_targeted(file: FleetFile, applied: Sequence[Customization], context: Context) -> bool:
     if file.override_targets is None:
         return context.cluster.is_among(context.targets)
     # An empty overrideTargets lifts the allow-list, so that the customizations become the targets.
@@ -78,14 +87,14 @@ def _is_targeted(file: FleetFile, applied: Sequence[Customization], context: Con
     return context.cluster.is_among(file.override_targets)
 
 
-def _overlaid(layers: Sequence[BundleOptions]) -> tuple[dict[str, Value], dict[str, Value]]:
+def overlaid(layers: Sequence[BundleOptions]) -> tuple[dict[str, Value], dict[str, Value]]:
     return (
         {key: value for layer in layers for key, value in layer.labels.items()},
         {key: value for layer in layers for key, value in layer.annotations.items()},
     )
 
 
-def _every_layer(file: FleetFile) -> list[BundleOptions]:
+def every_layer(file: FleetFile) -> list[BundleOptions]:
     return [file.options, *(each.options for each in file.customizations)]
 
 
@@ -93,8 +102,12 @@ def _last(values: Iterable[Value | None]) -> Value | None:
     return next(filter(None, reversed(list(values))), None)
 
 
+def named_namespace(layers: Sequence[BundleOptions]) -> Value | None:
+    return _last(each.namespace for each in layers) or _last(each.default_namespace for each in layers)
+
+
 def _namespace(layers: Sequence[BundleOptions], report: Report) -> str:
-    chosen = _last(each.namespace for each in layers) or _last(each.default_namespace for each in layers)
+    chosen = named_namespace(layers)
     if chosen is None:
         return "default"
     report.error(chosen, namespace_fault(chosen.text))
@@ -105,7 +118,7 @@ def _account(
     file: FleetFile, applied: Sequence[Customization], context: Context, report: Report
 ) -> str | None:
     given = context.policy.service_account
-    for layer in _every_layer(file):
+    for layer in every_layer(file):
         if (named := layer.service_account) is None:
             continue
         if fault := account_fault(named.text, context.reserved_accounts):
@@ -132,7 +145,7 @@ def _fleet_differences(
     file: FleetFile, labels: dict[str, Value], annotations: dict[str, Value]
 ) -> Iterator[tuple[Value, Fault]]:
     """Where a released Fleet agent would write something else."""
-    for ours, fleets in zip((labels, annotations), _overlaid(_every_layer(file)), strict=True):
+    for ours, fleets in zip((labels, annotations), overlaid(every_layer(file)), strict=True):
         for key, value in fleets.items():
             if key not in ours or ours[key].text != value.text:
                 message = (
@@ -151,7 +164,7 @@ def _lint_unused(
     file: FleetFile, labels: dict[str, Value], annotations: dict[str, Value], report: Report
 ) -> None:
     """A bad key that is not in force here is another cluster's error, and only a warning on this one."""
-    for layer in _every_layer(file):
+    for layer in every_layer(file):
         for key, value in layer.labels.items():
             if labels.get(key) is not value and not has_lookup(value.text):
                 report.warn(value, label_fault(key, value.text), Reason.INVALID)

@@ -21,7 +21,7 @@ _GROUPS = ("fleet.cattle.io", "fleetns.io")
 _UNUSED_KINDS = frozenset(
     {"Bundle", "BundleDeployment", "BundleNamespaceMapping", "ClusterRegistration"}
     | {"ClusterRegistrationToken", "Content", "HelmOp", "ImageScan", "Schedule"}
-    | {"NamespaceBundle", "NamespaceRepo"}
+    | {"NamespaceBundle", "NamespaceRepo", "NamespaceSummary"}
 )
 _UNUSED_POLICY_FIELDS = frozenset({"apiversion", "kind", "status", "helmop", "alloweddownstreamresources"})
 

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from fleetns._config.scalars import Unquoted
+from fleetns._model.text import printable
 from fleetns._podsecurity import levels
 
 MAX_ANNOTATION_BYTES = 256 * 1024
@@ -27,6 +28,22 @@ class Fault(NamedTuple):
 def quoted(text: str) -> str:
     """Users' text for a message: short, and with no control characters."""
     return repr(text if len(text) <= 100 else f"{text[:97]}...")
+
+
+def shortened(text: str, room: int = 100) -> str:
+    """Like `quoted`, for text that reads better without quotes."""
+    text = printable(text[: room + 1])
+    return text if len(text) <= room else f"{text[: room - 3]}..."
+
+
+def listed(texts: Iterable[str], room: int = 350) -> str:
+    """Each once, for as long as there is room. The rest are not even looked at."""
+    shown: dict[str, None] = {}
+    for text in map(shortened, texts):
+        if text not in shown and (room := room - len(text) - 2) < 0:
+            return f"{', '.join(shown)} and others"
+        shown[text] = None
+    return ", ".join(shown)
 
 
 def closest(typed: str, choices: Iterable[str], cutoff: float = 0.85) -> str | None:
