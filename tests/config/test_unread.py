@@ -11,7 +11,7 @@ from fleetns._sources.configuration import load_configuration
 from tests.support.trees import fleet_object
 from tests.support.world import held
 
-DROPPED, VANISHED, DEPARTED, WRITTEN_BACK, LEFTOVER = PruneKind
+DROPPED, VANISHED, DEPARTED, WRITTEN_BACK, LEFTOVER = PruneKind.ANY
 
 
 @pytest.fixture
