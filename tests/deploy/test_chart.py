@@ -184,6 +184,8 @@ def test_from_fleet_reads_fleets_namespace_only_on_the_management_cluster(cluste
     assert can("watch", "policies", group=FLEET, namespace=there) == (not upstream)
     assert can("list", "secrets", namespace=there) == (not upstream)
     assert not can("update", "gitrepos", group=FLEET, namespace=there)
+    assert can("watch", "secrets", namespace=cluster.agent_namespace, name="fleet-agent")
+    assert not can("watch", "secrets", namespace=cluster.agent_namespace)
 
 
 def test_with_an_identity_the_pods_account_can_only_ask_for_it(cluster):

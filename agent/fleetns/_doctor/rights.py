@@ -81,7 +81,7 @@ def _always_needed(cluster: ExaminedCluster) -> Iterator[Need]:
     summary = {"group": "fleetns.io", "namespace": home, "name": "fleetns"}
     yield from needs(agent, "list watch", "namespacesummaries", **summary)
     yield from needs(agent, "patch", "namespacesummaries/status", **summary)
-    if cluster.run.from_agent:
+    if cluster.run.from_agent or cluster.run.from_fleet:
         yield from needs(agent, "list watch", "secrets", namespace=cluster.agent_namespace, name=FLEET_AGENT)
     if (workspace := cluster.run.from_fleet) and not cluster.run.upstream_kubeconfig:
         yield from needs(agent, "list watch", "secrets", namespace=workspace)

@@ -48,7 +48,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: {{ get $secrets $here | toJson }}}
-  {{- if eq .Values.source.mode "fromAgent" }}
+  {{- if has .Values.source.mode (list "fromAgent" "fromFleet") }}
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch], resourceNames: [fleet-agent]}
   {{- end }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
