@@ -20,6 +20,7 @@ _HOP_BY_HOP = {"connection", "content-length", "host", "transfer-encoding"}
 class Drop(Enum):
     REQUEST = "the server never hears of it"
     ANSWER = "the server acts on it, and the client never learns that"
+    AT_GATEWAY = "the server acts on it, and the client is told that the gateway timed out"
 
 
 class Refusal(NamedTuple):
@@ -34,6 +35,10 @@ class Exchange:
     at: float = field(default_factory=time.monotonic)
     status: int | None = None
     """The real server's. For a watch that ended in an error event, that event's code."""
+    headers: dict = field(default_factory=dict, repr=False)
+    """Those for the server, by lower-case name. `meddle` may change them."""
+    answer_headers: list = field(default_factory=list, repr=False)
+    """Those for the client, as pairs. `answered` may change them."""
 
     @property
     def path(self):
@@ -115,6 +120,7 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         proxy, exchange = self.server, Exchange(self.command, self.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        exchange.headers = {name.lower(): value for name, value in _end_to_end(self.headers)}
         proxy.exchanges.append(exchange)
         fault = proxy.meddle(exchange)
         if isinstance(fault, Refusal):
@@ -122,18 +128,21 @@ class _Handler(BaseHTTPRequestHandler):
             return self._answer(fault.status, wait, b"refused by the proxy\n")
         if fault is Drop.REQUEST:
             return self._hang_up()
-        headers = dict(_end_to_end(self.headers))
+        url = proxy.plane.url + exchange.target
         upstream = proxy.pool.urlopen(
-            self.command, proxy.plane.url + exchange.target, body=body, headers=headers, preload_content=False
+            self.command, url, body=body, headers=exchange.headers, preload_content=False
         )
         exchange.status = upstream.status
         if exchange.is_watch and upstream.status == 200:
             return self._hang_up(upstream) if fault else self._relay(exchange, upstream)
         content = upstream.read(decode_content=False)
+        exchange.answer_headers = _end_to_end(upstream.headers)
         proxy.answered(exchange)
         if fault is Drop.ANSWER:
             return self._hang_up()
-        return self._answer(upstream.status, _end_to_end(upstream.headers), content)
+        if fault is Drop.AT_GATEWAY:
+            return self._answer(504, [], b"the proxy gave up\n")
+        return self._answer(upstream.status, exchange.answer_headers, content)
 
     do_POST = do_PUT = do_PATCH = do_DELETE = do_GET  # noqa: N815
 

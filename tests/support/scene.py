@@ -111,6 +111,11 @@ class Scene:
         self.config = directory / "config"
         self.config.mkdir()
         self._sidecars = []
+        self._kubeconfig = None
+
+    def go_through(self, proxy):
+        """Has each later command reach the server by way of the proxy."""
+        self._kubeconfig = proxy.kubeconfig(self.cluster.plane.kubeconfig, self.directory / "proxied")
 
     def new_repo(self):
         name = self.cluster.unique("repo")
@@ -123,12 +128,12 @@ class Scene:
         return "--config", self.config
 
     def where(self, kubeconfig=None):
-        kubeconfig = kubeconfig or self.cluster.plane.kubeconfig
+        kubeconfig = kubeconfig or self._kubeconfig or self.cluster.plane.kubeconfig
         return "--kubeconfig", kubeconfig, "--agent-namespace", self.cluster.agent_namespace
 
     def options(self):
         """`where`, for the library."""
-        return {"kubeconfig": self.cluster.plane.kubeconfig, "agent_namespace": self.cluster.agent_namespace}
+        return {"kubeconfig": self.where()[1], "agent_namespace": self.cluster.agent_namespace}
 
     def command(self, verb, *args, code=0):
         return fleetns(verb, *args, *self.where(), "-o", "json", code=code)

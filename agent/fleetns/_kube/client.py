@@ -15,6 +15,7 @@ from urllib.parse import urlencode
 import urllib3
 from kubernetes.client import ApiClient
 
+from fleetns._kube.proofs import Proofs, discrepancy
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 from fleetns._model.version import __version__
@@ -32,6 +33,7 @@ _ATTEMPTS = 5
 _LONGEST_WAIT = 30
 _CREDENTIAL_SECONDS = 1.0
 _PAGE_SIZE = 500
+_WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 _WARNING = re.compile(r'299 - "(.*)"')
 
 
@@ -49,6 +51,8 @@ class ApiError(FleetnsError):
 class Reply(NamedTuple):
     body: Json
     warnings: tuple[str, ...]
+    date: str = ""
+    """The `Date` header: the server's clock."""
 
 
 class Kube:
@@ -66,6 +70,7 @@ class Kube:
         self._reloading = threading.Lock()
         self._last_route: tuple[ApiClient | None, Any, str] = None, None, ""
         self._last_headers: tuple[ApiClient | None, float, dict[str, str]] = None, 0.0, {}
+        self._proofs = api, Proofs(self._review)
         self.may_write = may_write
         """Asked before each attempt at a write, so that a deposed leader stops at once."""
 
@@ -113,12 +118,20 @@ class Kube:
         as_user: str | None = None,
         fenced: bool = True,
     ) -> Reply:
-        """Raises `ApiError`. `fenced=False` is for the writes that come before or decide leadership."""
+        """Raises `ApiError`. `fenced=False` is for the writes that come before or decide leadership.
+
+        Nothing is sent `as_user` without proof that impersonation works: see `Proofs`.
+        """
         headers = {"accept": accept, "content-type": content_type}
         payload = None if body is None else _encode(body)
         response = self._send(method, path, params, headers, payload, as_user, fenced and method != "GET")
         warnings = (_WARNING.fullmatch(line) for line in response.headers.getlist("Warning"))
-        return Reply(self._decode(response.data), tuple(re.sub(r"\\(.)", r"\1", w[1]) for w in warnings if w))
+        texts = tuple(re.sub(r"\\(.)", r"\1", w[1]) for w in warnings if w)
+        return Reply(self._decode(response.data), texts, response.headers.get("Date", ""))
+
+    def prove(self, user: str) -> None:
+        """Raises `ApiError` unless a request as this very user has just arrived as that user."""
+        self._proven(user, own=True)
 
     def get(self, path: str) -> Json | None:
         try:
@@ -166,9 +179,9 @@ class Kube:
         attempt = 0
         while True:
             attempt += 1
+            api = self._proven(as_user) if as_user and path != _WHO_AM_I else self._api
             if fenced and not self.may_write():
                 raise ApiError(0, "this replica is no longer the leader", reason=Reason.NOT_LEADER)
-            api = self._api
             try:
                 pool, prefix = self._route(api)
                 response: urllib3.BaseHTTPResponse = pool.urlopen(
@@ -195,6 +208,41 @@ class Kube:
             if attempt == _ATTEMPTS or not wait.isdecimal() or int(wait) > _LONGEST_WAIT:
                 raise error
             time.sleep(int(wait))
+
+    def _proven(self, user: str, *, own: bool = False) -> ApiClient:
+        """The credentials that the proof holds for. Others may take another way through a proxy."""
+        while True:
+            with self._reloading:
+                if self._proofs[0] is not self._api:
+                    self._proofs = self._api, Proofs(self._review)
+                api, proofs = self._proofs
+            proofs.require(user, own=own)
+            if api is self._api:
+                return api
+
+    def _review(self, user: str) -> None:
+        question = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
+        try:
+            status = self.request("POST", _WHO_AM_I, question, as_user=user, fenced=False).body.get("status")
+        except ApiError as error:
+            may_pass = error.status in (0, 401, 429) or error.status >= 500
+            if may_pass or "cannot impersonate" in error.message:
+                raise
+            raise ApiError(
+                403,
+                f"cannot prove that impersonation works, so nothing is sent as {user}: {error.message}",
+                "Let it create selfsubjectreviews, as the role system:basic-user does, "
+                "and let any proxy in front of the API server pass that request on.",
+                Reason.NOT_IMPERSONATED,
+            ) from error
+        if fault := discrepancy(user, status.get("userInfo", {}) if isinstance(status, dict) else {}):
+            raise ApiError(
+                403,
+                f"impersonation does not work through {self.host}, so nothing is sent as {user}: {fault}",
+                "A proxy drops or changes the Impersonate-User header, as Rancher's does for its local "
+                "cluster. Use a kubeconfig that reaches the API server directly.",
+                Reason.NOT_IMPERSONATED,
+            )
 
     def _route(self, api: ApiClient) -> tuple[urllib3.HTTPConnectionPool | urllib3.PoolManager, str]:
         """Going straight to the host's pool spares each request two parses of its URL."""

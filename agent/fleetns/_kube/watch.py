@@ -146,7 +146,7 @@ class Mirror(Generic[T]):
                 was_cut, current = current and error.status == 0, False
                 if error.status != 410 and not self._closed.is_set():
                     if self.trouble is None or self.trouble.message != error.message:
-                        _log.warning("cannot watch %s: %s", self._path, error)
+                        _log.warning("cannot watch %s: %s", self._path, error.message)
                     self.trouble = error
                     if not was_cut:  # Then the list that follows shows whether it is an outage.
                         listed()

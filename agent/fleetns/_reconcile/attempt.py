@@ -51,6 +51,8 @@ class Attempt:
         self.outcome = Outcome(name)
         self.finished = False
         self.replan(ledger)
+        # Later plans see the ledger that is written ahead, and would take any write for a repair.
+        self._repairs = self.plan.reverted
 
     def replan(self, ledger: LedgerView) -> None:
         self.recorded = ledger.records_in(self._live.name)
@@ -81,12 +83,13 @@ class Attempt:
         for step in self.plan.steps:
             self.check_term()
             try:
-                reply = self._writer.send(step.write, self._live)
+                reply = self._writer.send(step, self._live)
             except ApiError as error:
                 self.outcome.writes += error.status == 409
                 self._learn(error, step.write.claim, step.changes)
                 return
             self.outcome.writes += 1
+            self.outcome.reverted |= self._repairs
             for change in step.changes:
                 holders = self._live.holders(Key(change.field, change.key))
                 self.outcome.overruled.update(m for m in holders if m != step.write.manager)
@@ -184,7 +187,7 @@ class Attempt:
                 if index:
                     reply = self._writer.try_later_step(step, self._live)
                 else:
-                    reply = self._writer.send(step.write, self._live, dry_run=True)
+                    reply = self._writer.send(step, self._live, dry_run=True)
             except ApiError as error:
                 self._learn(error, step.write.claim, step.changes)
                 return None

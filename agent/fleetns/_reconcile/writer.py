@@ -8,11 +8,12 @@ from fleetns._model.keys import Key
 from fleetns._model.managers import RELEASED
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
+from fleetns._model.results import Effect
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.claims import Claim
 from fleetns._plan.live import NAME_LABEL, LiveNamespace
 from fleetns._plan.planner import Step
-from fleetns._plan.writes import Verb, Write
+from fleetns._plan.writes import Verb
 from fleetns._reconcile.cluster import NAMESPACES
 
 _DRY_RUN = {"dryRun": "All"}
@@ -23,8 +24,10 @@ class Writer:
         self._kube = kube
         self._accounts = accounts
 
-    def send(self, write: Write, live: LiveNamespace, *, dry_run: bool = False) -> Reply:
+    def send(self, step: Step, live: LiveNamespace, *, dry_run: bool = False) -> Reply:
         """Fails with 409 unless the namespace is still exactly as planned from."""
+        write = step.write
+        self._prove(step)
         params = {"fieldManager": write.manager, **(_DRY_RUN if dry_run else {})}
         if write.verb is Verb.RELEASE:
             return self._patch(live, write.claim, JSON_PATCH, _without_manager(write.manager, live), params)
@@ -41,6 +44,7 @@ class Writer:
 
     def try_later_step(self, step: Step, live: LiveNamespace) -> Reply:
         """A dry run cannot build on the one before, so this asks about the step's changes of value alone."""
+        self._prove(step)
         values = {Key(change.field, change.key): change.new for change in step.changes}
         return self._patch(live, step.write.claim, MERGE, {"metadata": _maps(values)}, _DRY_RUN)
 
@@ -50,6 +54,8 @@ class Writer:
 
     def explain(self, error: ApiError, claim: Claim | None, namespace: str) -> Problem:
         """A refusal, with the account, the verb and the rule to add."""
+        if error.problems[0].reason == Reason.NOT_IMPERSONATED:
+            return error.problems[0]
         account, home = claim.account if claim else None, self._accounts.namespace
         who = f"service account {home}/{account}" if account else "fleetns itself"
         denied = re.search(r'cannot (\w+) resource "', error.message) if error.status == 403 else None
@@ -69,6 +75,15 @@ class Writer:
             return Problem(message=message, remedy=remedy, reason=Reason.REFUSED)
         return Problem(message=message, remedy=remedy, reason=Reason.FORBIDDEN)
 
+    def _prove(self, step: Step) -> None:
+        """Where a mistake would open a namespace up, the proofs of other accounts are not enough."""
+        user = self._user(step.write.claim)
+        if user and any(change.pod_security is Effect.WEAKENING for change in step.changes):
+            self._kube.prove(user)
+
+    def _user(self, claim: Claim | None) -> str | None:
+        return self._accounts.user(claim.account) if claim and claim.account else None
+
     def _patch(
         self,
         live: LiveNamespace,
@@ -77,8 +92,7 @@ class Writer:
         body: object,
         params: Mapping[str, str],
     ) -> Reply:
-        user = self._accounts.user(claim.account) if claim and claim.account else None
-        path = f"{NAMESPACES}/{live.name}"
+        path, user = f"{NAMESPACES}/{live.name}", self._user(claim)
         return self._kube.request("PATCH", path, body, params=params, content_type=content_type, as_user=user)
 
 
