@@ -1,10 +1,8 @@
 """Real git servers on loopback: `serve_http`, `serve_https` and `serve_ssh`, each a context manager."""
 
 import base64
-import datetime
 import getpass
 import gzip
-import ipaddress
 import os
 import shutil
 import socket
@@ -20,8 +18,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
+import trustme
+from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from tests.support.repos import git_environment
@@ -57,7 +55,9 @@ class HttpServer(ThreadingHTTPServer):
         self.url = f"{self.origin}/team/repo.git"
         self.ca_pem = None
         if tls:
-            self.ca_pem, context = _self_signed()
+            authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            authority.issue_cert("127.0.0.1").configure_cert(context)
+            self.ca_pem = authority.cert_pem.bytes()
             self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
 
     def server_bind(self):
@@ -135,29 +135,6 @@ def serve_http(repo, auth=None, *, tls=False):
 
 def serve_https(repo, auth=None):
     return serve_http(repo, auth, tls=True)
-
-
-def _self_signed():
-    key = ec.generate_private_key(ec.SECP256R1())
-    name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, "test git server")])
-    now, day = datetime.datetime.now(datetime.UTC), datetime.timedelta(days=1)
-    certificate = (
-        x509.CertificateBuilder(
-            name, name, key.public_key(), x509.random_serial_number(), now - day, now + day
-        )
-        .add_extension(
-            x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))]), False
-        )
-        .add_extension(x509.BasicConstraints(ca=True, path_length=None), True)
-        .sign(key, hashes.SHA256())
-        .public_bytes(serialization.Encoding.PEM)
-    )
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    with tempfile.NamedTemporaryFile() as file:
-        file.write(certificate + private_pem(key))
-        file.flush()
-        context.load_cert_chain(file.name)
-    return certificate, context
 
 
 def private_pem(key):

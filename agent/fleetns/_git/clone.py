@@ -14,7 +14,7 @@ from fleetns._git import githubapp
 from fleetns._git.access import Access
 from fleetns._git.credentials import connect
 from fleetns._git.failures import Cause, FetchError, system_failures, trying_to
-from fleetns._git.objects import Commit, ObjectStore
+from fleetns._git.objects import Commit
 from fleetns._git.process import Environment, Runner
 from fleetns._git.remote import Remote, ref_names
 from fleetns._git.store import TIP, Store
@@ -190,4 +190,4 @@ def local_commit(directory: Path, revision: str) -> Commit:
         absent = FetchError("that revision has no such directory", "Give a directory above it, with --path.")
         root = ask("--verify", f"{sha}:./", otherwise=absent)
         root = ask("--verify", f"{root}^{{tree}}", otherwise=absent)
-    return Commit(sha, ObjectStore(partial(runner.start, environment, *there), damaged), root)
+    return Commit(sha, partial(runner.start, environment, *there), damaged, root)

@@ -21,36 +21,27 @@ _HEADER = re.compile(rb"[0-9a-f]+ (\w+) (\d+)\n")
 
 
 @dataclass(frozen=True, slots=True)
-class ObjectStore:
-    """How to read one repository's objects."""
-
-    start: Callable[..., AbstractContextManager[Process]]
-    """Starts git there, with these arguments."""
-    damaged: Callable[[str], FetchError]
-    """Takes note that the object with this id is unusable, and gives the error to raise."""
-
-
-@dataclass(frozen=True, slots=True)
 class Commit:
     sha: str
-    _store: ObjectStore = field(repr=False, compare=False)
-    _root: str = field(default="", repr=False)
+    start: Callable[..., AbstractContextManager[Process]] = field(repr=False, compare=False)
+    """Starts git in its repository, with these arguments."""
+    damaged: Callable[[str], FetchError] = field(repr=False, compare=False)
+    """Takes note that the object with this id is unusable, and gives the error to raise."""
+    root: str = field(default="", repr=False)
     """The id of the directory that stands for the root, if that is not the commit's own."""
 
     def tree(self) -> AbstractContextManager[Tree]:
         """The commit's files, for one thread and until the block ends."""
-        return closing(_CommitTree(self._store, self.sha, self._root))
+        return closing(_CommitTree(self))
 
 
 class _CommitTree:
     """GitPython's reader knows only SHA-1, and needs a second git to refuse a large object unread."""
 
-    def __init__(self, store: ObjectStore, sha: str, root: str) -> None:
-        self._store = store
-        self._sha = sha
-        self._root = root
-        self._entry = re.compile(rb"([0-7]{5,6}) ([^\0]*)\0(.{%d})" % (len(sha) // 2), re.DOTALL)
-        self._hash = hashlib.sha1 if len(sha) == 40 else hashlib.sha256
+    def __init__(self, commit: Commit) -> None:
+        self._commit = commit
+        self._entry = re.compile(rb"([0-7]{5,6}) ([^\0]*)\0(.{%d})" % (len(commit.sha) // 2), re.DOTALL)
+        self._hash = hashlib.sha1 if len(commit.sha) == 40 else hashlib.sha256
         self._listings: dict[str, Mapping[str, Entry]] = {}
         self._cleanup = ExitStack()
         self._process: Process | None = None
@@ -73,11 +64,11 @@ class _CommitTree:
         self._cleanup.close()
 
     def _root_digest(self) -> str:
-        if self._root:
-            return self._root
-        commit = self._load(self._sha, ".", _COMMIT_LIMIT)
-        if not (match := re.match(rb"tree ([0-9a-f]+)\n", commit)):
-            raise unreadable(".", f"{self._sha} is not a commit")
+        if self._commit.root:
+            return self._commit.root
+        content = self._load(self._commit.sha, ".", _COMMIT_LIMIT)
+        if not (match := re.match(rb"tree ([0-9a-f]+)\n", content)):
+            raise unreadable(".", f"{self._commit.sha} is not a commit")
         return match[1].decode()
 
     def _digest(self, path: str, kind: Kind) -> str:
@@ -108,7 +99,7 @@ class _CommitTree:
             raise unreadable(path, "the commit's tree has been closed")
         try:
             if not self._process:
-                self._process = self._cleanup.enter_context(self._store.start("cat-file", "--batch"))
+                self._process = self._cleanup.enter_context(self._commit.start("cat-file", "--batch"))
             return self._receive(self._process, digest, path, limit)
         except BaseException:
             self._process = None
@@ -117,7 +108,7 @@ class _CommitTree:
 
     def _receive(self, process: Process, digest: str, path: str, limit: int) -> bytes:
         if not (header := _HEADER.fullmatch(process.ask(digest))):
-            raise self._store.damaged(digest)
+            raise self._commit.damaged(digest)
         size = int(header[2])
         if size > limit:
             raise too_large(path, limit)
@@ -125,5 +116,5 @@ class _CommitTree:
         # git does not check what it reads back, and a wrong listing would look like deleted bundles.
         actual = self._hash(b"%s %d\0%s" % (header[1], size, content), usedforsecurity=False)
         if actual.hexdigest() != digest:
-            raise self._store.damaged(digest)
+            raise self._commit.damaged(digest)
         return content

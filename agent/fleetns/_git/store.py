@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from fleetns._git.failures import FetchError
-from fleetns._git.objects import Commit, ObjectStore
+from fleetns._git.objects import Commit
 from fleetns._git.process import Environment, Process, Runner
 
 TIP = "refs/fleetns/tip"
@@ -51,7 +51,7 @@ class Store:
         return self._runner.run(self.inside(Environment()), *question, otherwise=otherwise)
 
     def commit(self, sha: str) -> Commit:
-        return Commit(sha, ObjectStore(self._start, self._note_damage))
+        return Commit(sha, self._start, self._note_damage)
 
     def tip(self) -> str:
         return (self.directory / TIP).read_text(errors="replace").strip()

@@ -3,8 +3,7 @@
 It needs the extra `sandbox`.
 """
 
-from fleetns.testing._errors import ControlPlaneError
 from fleetns.testing._plane import ControlPlane, Response
-from fleetns.testing._programs import find_program
+from fleetns.testing._programs import ControlPlaneError, find_program
 
 __all__ = ["ControlPlane", "ControlPlaneError", "Response", "find_program"]

@@ -16,9 +16,8 @@ from urllib.parse import urlencode
 import urllib3
 
 from fleetns.testing._audit import POLICY, AuditLog
-from fleetns.testing._errors import ControlPlaneError, missing_extra
 from fleetns.testing._process import Server, free_port
-from fleetns.testing._programs import find_program
+from fleetns.testing._programs import ControlPlaneError, find_program, missing_extra
 
 _ADMINISTRATORS = ("admin", "operator", "system:kube-controller-manager")
 _WARNING = re.compile(r'299 - "((?:[^"\\]|\\.)*)"')
@@ -167,8 +166,8 @@ class ControlPlane:
             f"--secure-port={self._port}",
             "--endpoint-reconciler-type=none",
             "--service-cluster-ip-range=10.0.0.0/24",
-            "--tls-cert-file=server.crt",
-            "--tls-private-key-file=server.key",
+            "--tls-cert-file=server.pem",
+            "--tls-private-key-file=server.pem",
             "--client-ca-file=ca.crt",
             "--token-auth-file=tokens.csv",
             "--authorization-mode=RBAC",
@@ -189,10 +188,15 @@ class ControlPlane:
 
     def _prepare(self) -> None:
         try:
-            from fleetns.testing._pki import write_pki
+            import trustme
         except ImportError as error:
-            raise missing_extra("cryptography") from error
-        write_pki(self._directory)
+            raise missing_extra("trustme") from error
+        authority = trustme.CA()
+        server = authority.issue_cert("127.0.0.1", "localhost", "kubernetes.default")
+        authority.cert_pem.write_to_path(self._directory / "ca.crt")
+        authority.private_key_pem.write_to_path(self._directory / "ca.key")
+        server.private_key_and_cert_chain_pem.write_to_path(self._directory / "server.pem")
+        trustme.CA().private_key_pem.write_to_path(self._directory / "accounts.key")
         tokens = "".join(f"{token},{user},{user},system:masters\n" for user, token in self._tokens.items())
         (self._directory / "tokens.csv").write_text(tokens)
         (self._directory / "audit-policy.json").write_text(json.dumps(POLICY))

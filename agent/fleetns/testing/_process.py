@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from fleetns.testing._errors import ControlPlaneError
+from fleetns.testing._programs import ControlPlaneError
 
 _START_TIMEOUT = 120
 

@@ -8,8 +8,6 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from fleetns.testing._errors import ControlPlaneError, missing_extra
-
 _KUBERNETES = "1.34.3"
 _PACKAGES = {
     "etcd": ("etcd", "3.4.16"),
@@ -20,6 +18,17 @@ _PACKAGES = {
     "kubectl": ("kubernetes-client", _KUBERNETES),
     "kustomize": ("kustomize", "5.8.1"),
 }
+
+
+class ControlPlaneError(Exception):
+    """The control plane could not be installed, started or reached. The text says why."""
+
+
+def missing_extra(module: str) -> ControlPlaneError:
+    return ControlPlaneError(
+        f"the throwaway control plane needs {module}, which is not installed. "
+        "Install fleetns with its extra `sandbox`."
+    )
 
 
 def find_program(name: str) -> Path:

@@ -127,11 +127,8 @@ class Sandbox:
         return f"system:serviceaccount:{FLEET_NAMESPACE}:{name}"
 
     def labels(self, namespace: str) -> dict[str, str]:
-        labels: dict[str, str] = self.plane.request("GET", f"/api/v1/namespaces/{namespace}").body[
-            "metadata"
-        ]["labels"]
-        del labels["kubernetes.io/metadata.name"]
-        return labels
+        labels = self.plane.request("GET", f"/api/v1/namespaces/{namespace}").body["metadata"]["labels"]
+        return {key: value for key, value in labels.items() if key != "kubernetes.io/metadata.name"}
 
     def show_labels(self, namespace: str) -> None:
         self.show(
