@@ -11,10 +11,10 @@ import click
 from click.shell_completion import get_completion_class
 
 import fleetns
+from fleetns._api.shipped import shipped
 from fleetns._cli import flags
 from fleetns._cli.output.documents import as_json
 from fleetns._cli.process import log_format_option, log_to_stderr, stop_on_signals
-from fleetns._cli.shipped import shipped
 
 OK, DIFFERS, FAILED = 0, 1, 2
 

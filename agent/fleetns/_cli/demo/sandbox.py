@@ -16,7 +16,7 @@ import click
 import urllib3
 import yaml
 
-from fleetns._cli.shipped import shipped
+from fleetns._api.shipped import shipped
 from fleetns._config.flags import FLEET_NAMESPACE
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns.testing import ControlPlane, Response

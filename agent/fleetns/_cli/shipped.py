@@ -1,5 +1,0 @@
-"""Files that come with the package."""
-
-from fleetns._api.shipped import shipped
-
-__all__ = ["shipped"]
