@@ -21,10 +21,12 @@ from fleetns._model.results import (
     Result,
 )
 from fleetns._model.version import __version__
+from fleetns._status.rows import BundleStatus, KeyStatus, NamespaceStatus, RepoStatus, Status
 
 # Imported on first use: the Kubernetes client alone takes half a second.
 _LAZY = {
     "Agent": "_api.agent",
+    "status": "_api.inspection",
     "compare": "_api.offline",
     "render": "_api.offline",
     "diff": "_api.online",
@@ -34,6 +36,7 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from fleetns._api.agent import Agent
+    from fleetns._api.inspection import status
     from fleetns._api.offline import compare, render
     from fleetns._api.online import diff, release, sync
 else:
@@ -48,21 +51,27 @@ __all__ = [
     "Action",
     "Agent",
     "Bundle",
+    "BundleStatus",
     "Change",
     "ClusterChanges",
     "Comparison",
     "Effect",
     "Field",
     "FleetnsError",
+    "KeyStatus",
+    "NamespaceStatus",
     "Origin",
     "Pending",
     "Problem",
     "Rendering",
+    "RepoStatus",
     "Result",
+    "Status",
     "__version__",
     "compare",
     "diff",
     "release",
     "render",
+    "status",
     "sync",
 ]

@@ -3,36 +3,32 @@
 from contextlib import closing
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Unpack
 
 from fleetns._api.assembly import read_once
+from fleetns._api.options import ClusterOptions, flags_of
 from fleetns._config.flags import Flags, check_name
 from fleetns._kube.connections import Connections
-from fleetns._model.problems import usage
-from fleetns._reconcile.cluster import ClusterState
-from fleetns._status.overview import Overview, bundle_rows, key_rows, repo_rows
+from fleetns._status.explanation import Explanation
+from fleetns._status.overview import Overview
+from fleetns._status.rows import Status
+from fleetns._status.survey import survey
 
 if TYPE_CHECKING:
     from fleetns._doctor.apiserver import AdmissionFlags
     from fleetns._doctor.remarks import Diagnosis
 
 
-def status(flags: Flags, namespace: str | None) -> Overview:
+def status(namespace: str | None = None, **options: Unpack[ClusterOptions]) -> Status:
+    """How the cluster stands: what is reported, checked against the live namespaces and the Lease.
+
+    With `namespace`, only that one, with where each of its keys comes from and what keeps others from it.
+    """
     check_name("--namespace", namespace, dots=False)
+    flags = flags_of(options)
     with closing(Connections(flags)) as connections:
-        cluster = ClusterState(connections.kube, flags.agent_namespace)
-        cluster.namespaces.load()
-        cluster.check_home()
-        bundles = bundle_rows(cluster.kube, cluster.home, namespace)
-        if namespace is None:
-            return Overview(repo_rows(cluster.kube, cluster.home), bundles, ())
-        live = cluster.namespaces.get(namespace)
-        if live is None and not bundles:
-            raise usage(f"the namespace {namespace} does not exist", "Check the name.")
-        cluster.ledger.mirror.load()
-        cluster.ledger.load_fallback()
-        records = cluster.ledger.view().records_in(namespace)
-        return Overview((), bundles, tuple(key_rows(live, records)) if live else ())
+        overview = Overview(survey(connections.kube, flags.agent_namespace, namespace))
+    return Explanation(overview, namespace).status() if namespace else overview.of_cluster()
 
 
 def doctor(

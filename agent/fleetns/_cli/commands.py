@@ -143,11 +143,9 @@ def status(namespace: str | None, output: str, **options: Any) -> int:
 
     Exits 0 if all are ready, 1 if not, 2 on an error.
     """
-    from fleetns._api import inspection
-    from fleetns._api.options import flags_of
     from fleetns._cli.output.tables import print_overview
 
-    overview = inspection.status(flags_of(options), namespace)
+    overview = fleetns.status(namespace, **options)
     if output == "json":
         click.echo(as_json(overview))
     else:

@@ -8,6 +8,8 @@ import threading
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import NamedTuple
 
 from fleetns._kube.client import ApiError, Json, Kube
 
@@ -139,13 +141,42 @@ class Lease:
         self._seen = self._kube.request("PUT", f"{self._collection}/{_NAME}", updated, fenced=False).body
 
 
-def current_holder(kube: Kube, namespace: str) -> str | None:
-    """Who holds the lease, if anybody does and we may ask."""
+class Tenure(NamedTuple):
+    holder: str
+    """Empty once the lease has been freed."""
+    age: float
+    """Seconds since it was last renewed or freed."""
+    is_live: bool
+
+
+def read_tenure(kube: Kube, namespace: str) -> Tenure | None:
+    """By the server's clock, since ours and the holder's may each be wrong. None if there is no lease."""
     try:
-        lease = kube.get(f"{_collection(namespace)}/{_NAME}") or {}
+        reply = kube.request("GET", f"{_collection(namespace)}/{_NAME}")
+    except ApiError as error:
+        if error.status == 404:
+            return None
+        raise
+    metadata, spec = reply.body["metadata"], reply.body.get("spec", {})
+    # The holder's clock gives renewTime, and the server's gives the time of the write that set it.
+    stamps = (
+        entry.get("time")
+        for entry in metadata.get("managedFields", ())
+        if entry.get("manager") == _NAME and "f:renewTime" in entry.get("fieldsV1", {}).get("f:spec", {})
+    )
+    renewed = next(stamps, None) or spec.get("renewTime") or metadata["creationTimestamp"]
+    now = parsedate_to_datetime(reply.date) if reply.date else datetime.now(UTC)
+    holder, age = spec.get("holderIdentity", ""), (now - datetime.fromisoformat(renewed)).total_seconds()
+    return Tenure(holder, age, bool(holder) and age <= spec.get("leaseDurationSeconds", _DURATION))
+
+
+def current_holder(kube: Kube, namespace: str) -> str | None:
+    """Who holds a live lease, if anybody does and we may ask."""
+    try:
+        tenure = read_tenure(kube, namespace)
     except ApiError:
         return None
-    return lease.get("spec", {}).get("holderIdentity") or None
+    return tenure.holder if tenure and tenure.is_live else None
 
 
 def _collection(namespace: str) -> str:

@@ -1,0 +1,155 @@
+"""All that `status` reads from a cluster, in a fixed number of paged lists."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple, TypeVar
+
+from fleetns._config.syntax import closest
+from fleetns._kube.client import ApiError, Json, Kube
+from fleetns._kube.lease import Tenure, read_tenure
+from fleetns._ledger.format import LABEL, decode
+from fleetns._ledger.store import FALLBACK_NAMESPACE
+from fleetns._model.keys import Key
+from fleetns._model.managers import BUNDLE_PREFIX
+from fleetns._model.problems import FleetnsError, Problem, usage
+from fleetns._model.reasons import Reason
+from fleetns._plan.live import LiveNamespace
+from fleetns._plan.records import Record
+from fleetns._status.health import level_of
+from fleetns._status.objects import collection
+from fleetns._status.reports import BundleReport, RepoReport, bundle_report, repo_report
+
+T = TypeVar("T")
+
+_NAMESPACES = "/api/v1/namespaces"
+_INSTALL_CRDS = "Install the chart, or run: fleetns crds | kubectl apply -f -"
+
+
+class Difference(NamedTuple):
+    """A key that is not as a bundle declares it."""
+
+    key: Key
+    value: str | None
+    managers: tuple[str, ...]
+
+
+class SeenNamespace(NamedTuple):
+    level: str
+    managers: tuple[str, ...]
+    """Those of the bundles that hold keys in it."""
+
+
+@dataclass(slots=True)
+class Survey:
+    home: str
+    """Where the status objects and the Lease are."""
+    agent_namespace: str
+    repos: list[RepoReport] = field(default_factory=list)
+    bundles: list[BundleReport] = field(default_factory=list)
+    namespaces: dict[str, SeenNamespace] = field(default_factory=dict)
+    differences: dict[str, list[Difference]] = field(default_factory=dict)
+    """By the name of the NamespaceBundle."""
+    tenure: Tenure | None = None
+    """None if there is no Lease, or it could not be read."""
+    origins: defaultdict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
+    """By repo: what wrote its records, as the ledger says."""
+    live: LiveNamespace | None = None
+    records: dict[str, Record] = field(default_factory=dict)
+    """These two are of the namespace that is asked about. Records are by manager."""
+    unread: dict[str, Problem] = field(default_factory=dict)
+    """Why each of `Lease`, `ledger`, `NamespaceRepo` and `NamespaceBundle` could not be read."""
+
+
+def survey(kube: Kube, agent_namespace: str, namespace: str | None) -> Survey:
+    named = _items(kube, _NAMESPACES, {"fieldSelector": f"metadata.name={agent_namespace}"}, bare=True)
+    seen = Survey(agent_namespace if list(named) else FALLBACK_NAMESPACE, agent_namespace)
+    # Reports come first: a namespace is written before its report, so it is then never the older of the two.
+    seen.repos = _reports(kube, seen, "NamespaceRepo", repo_report, may_be_forbidden=bool(namespace))
+    seen.bundles = _reports(kube, seen, "NamespaceBundle", lambda obj: bundle_report(obj, namespace))
+    _read_namespaces(kube, seen, namespace)
+    fleets = (
+        name for name in seen.namespaces if name.startswith("cattle-fleet-") and name.endswith("-system")
+    )
+    if seen.home != agent_namespace and (meant := closest(agent_namespace, fleets, cutoff=0.8)):
+        message = f"the agent's namespace, {agent_namespace}, does not exist, but {meant} does"
+        raise usage(message, f"Pass --agent-namespace {meant}.")
+    if seen.unread and not namespace:
+        raise FleetnsError(next(iter(seen.unread.values())))
+    try:
+        seen.tenure = read_tenure(kube, seen.home)
+    except ApiError as error:
+        seen.unread["Lease"] = _lacking(error, f"get on the Lease fleetns in {seen.home}")
+    if namespace or not all(repo.managed_by for repo in seen.repos):
+        _read_ledger(kube, seen, namespace)
+    return seen
+
+
+def _items(
+    kube: Kube, path: str, params: Mapping[str, str] | None = None, *, bare: bool = False
+) -> Iterator[Json]:
+    return (item for page in kube.pages(path, params, metadata_only=bare) for item in page["items"])
+
+
+def _reports(
+    kube: Kube, seen: Survey, kind: str, convert: Callable[[Json], T], *, may_be_forbidden: bool = False
+) -> list[T]:
+    try:
+        return list(map(convert, _items(kube, collection(seen.home, kind))))
+    except ApiError as error:
+        if error.status == 404:
+            message = f"the {kind} CRD is not installed"
+            seen.unread[kind] = Problem(message=message, remedy=_INSTALL_CRDS, reason=Reason.NO_CRDS)
+        elif may_be_forbidden:
+            seen.unread[kind] = _lacking(error, f"list on {kind.lower()}s in {seen.home}")
+        else:
+            raise
+    return []
+
+
+def _read_namespaces(kube: Kube, seen: Survey, asked_about: str | None) -> None:
+    declaring = defaultdict(list)
+    for bundle in seen.bundles:
+        declaring[bundle.namespace].append(bundle)
+    for obj in _items(kube, _NAMESPACES, bare=True):
+        live = LiveNamespace.parse(obj)
+        seen.namespaces[live.name] = SeenNamespace(
+            level_of(live),
+            tuple(manager for manager in live.holdings if manager.startswith(BUNDLE_PREFIX)),
+        )
+        for bundle in declaring.get(live.name, ()):
+            unmet = (key for key, value in bundle.declared.items() if live.values.get(key) != value)
+            seen.differences[bundle.name] = [
+                Difference(key, live.values.get(key), tuple(sorted(live.holders(key))))
+                for key in sorted(unmet, key=Key.order)
+            ]
+        if live.name == asked_about:
+            seen.live = live
+
+
+def _read_ledger(kube: Kube, seen: Survey, asked_about: str | None) -> None:
+    """What was recorded in kube-system before the agent's namespace existed counts, if it may be read."""
+    found: list[tuple[int, Mapping[str, Record]]] = []
+    for home in dict.fromkeys((FALLBACK_NAMESPACE, seen.home)):
+        try:
+            for shard in map(
+                decode, _items(kube, f"{_NAMESPACES}/{home}/configmaps", {"labelSelector": LABEL})
+            ):
+                seen.origins[shard.repo] |= shard.managed_by
+                found.append((int(shard.version), shard.records.get(asked_about or "", {})))
+                if shard.fault:
+                    seen.unread["ledger"] = shard.fault
+        except ApiError as error:
+            problem = _lacking(error, f"list on configmaps in {home}")
+            if home == seen.home:
+                seen.unread["ledger"] = problem
+    for _, records in sorted(found, key=lambda each: each[0]):
+        seen.records.update(records)
+
+
+def _lacking(error: ApiError, right: str) -> Problem:
+    if error.status != 403:
+        raise error
+    return Problem(
+        message=f"you lack the right to {right}", remedy="Ask for that right.", reason=Reason.FORBIDDEN
+    )
