@@ -2,6 +2,7 @@
 
 import pytest
 
+from fleetns._model.holds import Hold, PruneKind
 from fleetns._model.keys import Field, Key
 from fleetns._model.managers import FLEET, PINS, RESTORED
 from fleetns._model.pins import Pin
@@ -206,6 +207,32 @@ class TestTheFloor:
         world.apply("x", RESTRICTED)
         assert (reasons(world.remove("x").errors), world.labels) == (["BelowFloor"], RESTRICTED)
 
+    @pytest.mark.parametrize("first", ["fleet", "fleetns"])
+    @pytest.mark.parametrize("labels", [PRIVILEGED, {}, None], ids=["lowering", "pruning", "deleting"])
+    def test_puts_back_what_fleet_takes_below_it(self, labels, first):
+        world = World(pod_security=PodSecurity(floor="baseline"))
+        world.apply("x", RESTRICTED)
+        world.bundles.pop("x") if labels is None else world.declare("x", labels)
+        if first == "fleetns":
+            world.sync()
+        world.edit(FLEET, ENFORCE, (labels or {}).get(ENFORCE))
+        for _ in range(2):
+            assert (reasons(world.sync().errors), world.labels) == (["BelowFloor"], RESTRICTED)
+        assert world.written == []
+
+    @pytest.mark.parametrize(("setter", "errors"), [(FLEET, ["BelowFloor"]), ("admin", [])])
+    def test_a_level_below_it_is_adopted_from_an_administrator_but_not_from_fleet(self, setter, errors):
+        world = World(pod_security=PodSecurity(floor="baseline"))
+        world.edit(setter, ENFORCE, "privileged")
+        assert reasons(world.apply("x", PRIVILEGED).errors) == errors
+        assert (LEVEL in world.live.held_by("fleetns/repo/x")) == (not errors)
+
+    def test_its_advice_for_a_deleted_bundle_does_not_need_the_bundle(self):
+        world = World(pod_security=PodSecurity(floor="baseline"))
+        world.apply("x", RESTRICTED)
+        (error,) = world.remove("x").errors
+        assert "fleetns release repo --bundle x" in error.remedy and "Declare" not in error.remedy
+
     def test_has_a_version(self):
         world = World(pod_security=PodSecurity(floor_version="v1.30"))
         assert (reasons(world.apply("x", {ENFORCE_VERSION: "v1.29"}).errors), world.labels) == (
@@ -239,3 +266,61 @@ class TestHoldOnViolations:
     def test_what_does_not_wait(self, world, labels):
         world.edit("admin", ENFORCE, None)
         assert (world.apply("x", labels).pending, world.labels) == ([], labels)
+
+
+class TestALevelThatMayHaveLeaked:
+    @pytest.fixture
+    def world(self):
+        world = World()
+        world.repos["repo"] = {"may_leak": True}
+        assert world.apply("x", RESTRICTED).warnings == []
+        return world
+
+    @pytest.mark.parametrize("fleet_first", [False, True])
+    def test_is_applied_and_warned_of_until_it_is_strict_again(self, world, fleet_first):
+        if fleet_first:
+            world.edit(FLEET, ENFORCE, "privileged")
+        for labels in (PRIVILEGED, PRIVILEGED, BASELINE):
+            (warning,) = world.apply("x", labels).warnings
+            assert (warning.reason, world.labels) == ("UncheckedWeakening", labels)
+            assert f"from restricted to {labels[ENFORCE]}" in warning.message
+        assert world.apply("x", RESTRICTED).warnings == []
+
+    def test_a_floor_ends_the_warning(self, world):
+        assert world.apply("x", BASELINE).warnings
+        world.settings["pod_security"] = PodSecurity(floor="baseline")
+        assert world.sync().warnings == []
+
+    def test_git_leaks_nothing(self, world):
+        world.repos["repo"] = {}
+        assert world.apply("x", PRIVILEGED).warnings == []
+
+
+class TestAConflictWhileACommitArrives:
+    @pytest.fixture
+    def world(self):
+        world = World()
+        for name in "xyz":
+            world.apply(name, A)
+        kinds = PruneKind.ANY | PruneKind.CONTESTED
+        world.hold(Hold(cause="it comes in pieces", remedy="", kinds=kinds, repo="repo", delay=60))
+        return world
+
+    def test_is_no_error_if_the_rest_of_it_ends_it(self, world):
+        for name in "xy":
+            plan = world.apply(name, {"a": "2"})
+            assert (plan.errors, set(reasons(plan.pending)), world.labels) == ([], {"Progressing"}, A)
+        plan = world.apply("z", {"a": "2"})
+        assert (plan.errors, plan.pending, world.labels) == ([], [], {"a": "2"})
+
+    def test_is_one_once_it_has_lasted_and_spares_a_later_prune_none_of_its_delay(self, world):
+        world.apply("x", {"a": "2"})
+        for world.now in (61, 62):
+            assert reasons(world.sync().errors) == ["Conflict"]
+        assert (set(reasons(world.remove(*"xyz").pending)), world.labels) == ({"PruneHeld"}, A)
+
+    def test_one_that_was_there_before_stays_an_error(self, world):
+        holds = world.settings.pop("holds")
+        world.apply("x", {"a": "2"})
+        world.hold(*holds)
+        assert reasons(world.sync().errors) == ["Conflict"]

@@ -4,7 +4,7 @@ import pytest
 
 from fleetns._model.problems import Problem
 from fleetns._model.readings import Reading, RepoPolicy
-from fleetns._plan.delta import Delta, delta
+from fleetns._plan.delta import Delta, delta, new_commits
 from fleetns._plan.desired import DesiredState
 from fleetns._podsecurity.policy import PodSecurity
 from tests.support.world import bundle
@@ -64,3 +64,8 @@ def test_a_new_repo_is_looked_at_in_full():
 
 def test_a_new_problem_touches_only_its_bundles_report():
     assert after(errors=(Problem(message="bad", bundle="y"),)) == Delta(bundles={("repo", "y")})
+
+
+def test_a_commit_is_noticed_though_it_changes_no_bundle():
+    later = DesiredState(readings=(replace(READING, revision="another"),))
+    assert (new_commits(OLD, OLD), new_commits(OLD, later)) == ([], [READING.repo])

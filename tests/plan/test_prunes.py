@@ -20,7 +20,7 @@ def standing(*holds, kind=PruneKind.DROPPED, record=RECORD):
     return holds_on(Prune(kind, label("a"), record), HoldIndex(holds).near(record))
 
 
-@pytest.mark.parametrize("kind", PruneKind)
+@pytest.mark.parametrize("kind", list(PruneKind.ANY))
 def test_a_hold_covers_the_kinds_that_it_names_and_by_default_all(kind):
     assert standing(hold(), kind=kind)
     assert [each for each in PruneKind if standing(hold(kinds=kind), kind=each)] == [kind]

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
+from shlex import join
 
 from fleetns._model.declarations import Declaration
 from fleetns._model.globs import covers
@@ -45,6 +46,8 @@ class Claim:
     prune_kind: PruneKind = PruneKind.DROPPED
     """That of the keys which it has had here, and does not want."""
     may_create: bool = False
+    may_leak: bool = False
+    """Whether `wanted` may be meant for other clusters."""
     fault: Problem | None = None
     """Why it cannot write."""
 
@@ -81,6 +84,10 @@ class Claim:
         lost, returned = record.keys - live.held_by(self.manager), record.dropped.keys() & live.values.keys()
         return record.uid == live.uid and bool(lost or returned)
 
+    def release_command(self, *, whole_repo: bool = False) -> str:
+        flags = [*(() if whole_repo else ("--bundle", self.bundle)), *(() if self.able else ("--as-self",))]
+        return join(["fleetns", "release", self.repo, *flags])
+
     def own(self, problem: Problem) -> Problem:
         return replace(problem, repo=self.repo, bundle=self.bundle, namespace=self.record.namespace)
 
@@ -112,9 +119,7 @@ def claims_on(
         record = brought_up_to_date(record, live, wanted, fallback)
         if reading and declaration and manager in declared:
             record = record.declared_as(declaration.path, declaration.keep_resources, desired.managed_by)
-            claim = _declared(
-                manager, record, declaration, wanted, reading.policy_of(record.bundle), live, accounts
-            )
+            claim = _declared(manager, record, declaration, wanted, reading, live, accounts)
         elif desired.release and desired.release.covers(manager):
             account = None if desired.release.as_self else accounts.resolve(record.account)
             # A release changes no value, and is the way out for a bundle whose account is gone.
@@ -145,10 +150,11 @@ def _declared(
     record: Record,
     declaration: Declaration,
     wanted: Mapping[Key, str],
-    policy: RepoPolicy,
+    reading: Reading,
     live: LiveNamespace,
     accounts: Accounts,
 ) -> Claim:
+    policy = reading.policy_of(record.bundle)
     account, selector = accounts.resolve(declaration.service_account), policy.namespace_selector
     fault = accounts.fault(account, required=policy.require_service_account) or _mismatch(policy, live)
     return Claim(
@@ -159,6 +165,7 @@ def _declared(
         declaration=declaration,
         wanted=wanted,
         may_create=policy.may_create_namespaces and not selector,
+        may_leak=reading.may_leak,
         fault=None if declaration.paused else fault,
     )
 

@@ -58,6 +58,8 @@ class Decisions:
     """Other people's values that this plan overwrites."""
     contested: set[str] = field(default_factory=set)
     """Managers in a conflict, which their accounts' rights may yet settle."""
+    awaiting_agreement: set[str] = field(default_factory=set)
+    """Managers in a conflict that the rest of a commit may yet end."""
     needs_clean_pods: bool = False
     warnings: list[Problem] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
@@ -113,7 +115,7 @@ class Resolver:
         for claim in bidders:
             if claim.wanted[key] != value:
                 rivals = [keeper] if keeper else [(other, other.wanted[key]) for other in winners or bidders]
-                self._refuse(claim, key, self._defeat(claim, key, rivals))
+                self._refuse(claim, key, self._unless_arriving(claim, key, self._defeat(claim, key, rivals)))
         if value is not None and winners and (key in self._pinned or self._passes(key, value, winners)):
             self._set(key, value, winners)
 
@@ -170,6 +172,22 @@ class Resolver:
             reason=Reason.CONFLICT,
         )
 
+    def _unless_arriving(self, claim: Claim, key: Key, defeat: Problem) -> Problem:
+        """A conflict counts once it has outlasted the delivery of a commit, and then until it ends."""
+        if defeat.reason != Reason.CONFLICT:
+            return defeat
+        # It is timed under a name that no key can have, so that a later prune gets a delay of its own.
+        conflict = Key(key.field, f"conflict on {key.name}")
+        holds = (
+            [] if conflict in self._waited else self._holds_on(Prune(PruneKind.CONTESTED, key, claim.record))
+        )
+        self._decisions.delays.setdefault(conflict, []).extend(holds)
+        if not holds:
+            return defeat
+        self._decisions.awaiting_agreement.add(claim.manager)
+        message = f"{key} waits for the bundles to agree on it, since {holds[0].cause}"
+        return Problem(message=message, reason=Reason.PROGRESSING)
+
     def _drop(self, key: Key, claims: list[Claim]) -> None:
         live, holders = self._live, self._live.holders(key)
         # The rest pruned it earlier, and only watch for Fleet writing it back.
@@ -189,7 +207,7 @@ class Resolver:
         if not claims or not (owners or holders == {FLEET}):
             return
         if live.values.get(key) == restore and (restore is None or holders == {RESTORED}):
-            for claim in owners:
+            for claim in owners if self._passes(key, restore, owners) else ():
                 self._decisions.gone[claim.manager].add(key)
         elif others:
             self._stays(claims[0], key, f"{', '.join(sorted(others))} holds it")
@@ -301,12 +319,14 @@ class Resolver:
             return True
         for claim in claims:
             self._refuse(claim, key, objection)
+        if last := self._enforcement.level_to_restore(key, new, claims):
+            self._set(key, last, [claim for claim in claims if claim.record.enforced.get(key) == last])
         return False
 
     def _refuse(self, claim: Claim, key: Key, problem: Problem) -> None:
         self._decisions.retained[claim.manager].add(key)
-        listed = self._decisions.waits if problem.reason == Reason.PODS_VIOLATE else self._decisions.errors
-        listed.append(claim.own(problem))
+        waits = problem.reason in (Reason.PODS_VIOLATE, Reason.PROGRESSING)
+        (self._decisions.waits if waits else self._decisions.errors).append(claim.own(problem))
 
     def _stays(self, claim: Claim, key: Key, why: str) -> None:
         message = f"{key} is no longer declared, but stays: {why}"

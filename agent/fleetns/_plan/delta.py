@@ -42,10 +42,21 @@ def delta(old: DesiredState | None, new: DesiredState) -> Delta:
     return found
 
 
+def new_commits(old: DesiredState | None, new: DesiredState) -> list[str]:
+    """The repos that have something new for Fleet to deploy, whether or not any key changes."""
+    before = {reading.repo: _commit(reading) for reading in (old.readings if old else ())}
+    return [reading.repo for reading in new.readings if before.get(reading.repo) != _commit(reading)]
+
+
+def _commit(reading: Reading) -> object:
+    return reading.revision or reading.delivery or reading.bundles
+
+
 def _settings(desired: DesiredState) -> object:
     return desired.pins, desired.pod_security, desired.create_namespaces, desired.managed_by
 
 
 def _frame(reading: Reading) -> object:
     """What bears on all its bundles."""
-    return reading.is_read, reading.location is None, reading.policy, reading.bundle_policies, reading.scope
+    state = reading.is_read or reading.errors
+    return state, reading.location is None, reading.policy, reading.bundle_policies, reading.scope

@@ -6,9 +6,10 @@ from dataclasses import replace
 from fleetns._model.keys import Key
 from fleetns._plan.claims import Claim, Stance
 from fleetns._plan.decisions import Decisions, owed
-from fleetns._plan.enforcement import ENFORCEMENT
+from fleetns._plan.enforcement import ENFORCEMENT, LEVEL
 from fleetns._plan.live import LiveNamespace, is_pod_security
 from fleetns._plan.records import Record
+from fleetns._podsecurity.levels import LEVELS
 from fleetns._podsecurity.policy import PodSecurity
 
 # These keep a record within a ConfigMap, however a bundle churns its keys and however long its values.
@@ -47,7 +48,8 @@ def record_after(
     for key in keys:
         if value := decisions.displaced.get(key) or owed(key, [claim, *claims], live):
             displaced[key] = value
-    passed = {**record.enforced, **won} if policy.hold_on_violations else {}
+    matters = policy.hold_on_violations or policy.floor or policy.floor_version or claim.may_leak
+    passed = {**record.enforced, **won} if matters else {}
     return replace(
         record,
         uid=live.uid,
@@ -56,6 +58,7 @@ def record_after(
         dropped=dropped,
         displaced=displaced,
         enforced={key: passed[key] for key in ENFORCEMENT if key in passed and key in keys},
+        weakened_from=_weakened_from(claim, live, won) if claim.may_leak and not policy.floor else "",
         last_values=_within_limit(decisions.last_values[claim.manager]),
         from_backup={
             key: start
@@ -64,6 +67,16 @@ def record_after(
             if key in keys and each.record.is_from_backup(key, won.get(key, live.values.get(key)))
         },
     )
+
+
+def _weakened_from(claim: Claim, live: LiveNamespace, won: Mapping[Key, str]) -> str:
+    if LEVEL not in won or won[LEVEL] != claim.wanted.get(LEVEL):
+        return ""
+    # Fleet itself may have written the new level already.
+    record = claim.record
+    earlier = (record.weakened_from, record.enforced.get(LEVEL)) if record.uid == live.uid else ()
+    stricter = LEVELS[LEVELS.index(won[LEVEL]) + 1 :]
+    return next((level for level in reversed(stricter) if level in (*earlier, live.values.get(LEVEL))), "")
 
 
 def _within_limit(values: Mapping[Key, str]) -> dict[Key, str]:

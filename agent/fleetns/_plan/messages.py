@@ -11,6 +11,7 @@ from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
 from fleetns._plan.claims import Claim, Stance
 from fleetns._plan.decisions import HeldPrune
+from fleetns._plan.enforcement import LEVEL
 
 PAUSED = Problem(message="it is paused, so its keys stay as they are", reason=Reason.PAUSED)
 KEPT = Problem(message="it is gone, and keepResources leaves its keys", reason=Reason.KEPT)
@@ -50,6 +51,17 @@ def about_fault(claim: Claim, fault: Problem, lingering: Set[Key]) -> Problem:
     return claim.own(replace(fault, message=message, remedy=remedy))
 
 
+def about_weakening(claim: Claim, old: str) -> Problem:
+    problem = Problem(
+        message=f"it weakens {LEVEL} from {old} to {claim.wanted[LEVEL]}, perhaps for another cluster: "
+        "Fleet puts the keys of all targetCustomizations into every BundleDeployment",
+        remedy="Check the bundle's customizations, and set podSecurity.floor. "
+        "Where customizations set levels, have fleetns read git instead.",
+        reason=Reason.UNCHECKED_WEAKENING,
+    )
+    return claim.own(problem)
+
+
 def _clear(claim: Claim, keys: Set[Key]) -> str:
     commands = " && ".join(
         join(["kubectl", verb, "namespace", claim.record.namespace, *names])
@@ -60,5 +72,4 @@ def _clear(claim: Claim, keys: Set[Key]) -> str:
 
 
 def _release(claim: Claim, *, whole_repo: bool = False) -> str:
-    flags = [*(() if whole_repo else ("--bundle", claim.bundle)), *(() if claim.able else ("--as-self",))]
-    return f"Or leave the keys in place: {join(['fleetns', 'release', claim.repo, *flags])}"
+    return f"Or leave the keys in place: {claim.release_command(whole_repo=whole_repo)}"

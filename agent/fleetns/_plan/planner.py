@@ -113,13 +113,13 @@ def plan_namespace(
         before = after
     for claim in claims:
         if claim.in_reach:
-            plan.records[claim.manager] = record_after(
-                claim, claims, live, decisions, desired.pod_security, now
-            )
+            record = record_after(claim, claims, live, decisions, desired.pod_security, now)
+            plan.records[claim.manager] = record
+            if record and record.weakened_from and claim.able:
+                plan.warnings.append(messages.about_weakening(claim, record.weakened_from))
             plan.provisional |= claim.able and bool(claim.dropped(live))
-    plan.reverted = any(claim.was_reverted(live) for claim in claims) or bool(
-        pins and live.uid and plan.steps
-    )
+    repins = bool(live.uid) and any(step.write.manager == PINS for step in plan.steps)
+    plan.reverted = repins or any(claim.was_reverted(live) for claim in claims)
     plan.provisional |= bool(plan.steps) and (shared or not live.uid or bool(decisions.exits))
     return plan
 
@@ -136,7 +136,7 @@ def _has_new_account(claim: Claim) -> bool:
 
 def _report(plan: Plan, decisions: Decisions, findings: Findings, *, is_release: bool) -> None:
     held = {prune.claim.manager for prune in decisions.held if prune.kind is not PruneKind.LEFTOVER}
-    plan.holding.update(prune.claim.manager for prune in decisions.held)
+    plan.holding.update((prune.claim.manager for prune in decisions.held), decisions.awaiting_agreement)
     for claim in plan.claims:
         lingering, refused = claim.lingering(plan.live), claim.manager in findings.refusals
         if not (lingering or claim.wanted or refused):
@@ -172,7 +172,9 @@ def _creator(
         )
         for key in (key for key in ENFORCEMENT if key not in decisions.won[creator.manager]):
             if enforcement.policy.breaks_floor(plan.live.name, key.name, None, None, creating=True):
-                plan.errors.append(creator.own(enforcement.below_floor(key, f"creating it without {key}")))
+                plan.errors.append(
+                    creator.own(enforcement.below_floor(key, f"creating it without {key}", [creator]))
+                )
                 break
         else:
             return creator

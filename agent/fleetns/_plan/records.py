@@ -39,7 +39,7 @@ class Record:
     displaced: Mapping[Key, str] = field(default_factory=dict)
     """Pod-security values to give back."""
     enforced: Mapping[Key, str] = field(default_factory=dict)
-    """Values that have passed `holdOnViolations`, so that restoring them after drift never waits."""
+    """The level and version last applied. Restoring them never waits for clean pods."""
     last_values: Mapping[Key, str] = field(default_factory=dict)
     """The values of keys whose prune is held, since no reading has them."""
     from_backup: Mapping[Key, str] = field(default_factory=dict)

@@ -13,11 +13,13 @@ from fleetns._kube.client import ApiError
 from fleetns._kube.queue import WorkQueue
 from fleetns._ledger.format import Shard
 from fleetns._model.outcomes import Outcome
+from fleetns._model.pins import pinned_labels
 from fleetns._model.problems import Problem
 from fleetns._model.readings import Reading
 from fleetns._model.reasons import Reason
-from fleetns._plan.delta import delta
+from fleetns._plan.delta import delta, new_commits
 from fleetns._plan.desired import DesiredState
+from fleetns._plan.enforcement import has_lost_level
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.losses import losses
 from fleetns._plan.records import RUN
@@ -84,6 +86,7 @@ class Controller:
             if desired.read_at is not None and all(reading.is_tried for reading in desired.readings):
                 self.tried.set()
             desired = self._with_departed(desired).without(self._cluster.ledger.view().faults)
+            self.queue.add(self._fights.note_commits(new_commits(self._desired, desired), time.monotonic()))
             change, self._desired = delta(self._desired, desired), desired
             wide = change.everything or change.readings
             if wide:
@@ -194,27 +197,38 @@ class Controller:
                 return
             redeclared = self._redeclared.intersection(names)
             self._redeclared -= redeclared
-            due = [name for name in names if name in redeclared or not self._backs_off(name)]
+            due = [name for name in names if name in redeclared or not self._backs_off(name, desired)]
             self._underway.update(dict.fromkeys(due, False))
         started = time.monotonic()
         outcomes = self._reconciler.reconcile(due, desired)
         with self._lock:
             for outcome in outcomes:
-                self._follow_up(outcome, redeclared=outcome.namespace in redeclared)
+                self._follow_up(outcome, desired, redeclared=outcome.namespace in redeclared)
             self._follow_holds(outcomes, desired)
         self._journal.reconciled(outcomes, time.monotonic() - started)
 
-    def _backs_off(self, name: str) -> bool:
-        if pause := self._fights.pause(name, time.monotonic()):
+    def _backs_off(self, name: str, desired: DesiredState) -> bool:
+        if not self._fights.pause(name, time.monotonic()):
+            return False
+        records, pinned = (
+            self._cluster.ledger.view().records_in(name),
+            pinned_labels(name, desired.pins or ()),
+        )
+        level_lost = has_lost_level(self._cluster.namespace(name), records.values(), pinned)
+        if pause := self._fights.pause(name, time.monotonic(), level_lost=level_lost):
             self.queue.add_after(name, pause)
         return bool(pause)
 
-    def _follow_up(self, outcome: Outcome, *, redeclared: bool) -> None:
+    def _follow_up(self, outcome: Outcome, desired: DesiredState, *, redeclared: bool) -> None:
         name = outcome.namespace
+        bundles = [bundle for _, bundle in desired.declared_in(name)]
         if redeclared:
             self._fights.forget(name)
-        elif self._fights.note(outcome, time.monotonic()):
+        elif self._fights.note(outcome, bundles, time.monotonic()):
             self.queue.add_after(name, QUIET_SECONDS)
+        elif outcome.reverted and self._fights.suggests_commit(name):
+            for repo in {bundle.repo for bundle in bundles}:
+                self._source.refresh(repo)
         if outcome.retry:
             self.queue.retry(name)
         else:

@@ -4,10 +4,12 @@ import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence, Set
+from dataclasses import replace
 
 from fleetns._model.outcomes import Outcome, summarize
 from fleetns._model.problems import Problem, in_full
 from fleetns._model.readings import Reading
+from fleetns._model.reasons import Reason
 from fleetns._model.results import Change, Result
 from fleetns._plan.desired import DesiredState
 from fleetns._sidecar.metrics import Metrics
@@ -30,6 +32,7 @@ class Journal:
         self._dry_run = dry_run
         self._lock = threading.Lock()
         self._told: dict[str, frozenset[object]] = {}
+        self._told_of_itself = False
         self._failing: set[str] = set()
         self._repos: dict[str, Reading] = {}
         self._configuration_warnings: tuple[Problem, ...] = ()
@@ -43,11 +46,11 @@ class Journal:
         self.undelivered = threading.Event()
 
     def reconciled(self, outcomes: Sequence[Outcome], seconds: float) -> None:
-        news = [outcome for outcome in outcomes if self._is_news(outcome)]
+        news = [each for outcome in outcomes if (each := self._news_in(outcome))]
         self._metrics.reconciled(outcomes, seconds)
         self._metrics.namespaces_failing.set(len(self._failing))
         if news:
-            self._tell(summarize(news, dry_run=self._dry_run))
+            self._tell(self._said_once(summarize(news, dry_run=self._dry_run)))
         if not self._dry_run:
             self.events.extend(outcome.changes for outcome in news if outcome.changes)
         # A bundle's errors become Events when they reach its status. A pin has no status.
@@ -107,7 +110,7 @@ class Journal:
                 except Exception:
                     _log.exception("the on_result callback failed")
 
-    def _is_news(self, outcome: Outcome) -> bool:
+    def _news_in(self, outcome: Outcome) -> Outcome | None:
         lasting = frozenset[object](
             (
                 *outcome.pending,
@@ -121,7 +124,24 @@ class Journal:
             if lasting:
                 self._told[outcome.namespace] = lasting
             (self._failing.add if outcome.errors else self._failing.discard)(outcome.namespace)
-        return bool(lasting - before or (not self._dry_run and (outcome.changes or outcome.notes)))
+        if not (lasting - before or (not self._dry_run and (outcome.changes or outcome.notes))):
+            return None
+        if not before:
+            return outcome
+        return replace(
+            outcome,
+            pending=[each for each in outcome.pending if each not in before],
+            warnings=[each for each in outcome.warnings if each not in before],
+            errors=[each for each in outcome.errors if each not in before],
+        )
+
+    def _said_once(self, result: Result) -> Result:
+        """That fleetns writes as itself is about the set-up, and each change names its author anyway."""
+        others = tuple(each for each in result.warnings if each.reason != Reason.WRITES_AS_ITSELF)
+        with self._lock:
+            told = self._told_of_itself
+            self._told_of_itself |= others != result.warnings
+        return replace(result, warnings=others) if told else result
 
     def _tell_of_repo(self, before: Reading, reading: Reading) -> None:
         repo, revision = reading.repo, reading.revision

@@ -21,7 +21,7 @@ HELD = (Reason.PRUNE_HELD, Reason.EMPTY)
 UNSET = "unset"
 """The level of a namespace that has no enforce label."""
 
-_TRANSIENT = (Reason.PROGRESSING_WITH_RETRY, Reason.CONTENDED, Reason.FETCH_FAILED, Reason.UNREACHABLE)
+TRANSIENT = (Reason.PROGRESSING_WITH_RETRY, Reason.CONTENDED, Reason.FETCH_FAILED, Reason.UNREACHABLE)
 """The reasons of errors that may pass with nobody doing anything."""
 _MOST_NAMED = 5
 
@@ -133,6 +133,6 @@ def _held(problems: Iterable[Problem | Pending]) -> set[str]:
 
 
 def _failing(problems: Sequence[Problem]) -> Readiness:
-    lasting = [problem for problem in problems if problem.reason not in _TRANSIENT]
+    lasting = [problem for problem in problems if problem.reason not in TRANSIENT]
     first = (lasting or problems)[0]
     return Readiness("False", first.reason, str(first), stalled=bool(lasting))

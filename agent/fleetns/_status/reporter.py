@@ -181,6 +181,9 @@ class Reporter:
     def _announce_failure(self, about: Json, status: Status) -> None:
         if status.errors:
             self._events.record(about, status.conditions[0].reason, status.errors[0], warning=True)
+        for note in status.notes:
+            if note.reason == Reason.UNCHECKED_WEAKENING:
+                self._events.record(about, note.reason, note.message, warning=True)
 
     def _name_of(self, repo: str, bundle: str) -> str:
         """Fleet's name for the bundle, unless a namesake in another repo has taken it."""
