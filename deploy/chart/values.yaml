@@ -52,6 +52,16 @@ rbac:
 service:
   enabled: false
 
+# For the Prometheus Operator. `labels` go on the object, for the selectors of your Prometheus.
+serviceMonitor:
+  # Needs service.enabled.
+  enabled: false
+  labels: {}
+# The alerts in files/alerts.yaml, for this installation alone.
+prometheusRule:
+  enabled: false
+  labels: {}
+
 # Stops the Fleet agent deleting other people's keys where fleetns holds one.
 shield:
   enabled: false

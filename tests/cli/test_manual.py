@@ -11,7 +11,9 @@ import pytest
 
 import fleetns as library
 from fleetns._cli import fleetns as command
+from fleetns._plan.desired import DesiredState
 from fleetns._sidecar.metrics import Metrics
+from fleetns._status.health import Health
 from fleetns.testing import find_program
 from tests.support.repos import Repo
 from tests.support.scene import COMMAND, ENFORCE, ROOT, environment, fleet_object, fleetns
@@ -86,8 +88,9 @@ def test_every_command_flag_field_and_metric_is_documented():
         if dataclasses.is_dataclass(kind := getattr(library, name)):
             fields = ", ".join(f"`{field.name}`" for field in dataclasses.fields(kind))
             assert f"| `{name}` | {fields} |" in page("docs/library.md")
-    ours = [metric.name for metric in Metrics().registry.collect() if metric.name.startswith("fleetns_")]
-    assert ours and all(name in page("docs/sidecar.md") for name in ours)
+    metrics = Metrics(DesiredState, Health, dry_run=False).registry.collect()
+    ours = [metric.name for metric in metrics if metric.name.startswith("fleetns_")]
+    assert ours and all(name in page("docs/alerts.md") for name in ours)
 
 
 @pytest.mark.parametrize("file", PAGES, ids=lambda file: file.name)

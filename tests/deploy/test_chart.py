@@ -89,10 +89,14 @@ def test_the_command_knows_every_flag_that_the_chart_passes(values, deployment):
     assert subprocess.run([*command, "--unknown", "--help"], capture_output=True).returncode == 2
 
 
-def test_a_cluster_that_lacks_the_shields_version_is_told_which_value_to_set(cluster):
+@pytest.mark.parametrize(
+    ("part", "remedy"),
+    [("shield", "mutatingPolicyVersion=v1beta1"), ("prometheusRule", "prometheusRule.enabled=false")],
+)
+def test_a_cluster_that_lacks_a_kind_is_told_which_value_to_set(cluster, part, remedy):
     command = [find_program("helm"), "install", "x", DEPLOY / "chart", "--dry-run=server"]
-    command += ["--kubeconfig", cluster.plane.kubeconfig, f"--set=image={IMAGE},shield.enabled=true"]
-    assert "mutatingPolicyVersion=v1beta1" in subprocess.run(command, capture_output=True, text=True).stderr
+    command += ["--kubeconfig", cluster.plane.kubeconfig, f"--set=image={IMAGE},{part}.enabled=true"]
+    assert remedy in subprocess.run(command, capture_output=True, text=True).stderr
 
 
 def test_the_service_selects_the_agent_and_not_the_approver():
@@ -232,6 +236,8 @@ BY_PATH = {"kind": "AdmissionConfiguration", "plugins": [{"name": "PodSecurity",
         ({"source": {"fleetNamespace": "fleet-local"}}, "need source.mode fromFleet"),
         ({"placement": "injected", "podContract": {"enabled": True}}, "never judge Fleet's pod"),
         ({"placement": "patched", "dryRun": True}, "add --dry-run"),
+        ({"serviceMonitor": {"enabled": True}}, "needs service.enabled"),
+        ({"prometheusRule": {"labels": {"on": True}}}, "string"),
         ({"approver": {"enabled": True}}, "needs identity.enabled"),
         ({"rbac": {"impersonate": ["fleet-agent"]}}, "cluster admin"),
         ({"config": [{"apiVersion": "v1", "kind": "Secret"}]}, "holds a Secret"),

@@ -77,7 +77,8 @@ class Server:
         return web.Response(status=503 if trouble else 200, text=f"{trouble or 'ok'}\n")
 
     async def _scrape(self, _: web.Request) -> web.Response:
-        text = generate_latest(self._metrics.registry)
+        # It waits for locks, and the probes must not.
+        text = await asyncio.to_thread(generate_latest, self._metrics.registry)
         return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def _webhook(self, request: web.Request) -> web.Response:

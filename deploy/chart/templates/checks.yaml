@@ -12,6 +12,9 @@
 {{- if and .Values.approver.enabled (not .Values.identity.enabled) }}
 {{- fail "approver.enabled needs identity.enabled" }}
 {{- end }}
+{{- if and (.Values.serviceMonitor).enabled (not .Values.service.enabled) }}
+{{- fail "serviceMonitor.enabled needs service.enabled: Prometheus finds the pods through the Service" }}
+{{- end }}
 {{- if and .Values.dryRun (eq .Values.placement "patched") }}
 {{- fail "dryRun cannot reach a container that you patch in: add --dry-run to its args, and leave dryRun out" }}
 {{- end }}
