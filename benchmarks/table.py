@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from statistics import median
 
-_HEADINGS = ("Work", "fleetns", "Compared with", "Its time", "Ratio", "TargetCluster", "Result")
+_HEADINGS = ("Work", "fleetns", "Compared with", "Its time", "Ratio", "Target", "Result")
 
 
 @dataclass

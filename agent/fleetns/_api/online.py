@@ -3,12 +3,14 @@
 import itertools
 import math
 import time
+from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import closing
 from typing import Unpack
 
 from fleetns._api.assembly import open_source
 from fleetns._api.options import ClusterOptions, Options, flags_of
+from fleetns._api.uninstall import Installation
 from fleetns._config.flags import WAITING, Flags, StrPath, check_name
 from fleetns._kube.connections import Connections
 from fleetns._kube.lease import current_holder
@@ -43,15 +45,22 @@ def release(
     *,
     bundle: str | None = None,
     pins: bool = False,
+    all: bool = False,
     as_self: bool = False,
     dry_run: bool = False,
     **options: Unpack[ClusterOptions],
 ) -> Result:
-    """Give up the keys of a repo, of one of its bundles or of all pins, leaving them in place."""
+    """Give up the keys of a repo, of one of its bundles or of all pins, leaving them in place.
+
+    `all` is for uninstalling: every repo that the agent's namespace knows of, and the pins. What may be
+    another installation's is left, with a warning.
+    """
     check_name("the repo", repo)
     check_name("--bundle", bundle)
-    if not repo and (bundle or not pins):
-        raise usage("no repo is named", "Name one that `fleetns status` lists, or pass --pins.")
+    if all and (repo or bundle):
+        raise usage("--all goes with neither a repo nor --bundle", "Drop one or the other.")
+    if not repo and (bundle or not (pins or all)):
+        raise usage("no repo is named", "Name one that `fleetns status` lists, or pass --pins or --all.")
     flags = flags_of(options)
     desired = DesiredState(
         release=Release(repo, bundle, as_self) if repo else None, pins=() if pins else None
@@ -68,10 +77,45 @@ def release(
         if holder := current_holder(connections.kube, cluster.home):
             message = f"the sidecar {holder} holds the lease, and adopts again whatever it is still given"
             warnings.append(Problem(message=message, remedy="Stop it first.", reason=Reason.SIDECAR_RUNNING))
-        outcomes = _reconcile(flags, Reconciler(cluster, pool, dry_run=dry_run), desired)
+        reconciler = Reconciler(cluster, pool, dry_run=dry_run)
+        if all:
+            return _release_all(flags, reconciler, reporter, pool, warnings, pins=pins, as_self=as_self)
+        outcomes = _reconcile(flags, reconciler, desired)
         if repo and not dry_run and not any(outcome.errors for outcome in outcomes):
             warnings += reporter.withdraw(repo, bundle, pool)
     return summarize(outcomes, warnings, dry_run=dry_run)
+
+
+def _release_all(
+    flags: Flags,
+    reconciler: Reconciler,
+    reporter: Reporter,
+    pool: Executor,
+    warnings: list[Problem],
+    *,
+    pins: bool,
+    as_self: bool,
+) -> Result:
+    """Repo by repo, so that a ledger that cannot be written holds up no other's namespace."""
+    installation = Installation(reconciler.cluster, reporter)
+    faults = reconciler.cluster.ledger.view().faults
+    outcomes: list[Outcome] = []
+    for repo in (repo for repo in installation.repos if repo not in faults):
+        own = [
+            outcome
+            for each, names in installation.releases(repo, as_self=as_self).items()
+            for outcome in _reconcile(flags, reconciler, DesiredState(release=each), names)
+        ]
+        outcomes += own
+        if not reconciler.dry_run and not any(outcome.errors for outcome in own):
+            warnings += reporter.withdraw(repo, None, pool)
+    if not pins and (doubt := installation.doubt_about_pins()):
+        warnings.append(doubt)
+    else:
+        outcomes += _reconcile(flags, reconciler, DesiredState(pins=()))
+    warnings += (doubt for doubt in installation.doubts_about_repos() if doubt.repo not in faults)
+    errors = [faults[repo] for repo in installation.repos if repo in faults]
+    return summarize(outcomes, warnings, errors, dry_run=reconciler.dry_run)
 
 
 def _unknown(repo: str, bundle: str | None, ledger: LedgerView) -> FleetnsError:
@@ -122,8 +166,10 @@ def _once(flags: Flags, *, dry_run: bool) -> Result:
     )
 
 
-def _reconcile(flags: Flags, reconciler: Reconciler, desired: DesiredState) -> list[Outcome]:
-    names, done = reconciler.cluster.concerning(desired), itertools.count(1)
+def _reconcile(
+    flags: Flags, reconciler: Reconciler, desired: DesiredState, only: Sequence[str] = ()
+) -> list[Outcome]:
+    names, done = only or reconciler.cluster.concerning(desired), itertools.count(1)
 
     def advance() -> None:
         doing = "Checking namespaces" if reconciler.dry_run else "Syncing namespaces"

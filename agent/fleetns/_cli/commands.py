@@ -92,6 +92,7 @@ def sync(source: str | None, output: str, asked_for_dry_run: bool, **options: An
 @click.option("--name", metavar="REPO", help="Another way to give REPO.")
 @click.option("--bundle", metavar="NAME", help="Only this bundle of the repo.")
 @click.option("--pins", is_flag=True, help="Release every pinned label.")
+@click.option("--all", is_flag=True, help="Release every repo of the agent's namespace, and the pins.")
 @click.option("--as-self", is_flag=True, help="Write as yourself, not as each bundle's account.")
 @click.option("--dry-run", is_flag=True, help="Show what would be released.")
 @flags.cluster

@@ -23,10 +23,12 @@ class Release:
     repo: str
     bundle: str | None = None
     as_self: bool = False
+    spared: frozenset[str] = frozenset()
+    """Managers of another installation's repo of the same name."""
 
     def covers(self, manager: str) -> bool:
         if self.bundle is None:
-            return manager.startswith(repo_prefix(self.repo))
+            return manager.startswith(repo_prefix(self.repo)) and manager not in self.spared
         return manager == bundle_manager(self.repo, self.bundle)
 
 
