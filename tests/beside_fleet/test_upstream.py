@@ -7,20 +7,9 @@ from tests.support.cluster import Cluster, eventually
 from tests.support.fleet import fleet_crds
 from tests.support.gitservers import serve_http, serve_https
 from tests.support.scene import ENFORCE, FLEET_API, fleetns, impersonated
-from tests.support.upstream import Upstream, management_plane, secret
+from tests.support.upstream import secret
 
 EVERYWHERE = [{"clusterSelector": {}}]
-
-
-@pytest.fixture(scope="module")
-def management():
-    with management_plane() as plane:
-        yield plane
-
-
-@pytest.fixture
-def upstream(management):
-    return Upstream(management)
 
 
 class TestFromFleet:

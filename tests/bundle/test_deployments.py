@@ -72,3 +72,59 @@ def test_a_bad_one_does_not_stop_the_others(options):
     reading = read(deployment("bad", **options), deployment("good"))
     assert ([each.name for each in reading.bundles], reading.broken) == (["good"], {"bad": "."})
     assert reading.errors[0].field.startswith(f"spec.options.{next(iter(options))}")
+
+
+KEYED = {"defaultNamespace": "web", "namespaceLabels": {"a": "1"}}
+ROLLED_OUT = {"deploymentID": "s-1:a", "stagedDeploymentID": "s-1:a"}
+HELD_BACK = {"deploymentID": "s-1:a", "stagedDeploymentID": "s-2:a"}
+APPLIED = {"appliedDeploymentID": "s-1:a"}
+
+
+def failing(kind, message):
+    return {"conditions": [{"type": kind, "status": "False", "message": message}]}
+
+
+@pytest.mark.parametrize(
+    ("spec", "status", "why"),
+    [
+        (ROLLED_OUT, failing("Deployed", "bundle(s) are not ready: [db]"), "bundle(s) are not ready: [db]"),
+        (ROLLED_OUT, APPLIED | failing("Installed", "not installed: bad chart"), "not installed: bad chart"),
+        (ROLLED_OUT, failing("Deployed", "a\n  b \x1b[2J" + "c" * 9999), r"a b \x1b[2Jccc"),
+        (HELD_BACK, APPLIED, "its rollout has not reached this cluster"),
+        (HELD_BACK | {"paused": True}, APPLIED, "it is paused"),
+        (ROLLED_OUT | {"offSchedule": True}, {}, "outside its Schedule"),
+        (ROLLED_OUT | {"waitingForValues": True}, {}, "its Helm values"),
+        (ROLLED_OUT, {}, None),
+        (ROLLED_OUT, {"appliedDeploymentID": "s-0:a"}, None),
+        (ROLLED_OUT, APPLIED | failing("Ready", "a pod is starting"), None),
+        (ROLLED_OUT | {"offSchedule": True, "paused": True}, APPLIED, None),
+        (ROLLED_OUT, {"conditions": "nonsense"}, None),
+    ],
+)
+def test_a_note_says_why_fleet_has_not_deployed_a_bundle(spec, status, why):
+    reading = read(deployment(spec=spec, **KEYED) | {"status": status})
+    assert [(each.reason, each.bundle, each.namespace) for each in reading.notes] == (
+        [("FleetNotDeployed", "web", "web")] if why else []
+    )
+    assert all(why in each.message and each.remedy and len(str(each)) < 700 for each in reading.notes)
+    assert (len(reading.bundles), reading.warnings, reading.errors) == (1, (), ())
+
+
+def test_keys_that_are_only_staged_are_named_where_they_are_to_go():
+    (note,) = read(deployment(spec={"stagedDeploymentID": "s-1:a", "stagedOptions": KEYED})).notes
+    assert note.namespace == "web" and "label a" in note.message
+
+
+def test_a_bundle_without_keys_has_a_note_only_where_another_has_keys():
+    stuck = [
+        deployment(name, spec=ROLLED_OUT, defaultNamespace=name) | {"status": failing("Deployed", "no")}
+        for name in ("web", "elsewhere")
+    ]
+    assert [each.bundle for each in read(*stuck, deployment("keyed", **KEYED)).notes] == ["web"]
+
+
+def test_a_broken_deployment_is_placed_in_its_namespace():
+    reading = read(
+        deployment(defaultNamespace="web", namespaceLabels={"a b": "1"}), deployment("x", namespace="A")
+    )
+    assert (reading.namespaces, len(reading.broken)) == ({"web": "web"}, 2)

@@ -1,29 +1,13 @@
 import pytest
 
 from tests.support.chart import install_chart
-from tests.support.proxy import serve_proxy
-from tests.support.upstream import Upstream, management_plane
+from tests.support.upstream import management, proxy, upstream
+
+__all__ = ["management", "proxy", "upstream"]
 
 pytest.register_assert_rewrite("tests.holds.helpers")
 
 from tests.holds.helpers import Deployments  # noqa: E402  (after the line above, for readable failures)
-
-
-@pytest.fixture(scope="module")
-def management():
-    with management_plane() as plane:
-        yield plane
-
-
-@pytest.fixture
-def upstream(management):
-    return Upstream(management)
-
-
-@pytest.fixture
-def proxy(management):
-    with serve_proxy(management) as serving:
-        yield serving
 
 
 @pytest.fixture

@@ -114,6 +114,7 @@ def test_pins_are_restored_though_the_management_cluster_cannot_be_read(scene, c
         eventually(lambda: standby.metric("fleetns_leader") == 1)
         cluster.edit(ns, {ENFORCE: None})
         wait_for_labels(cluster, ns, RESTRICTED)
+        eventually(lambda: "mended). Check that the management cluster is up" in standby.log)
 
 
 def test_a_pass_from_an_earlier_term_does_not_go_on_in_a_later_one(scene, cluster):

@@ -2,7 +2,7 @@ from fleetns._model.pins import Pin
 from fleetns._model.problems import Problem
 from fleetns._model.readings import Reading
 from fleetns._plan.desired import DesiredState
-from tests.support.world import bundle, live_with, reasons
+from tests.support.world import bundle, live_with
 
 DESIRED = DesiredState(readings=(Reading(repo="repo", bundles=(bundle("x", namespace="declared"),)),))
 
@@ -21,8 +21,3 @@ def test_a_repo_whose_ledger_is_damaged_is_left_alone_and_holds_prunes():
     desired = DESIRED.without({"repo": Problem(message="damaged")})
     assert (desired.acts_for("fleetns/repo/x"), desired.namespaces((), ())) == (False, set())
     assert [each.repo for each in (*desired.all_errors, *desired.readings[0].holds)] == ["repo", "repo"]
-
-
-def test_namesakes_in_two_repos_are_an_error_and_both_apply():
-    desired = DesiredState(readings=tuple(Reading(repo=r, bundles=(bundle("x", repo=r),)) for r in "ab"))
-    assert (reasons(desired.all_errors), len(list(desired.declared_in("ns")))) == (["NameCollision"], 2)

@@ -75,4 +75,7 @@ def test_namesakes_in_two_repos_both_apply_and_both_report(scene, cluster):
     run = scene.command("sync", *scene.configure(scene.repo.git_repo(), other.git_repo()), code=2)
     assert run.reasons() == ["NameCollision"]
     assert cluster.labels(ns) == {"a": "1", "b": "1"}
-    assert {row["repo"] for row in scene.command("status").json["bundles"]} == {scene.repo.name, other.name}
+    assert {row["repo"] for row in scene.command("status", code=1).json["bundles"]} == {
+        scene.repo.name,
+        other.name,
+    }

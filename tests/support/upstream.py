@@ -3,11 +3,14 @@
 import base64
 from contextlib import contextmanager
 
+import pytest
+
 from fleetns.testing import ControlPlane
 from tests.support.chart import may
 from tests.support.cluster import RBAC, Cluster, eventually
 from tests.support.fleet import PLURALS, fleet_crds
 from tests.support.fleet.crds import small_crd
+from tests.support.proxy import serve_proxy
 from tests.support.scene import FLEET_API, fleet_object
 
 BUNDLE_KINDS = {"HelmOp": "helmops", "Bundle": "bundles"}
@@ -20,6 +23,23 @@ def management_plane():
         crds = {kind: small_crd(kind, plural) for kind, plural in BUNDLE_KINDS.items()} | fleet_crds()
         Cluster(plane).apply(*crds.values())
         yield plane
+
+
+@pytest.fixture(scope="module")
+def management():
+    with management_plane() as plane:
+        yield plane
+
+
+@pytest.fixture
+def upstream(management):
+    return Upstream(management)
+
+
+@pytest.fixture
+def proxy(management):
+    with serve_proxy(management) as serving:
+        yield serving
 
 
 class Upstream(Cluster):
@@ -94,7 +114,7 @@ def secret(namespace, name, values, **more):
     }
 
 
-def agent_secret(cluster, deployments, kubeconfig):
+def agent_secret(cluster, deployments, kubeconfig, **more):
     """What the Fleet agent keeps of its registration."""
     values = {"kubeconfig": kubeconfig.read_text(), "deploymentNamespace": deployments, "clusterName": "c"}
-    return secret(cluster.agent_namespace, "fleet-agent", values)
+    return secret(cluster.agent_namespace, "fleet-agent", values | more)

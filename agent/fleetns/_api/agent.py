@@ -57,7 +57,6 @@ class Agent:
             connections = stack.enter_context(closing(Connections(self._flags, may_write=leadership.held)))
             identity = _identity(connections.kube, self._user, stack) if self._user else None
             connections = connections.acting_as(identity.kube if identity else connections.kube)
-            _ = connections.upstream  # A bad kubeconfig is the caller's to hear of.
             source = stack.enter_context(closing(open_source(self._flags, connections)))
             self._runtime = Runtime(
                 self._flags,

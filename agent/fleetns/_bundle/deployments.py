@@ -7,14 +7,16 @@ from pydantic import Field
 
 from fleetns._bundle.checks import account_fault, checked_maps
 from fleetns._bundle.report import Report, Value
+from fleetns._bundle.rollouts import obstacle
 from fleetns._config.fleet import BundleDeploymentOptions, LabelSelector, Resource
 from fleetns._config.schema import Document, Flag, Model, Text
-from fleetns._config.syntax import name_fault, namespace_fault
+from fleetns._config.syntax import Fault, listed, name_fault, namespace_fault
 from fleetns._model.declarations import Declaration, Origin
 from fleetns._model.holds import Hold
 from fleetns._model.keys import keyed
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.readings import Reading, RepoPolicy
+from fleetns._model.reasons import Reason
 from fleetns._podsecurity.levels import LABELS
 
 AGENT_REPO = "fleet-agent"
@@ -46,7 +48,7 @@ class _BundleDeployment(Resource):
 
 
 def read_deployments(objects: Iterable[Mapping[str, Any]], *, reserved_accounts: frozenset[str]) -> Reading:
-    bundles, broken, policies = [], {}, {}
+    bundles, broken, policies, namespaces, undeployed = [], {}, {}, {}, []
     holds: list[Hold] = []
     warnings: list[Problem] = []
     errors: list[Problem] = []
@@ -61,8 +63,12 @@ def read_deployments(objects: Iterable[Mapping[str, Any]], *, reserved_accounts:
         else:
             declaration = _declaration(name, spec, reserved_accounts, report)
             holds += _holds_for_rollout(name, spec)
+            if fault := obstacle(live):
+                undeployed.append((report, spec, fault))
             if report.failed:
                 holds += _holds_for_errors(name, spec.options)
+                if not namespace_fault(declaration.namespace):
+                    namespaces[name] = declaration.namespace
             else:
                 bundles.append(declaration)
                 policies[name] = _policy(spec.options)
@@ -70,19 +76,47 @@ def read_deployments(objects: Iterable[Mapping[str, Any]], *, reserved_accounts:
             broken[name] = "."
         warnings += report.warnings
         errors += report.errors
+    with_keys = {each.namespace for each in bundles if each.labels or each.annotations}
     return Reading(
         repo=AGENT_REPO,
         bundles=tuple(bundles),
         bundle_policies={name: policy for name, policy in policies.items() if policy != RepoPolicy()},
         broken=broken,
+        namespaces=namespaces,
         holds=tuple(holds),
         warnings=tuple(warnings),
         errors=tuple(errors),
+        notes=tuple(note for each in undeployed for note in _notes(*each, with_keys)),
     )
 
 
 def _name(live: Mapping[str, Any]) -> str:
     return str((live.get("metadata") or {}).get("name") or "")
+
+
+def _notes(report: Report, spec: _DeploymentSpec, fault: Fault, with_keys: set[str]) -> Iterator[Problem]:
+    """A bundle without keys matters only where another's wait for the namespace that it would create."""
+    now, staged = spec.options, spec.staged_options
+    waiting: dict[str, str] = {now.release_namespace: ""} if spec.deployment_id else {}
+    if staged.keys:
+        same_place = staged.release_namespace == now.release_namespace
+        in_force = keyed(now.namespace_labels, now.namespace_annotations) if same_place else {}
+        keys = keyed(staged.namespace_labels, staged.namespace_annotations).items()
+        waiting[staged.release_namespace] = listed(
+            str(key) for key, text in keys if in_force.get(key) != text
+        )
+    for namespace, names in waiting.items():
+        if (names or namespace in with_keys) and not namespace_fault(namespace):
+            what = f"the newest version of the bundle ({names})" if names else "the bundle"
+            yield Problem(
+                message=f"Fleet has not deployed {what}: {fault.message}",
+                remedy=fault.remedy,
+                reason=Reason.FLEET_NOT_DEPLOYED,
+                repo=AGENT_REPO,
+                bundle=report.bundle,
+                namespace=namespace,
+                file=report.file,
+            )
 
 
 def _policy(options: _ResolvedOptions) -> RepoPolicy:

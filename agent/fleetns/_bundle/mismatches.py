@@ -3,12 +3,30 @@
 from collections.abc import Iterator, Sequence
 
 from fleetns._bundle.clusters import DISPLAY_NAME, TargetCluster
-from fleetns._config.fleet import Criteria
+from fleetns._config.fleet import Criteria, GitRepo
 from fleetns._config.syntax import listed, shortened
+from fleetns._model.problems import Problem
+from fleetns._model.reasons import Reason
 from fleetns._model.selector import Requirement
 
 _MOST_TARGETS = 2
 _ROOM = 200
+
+
+def unmatched_targets(repo: GitRepo, clusters: Sequence[TargetCluster]) -> tuple[Problem, ...]:
+    """One warning, if the repo's targets mean none of the clusters."""
+    targets, first = repo.spec.targets, clusters[0]
+    if any(cluster.is_among(targets) for cluster in clusters):
+        return ()
+    scope = f" any of the {len(clusters):,} Clusters; for {first.name}" if len(clusters) > 1 else ""
+    warning = Problem(
+        message=f"no target matches{scope}: {of_targets(first, targets)}",
+        remedy=remedy(first),
+        reason=Reason.NO_MATCH,
+        repo=repo.metadata.name,
+        field="spec.targets",
+    )
+    return (warning,)
 
 
 def of_targets(cluster: TargetCluster, targets: Sequence[Criteria]) -> str:

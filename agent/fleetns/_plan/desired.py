@@ -10,7 +10,6 @@ from fleetns._model.managers import PINS, bundle_manager, repo_prefix, split_man
 from fleetns._model.pins import Pin, pinned_labels
 from fleetns._model.problems import Problem
 from fleetns._model.readings import Reading
-from fleetns._model.reasons import Reason
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.prunes import HoldIndex
 from fleetns._podsecurity.policy import PodSecurity
@@ -68,7 +67,7 @@ class DesiredState:
 
     @property
     def all_errors(self) -> tuple[Problem, ...]:
-        return (*(error for each in self.readings for error in each.errors), *self._namesakes())
+        return tuple(error for each in self.readings for error in each.errors)
 
     @cached_property
     def all_holds(self) -> HoldIndex:
@@ -112,19 +111,6 @@ class DesiredState:
     def concerns(self, name: str, *versions: LiveNamespace | None) -> bool:
         """Whether a namespace needs a plan, leaving the ledger aside."""
         return any(self.declared_in(name)) or any(self._has_stake_in(each) for each in versions if each)
-
-    def _namesakes(self) -> Iterator[Problem]:
-        """Bundles of two repos with one name. Both still apply, or a tenant could freeze another's."""
-        first_in: dict[str, str] = {}
-        for bundle in (bundle for each in self.readings for bundle in each.bundles):
-            if first_in.setdefault(bundle.name, bundle.repo) != bundle.repo:
-                yield Problem(
-                    message=f"repo {first_in[bundle.name]} also has a bundle named {bundle.name}",
-                    remedy="Give one of them another `name` in its fleet file.",
-                    reason=Reason.NAME_COLLISION,
-                    repo=bundle.repo,
-                    bundle=bundle.name,
-                )
 
     def _has_stake_in(self, live: LiveNamespace) -> bool:
         return any(map(self.acts_for, live.holdings)) or bool(pinned_labels(live.name, self.pins or ()))

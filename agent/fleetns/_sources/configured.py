@@ -24,6 +24,10 @@ _log = logging.getLogger("fleetns.repos")
 _SETTLE_SECONDS = 0.1
 # Each kind has its own watch, so related changes arrive a little apart.
 _GATHER_SECONDS = 0.05
+_OWN_REASONS = frozenset(
+    {Reason.UNREACHABLE, Reason.UNAUTHORIZED, Reason.FORBIDDEN, Reason.API_ERROR, Reason.WRONG_CLUSTER}
+)
+"""For these, nothing need be wrong with the configuration itself."""
 
 
 def load_files(flags: Flags) -> Configuration:
@@ -142,11 +146,15 @@ class ConfiguredSource(Source):
             else "no repo is synced until that is mended"
         )
         errors = tuple(
-            replace(error, message=f"{error.message} ({outcome})", reason=Reason.CONFIGURATION_INVALID)
+            replace(
+                error,
+                message=f"{error.message} ({outcome})",
+                reason=error.reason if error.reason in _OWN_REASONS else Reason.CONFIGURATION_INVALID,
+            )
             for error in errors
         )
         for error in set(errors).difference(self._errors):
             _log.error("%s", error)
         if self._errors and not errors:
-            _log.info("the configuration is valid again, and in force")
+            _log.info("the newest configuration is in force again")
         self._errors = errors

@@ -1,10 +1,11 @@
 """This cluster's BundleDeployments as a source, read with whichever credential the Fleet agent has."""
 
-from base64 import b64decode
+import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fleetns._bundle.deployments import AGENT_REPO, read_deployments
+from fleetns._bundle.rollouts import telling_status
 from fleetns._config.flags import Flags
 from fleetns._config.fleet import API_VERSION
 from fleetns._kube.client import Json, Kube
@@ -18,10 +19,11 @@ from fleetns._model.reasons import Reason
 from fleetns._plan.desired import DesiredState
 from fleetns._sources import holds
 from fleetns._sources.configured import ConfiguredSource
+from fleetns._sources.registration import AGENT_SECRET, agent_secret, text_in
 from fleetns._sources.source import Watcher
+from fleetns._sources.upstream import reading_upstream
 from fleetns._sources.workspace import only
 
-_SECRET = "fleet-agent"
 _STATE = ("deploymentID", "stagedDeploymentID", "paused", "offSchedule", "waitingForValues")
 _DECLARED = ("namespace", "defaultNamespace", "namespaceLabels", "namespaceAnnotations")
 _OPTIONS = (
@@ -38,29 +40,43 @@ class _Registration:
     """The Fleet agent's credential for the management cluster."""
 
     namespace: str
-    kubeconfig: bytes = field(repr=False)
+    kubeconfig: str = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class _Deployment:
+    """What is read of a BundleDeployment. A change to any other part is no news."""
+
+    spec: Json
+    commit: str
+    """The agent rewrites the namespace for each, also for one that leaves the spec as it is."""
+    status: Json = field(compare=False)
+    gist: str
+    """The status without the numbers in its message: ports and times differ each time that Fleet retries."""
 
 
 class _Upstream(NamedTuple):
     registration: _Registration
     kube: Kube
-    deployments: Mirror[Json]
+    deployments: Mirror[_Deployment]
 
 
 class DeploymentSource(ConfiguredSource):
     def __init__(self, flags: Flags, connections: Connections) -> None:
         super().__init__(flags)
-        path, named = f"/api/v1/namespaces/{flags.agent_namespace}/secrets", f"metadata.name={_SECRET}"
-        self._secret = Mirror(connections.kube, path, _registration, params={"fieldSelector": named})
+        self._secret = agent_secret(connections.kube, flags.agent_namespace, _registration)
         self._reserved_accounts = connections.reserved_accounts
         self._upstream: _Upstream | None = None
         self._managed_by = ""
+        self._saw_delivery = False
+        """Until then, bundles that disagree are not parts of a commit that is still arriving."""
         self._last_good = self._reading = Reading.unread(AGENT_REPO, Location())
 
     def read(self) -> DesiredState:
         self._secret.load()
-        upstream = self._connected(None)
-        upstream.deployments.load()
+        with reading_upstream(self._flags):
+            upstream = self._connected(None)
+            upstream.deployments.load()
         self._take(upstream)
         return self.state()
 
@@ -82,6 +98,7 @@ class DeploymentSource(ConfiguredSource):
     def distrust(self) -> None:
         with self._lock:
             self._last_good = self._reading = Reading.unread(AGENT_REPO, self._reading.location)
+            self._saw_delivery = False
             super().distrust()
         self._wake.set()
 
@@ -94,9 +111,10 @@ class DeploymentSource(ConfiguredSource):
     def _update(self, watcher: Watcher) -> None:
         try:
             if self._secret.is_listed(self._trusted_from):
-                upstream = self._connected(watcher)
-                if upstream.deployments.is_listed(self._trusted_from):
-                    self._take(upstream)
+                with reading_upstream(self._flags):
+                    upstream = self._connected(watcher)
+                    if upstream.deployments.is_listed(self._trusted_from):
+                        self._take(upstream)
         except FleetnsError as error:
             self._reading = self._last_good.with_failure(error.problems)
 
@@ -104,13 +122,17 @@ class DeploymentSource(ConfiguredSource):
         registration, _, deployments = upstream
         flags, listed_at = self._flags, deployments.listed_at
         self._managed_by = f"agent/{registration.namespace}"
-        objects = deployments.snapshot().values()
+        snapshot = deployments.snapshot()
+        delivery = hash(frozenset((each.spec.get("deploymentID"), each.commit) for each in snapshot.values()))
+        self._saw_delivery |= self._last_good.is_read and delivery != self._last_good.delivery
+        delayed = PruneKind.ANY | PruneKind.CONTESTED if self._saw_delivery else PruneKind.ANY
+        objects: list[Json] = [
+            {"metadata": {"name": name}, "spec": each.spec, "status": each.status}
+            for name, each in snapshot.items()
+        ]
         reading = read_deployments(objects, reserved_accounts=self._reserved_accounts)
         cause = "Fleet delivers a commit piece by piece, deletions first"
-        found = [
-            *reading.holds,
-            holds.for_delay(cause, PruneKind.ANY | PruneKind.CONTESTED, AGENT_REPO, flags),
-        ]
+        found = [*reading.holds, holds.for_delay(cause, delayed, AGENT_REPO, flags)]
         if not flags.allow_empty:
             found.append(holds.for_new_registration(AGENT_REPO, self._managed_by))
             # Every cluster has the agent's own bundle, so it is keys that count.
@@ -118,7 +140,6 @@ class DeploymentSource(ConfiguredSource):
                 cause = "no BundleDeployment that declares any key is left"
                 found.append(holds.for_emptiness(cause, PruneKind.VANISHED, AGENT_REPO))
         location = Location(f"BundleDeployments in {registration.namespace}")
-        delivery = hash(frozenset(each["spec"].get("deploymentID") for each in objects))
         self._last_good = self._reading = replace(
             reading,
             location=location,
@@ -129,17 +150,17 @@ class DeploymentSource(ConfiguredSource):
         )
 
     def _connected(self, watcher: Watcher | None) -> _Upstream:
-        registration = self._secret.get(_SECRET)
+        registration = self._secret.get(AGENT_SECRET)
         if not (registration and registration.namespace and registration.kubeconfig):
             what = "lacks kubeconfig or deploymentNamespace" if registration else "does not exist"
             remedy = "Wait for the Fleet agent to register, or check --agent-namespace."
             problem = Problem(
-                message=f"the Secret {_SECRET} {what}", remedy=remedy, reason=Reason.UNREGISTERED
+                message=f"the Secret {AGENT_SECRET} {what}", remedy=remedy, reason=Reason.UNREGISTERED
             )
             raise FleetnsError(problem)
         if self._upstream is None or self._upstream.registration != registration:
             self._disconnect()
-            kube = connect_with_token(registration.kubeconfig, f"the Secret {_SECRET}")
+            kube = connect_with_token(registration.kubeconfig.encode(), f"the Secret {AGENT_SECRET}")
             path = f"/apis/{API_VERSION}/namespaces/{registration.namespace}/bundledeployments"
             self._upstream = _Upstream(registration, kube, Mirror(kube, path, _deployment))
             if watcher:
@@ -154,14 +175,14 @@ class DeploymentSource(ConfiguredSource):
 
 
 def _registration(secret: Json) -> _Registration:
-    data = secret.get("data") or {}
-    namespace, kubeconfig = (b64decode(data.get(key, "")) for key in ("deploymentNamespace", "kubeconfig"))
-    return _Registration(namespace.decode(errors="replace").strip(), kubeconfig)
+    return _Registration(text_in(secret, "deploymentNamespace"), text_in(secret, "kubeconfig"))
 
 
-def _deployment(obj: Json) -> Json:
+def _deployment(obj: Json) -> _Deployment:
     spec = obj.get("spec") or {}
     slim = {**only(spec, _STATE), "options": only(spec.get("options"), _OPTIONS)}
     if (staged := only(spec.get("stagedOptions"), _DECLARED)) != only(spec.get("options"), _DECLARED):
         slim["stagedOptions"] = staged
-    return {"metadata": {"name": obj["metadata"]["name"]}, "spec": slim}
+    status = telling_status(obj)
+    commit = (obj["metadata"].get("labels") or {}).get("fleet.cattle.io/commit", "")
+    return _Deployment(slim, commit, status, re.sub(r"(?<![\w-])\d+", "", str(status)))

@@ -8,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fleetns._bundle.clusters import TargetCluster
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
 from fleetns._config.fleet import Secret
@@ -20,14 +21,17 @@ from fleetns._plan.desired import DesiredState
 from fleetns._plan.records import RUN
 from fleetns._sources import holds
 from fleetns._sources.configured import ConfiguredSource
+from fleetns._sources.namesakes import Namesakes
 from fleetns._sources.repo import RepoSource, repo_source
 from fleetns._sources.scratch import scratch_directory
 from fleetns._sources.secrets import Secrets
 from fleetns._sources.slots import FetchSlots
 from fleetns._sources.source import Subscriber, Watcher
-from fleetns._sources.specs import RepoSpec, specs_of, target_of
+from fleetns._sources.specs import Registered, RepoSpec, registered_target, specs_of, target_of
+from fleetns._sources.upstream import reading_upstream
 
 if TYPE_CHECKING:
+    from fleetns._sources.registration import Registration
     from fleetns._sources.workspace import Workspace
 
 _FETCHES = 8
@@ -40,13 +44,25 @@ def workspace_of(flags: Flags, connections: Connections) -> "Workspace | None":
         return None
     from fleetns._sources.workspace import Workspace  # It imports the Kubernetes client.
 
-    return Workspace(connections.upstream, flags.from_fleet, with_unread_kinds=flags.prune_leftovers)
+    with reading_upstream(flags):
+        return Workspace(connections.upstream, flags.from_fleet, flags)
+
+
+def _registration_of(flags: Flags, connections: Connections) -> "Registration | None":
+    """None for a preview, which may be of any Cluster."""
+    if not flags.from_fleet or connections.offline:
+        return None
+    from fleetns._sources.registration import Registration  # It imports the Kubernetes client.
+
+    return Registration(connections.kube, flags.agent_namespace)
 
 
 class GitRepoSource(ConfiguredSource):
     def __init__(self, flags: Flags, connections: Connections) -> None:
         super().__init__(flags)
         self._connections = connections
+        self._registration = _registration_of(flags, connections)
+        self._registered: Registered | None = None
         self._workspace = workspace_of(flags, connections)
         if not self._workspace:
             self._specs(self._files)
@@ -57,9 +73,13 @@ class GitRepoSource(ConfiguredSource):
         self._secrets = Secrets(flags, self._configuration, connections)
         self._read_at: float | None = None
         self._repos: dict[str, RepoSource] = {}
+        self._namesakes = Namesakes()
         self._grace_until = 0.0
 
     def read(self) -> DesiredState:
+        if self._registration:
+            self._registration.load()
+            self._registered = self._registration.cluster()
         self._adopt(self._workspace.read(self._files) if self._workspace else self._files)
         readings: list[Reading] = []
         with ThreadPoolExecutor(_FETCHES) as pool:
@@ -72,7 +92,12 @@ class GitRepoSource(ConfiguredSource):
                 self.close()  # On Ctrl-C, the pool must not wait for git.
                 raise
         warnings = []
-        if not readings and not self._configuration.pins:
+        if not readings and self._configuration.repos:
+            target = self._target(self._configuration)
+            message = f"no GitRepo is in {target.namespace}, the namespace of the Cluster {target.name}"
+            remedy = "As in Fleet, a GitRepo is for the Clusters of its own namespace."
+            warnings.append(Problem(message=message, remedy=remedy, reason=Reason.EMPTY))
+        elif not readings and not self._configuration.pins:
             remedy = "Add a GitRepo to it, or give a SOURCE."
             warnings.append(
                 Problem(message="the configuration has no repos", remedy=remedy, reason=Reason.EMPTY)
@@ -82,12 +107,16 @@ class GitRepoSource(ConfiguredSource):
                 "--prune-delay delays nothing here: it is for --from-agent, and GitRepos that leave `run`"
             )
             warnings.append(Problem(message=message, reason=Reason.IGNORED))
-        state = DesiredState(readings=tuple(readings), holds=tuple(self._holds()), warnings=tuple(warnings))
+        state = DesiredState(
+            readings=self._namesakes.marked(readings), holds=tuple(self._holds()), warnings=tuple(warnings)
+        )
         return self._with_settings(state, self._configuration)
 
     def watch(self, watcher: Watcher) -> None:
         for kind, mirror in self._workspace.mirrors.items() if self._workspace else ():
             watcher.follow(kind, mirror, self._wake.set)
+        if self._registration:
+            watcher.follow("agent registration", self._registration.mirror, self._wake.set)
         super().watch(watcher)
 
     def state(self) -> DesiredState:
@@ -98,6 +127,7 @@ class GitRepoSource(ConfiguredSource):
                 self._grace_until = 0.0
             elif self._read_at is None or time.monotonic() < self._grace_until:
                 readings = tuple(Reading.unread(each.repo, each.location) for each in readings)
+            readings = self._namesakes.marked(readings)
             found = [*self._holds(), *(holds.until_fetched(each.repo) for each in readings)]
             state = DesiredState(readings=readings, holds=tuple(found), read_at=self._read_at)
             if self._read_at is None:
@@ -115,6 +145,8 @@ class GitRepoSource(ConfiguredSource):
         if repo is None:
             if self._workspace:
                 self._workspace.relist(self._trusted_from)
+            if self._registration and self._registration.mirror.listed_at <= self._trusted_from:
+                self._registration.mirror.relist()
             self._touch()
 
     def distrust(self) -> None:
@@ -134,6 +166,8 @@ class GitRepoSource(ConfiguredSource):
                 source.close()
         for mirror in self._workspace.mirrors.values() if self._workspace else ():
             mirror.close()
+        if self._registration:
+            self._registration.mirror.close()
         self._scratch.cleanup()
 
     def _holds(self) -> Iterator[Hold]:
@@ -145,6 +179,12 @@ class GitRepoSource(ConfiguredSource):
 
     def _update(self, watcher: Watcher) -> None:
         read_at, configuration = self._files_read_at, self._files
+        if registration := self._registration:
+            if not registration.is_listed(self._trusted_from):
+                return
+            if (registered := registration.cluster()) != self._registered:
+                # What is in force may be another Cluster's, so it must not stay if the rest fails.
+                self._registered, self._read_at = registered, None
         if workspace := self._workspace:
             if not workspace.is_listed(self._trusted_from):
                 return
@@ -156,9 +196,14 @@ class GitRepoSource(ConfiguredSource):
             watcher.start("grace", lambda: self._closed.wait(_GRACE_SECONDS) or watcher.changed())
         self._read_at = read_at
 
+    def _target(self, configuration: Configuration) -> TargetCluster:
+        if self._registered:
+            return registered_target(self._flags, configuration, self._registered)
+        return target_of(self._flags, configuration)
+
     def _specs(self, configuration: Configuration) -> list[RepoSpec]:
         flags, reserved = self._flags, self._connections.reserved_accounts
-        return specs_of(flags, configuration, self._files, target_of(flags, configuration), reserved)
+        return specs_of(flags, configuration, self._files, self._target(configuration), reserved)
 
     def _adopt(self, configuration: Configuration) -> list[RepoSource]:
         """Returns the sources that are new."""

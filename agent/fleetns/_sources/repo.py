@@ -11,6 +11,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
+from fleetns._bundle.mismatches import unmatched_targets
 from fleetns._bundle.reader import RepoReader
 from fleetns._git.access import Access
 from fleetns._git.clone import Clone, Commit, local_commit
@@ -180,7 +181,10 @@ class RepoSource(Source):
             if self._reading is not before:  # It has been withdrawn meanwhile.
                 return False
             self._fetched, self._last_good, self._reading = fetched, good, reading
-        return reading != before or reading.is_read != before.is_read
+        if reading != before or reading.is_read != before.is_read:
+            return True
+        # Lines take no part in equality. The reader keeps a declaration unless those have changed too.
+        return any(new is not old for new, old in zip(reading.bundles, before.bundles, strict=True))
 
     def _from_last_commit(self, spec: RepoSpec, fetched: tuple[RepoSpec, Commit] | None) -> Reading | None:
         """Under the new spec, so that drift is repaired while the remote is down."""
@@ -229,7 +233,10 @@ def _finished(spec: RepoSpec, reading: Reading) -> Reading:
     if not (reading.bundles or spec.allow_empty):
         cause = "the repo has no bundles at all for this cluster"
         found.append(holds.for_emptiness(cause, PruneKind.VANISHED, spec.name))
-    return replace(reading, location=spec.location, holds=tuple(found))
+    assert spec.admitted
+    unmatched = () if reading.bundles else unmatched_targets(spec.admitted.repo, [spec.cluster])
+    warnings = (*unmatched, *reading.warnings)
+    return replace(reading, location=spec.location, holds=tuple(found), warnings=warnings)
 
 
 def _problems(spec: RepoSpec, error: Exception) -> tuple[Problem, ...]:

@@ -1,9 +1,11 @@
 """Each repo at two revisions, fetched once and read for each cluster."""
 
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from fleetns._bundle.clusters import TargetCluster, every_cluster
+from fleetns._bundle.mismatches import unmatched_targets
 from fleetns._config.flags import Flags
 from fleetns._git.clone import Commit
 from fleetns._kube.connections import Connections
@@ -11,6 +13,7 @@ from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.readings import Reading
 from fleetns._sources.configured import load_files
 from fleetns._sources.gitrepos import workspace_of
+from fleetns._sources.namesakes import Namesakes
 from fleetns._sources.repo import RepoSource, repo_source
 from fleetns._sources.scratch import scratch_directory
 from fleetns._sources.secrets import Secrets
@@ -47,11 +50,26 @@ class Revisions:
         """The old and the new reading of each repo, and why the rest may not be read."""
         specs = specs_of(self._flags, self.configuration, self._files, cluster, self._reserved_accounts)
         admitted = [spec for spec in specs if not spec.errors]
-        pairs = [(self._read(replace(s, branch="", revision=self._base)), self._read(s)) for s in admitted]
+        old = [self._read(replace(spec, branch="", revision=self._base)) for spec in admitted]
+        new = Namesakes().marked([self._warned(spec, self._read(spec)) for spec in admitted])
+        pairs = list(zip(old, new, strict=True))
         return pairs, [error for spec in specs for error in spec.errors]
 
     def close(self) -> None:
         self._scratch.cleanup()
+
+    @cached_property
+    def _compared(self) -> list[TargetCluster]:
+        return [cluster for _, cluster in self.clusters()]
+
+    def _warned(self, spec: RepoSpec, reading: Reading) -> Reading:
+        """The warning is the same for each cluster, so that it is shown once."""
+        assert spec.admitted
+        repo = spec.admitted.repo
+        if reading.bundles:
+            return reading
+        unmatched = unmatched_targets(repo, [each for each in self._compared if repo.governs(each.namespace)])
+        return replace(reading, warnings=(*unmatched, *reading.warnings))
 
     def _read(self, spec: RepoSpec) -> Reading:
         key = spec.name, spec.source, spec.branch, spec.revision

@@ -16,6 +16,7 @@ from fleetns._kube.connections import Connections
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 from fleetns._sources.specs import RepoSpec
+from fleetns._sources.upstream import advised
 
 _log = logging.getLogger("fleetns.webhook")
 
@@ -140,4 +141,4 @@ class Secrets:
         except ApiError as error:
             if optional and error.status == 403:
                 return None
-            raise
+            raise FleetnsError(advised(error.problems[0], self._flags)) from error

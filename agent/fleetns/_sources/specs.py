@@ -4,15 +4,18 @@ import re
 from dataclasses import dataclass, replace
 from os import fspath
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetns._bundle.clusters import TargetCluster, repos_for, this_cluster
 from fleetns._bundle.policy import AdmittedRepo, admit
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
 from fleetns._config.fleet import GitRepo, GitRepoStatus
+from fleetns._config.syntax import listed, shortened
 from fleetns._git.urls import is_url, parse, redact
 from fleetns._model.problems import FleetnsError, Problem, usage
 from fleetns._model.readings import Location
+from fleetns._model.reasons import Reason
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -38,6 +41,42 @@ class RepoSpec:
     @property
     def location(self) -> Location:
         return Location(self.source if self.is_directory else redact(self.source), self.branch, self.revision)
+
+
+class Registered(NamedTuple):
+    """The Cluster that this cluster's Fleet agent has registered as."""
+
+    name: str
+    namespace: str
+
+
+def registered_target(flags: Flags, configuration: Configuration, registered: Registered) -> TargetCluster:
+    """Raises unless the workspace, its Clusters and --cluster-name all agree with the agent."""
+    workspace = flags.from_fleet or ""
+
+    def wrong(but: str, remedy: str) -> FleetnsError:
+        name = shortened("/".join(filter(None, (registered.namespace, registered.name))))
+        message = f"the Fleet agent in {flags.agent_namespace} is that of the Cluster {name}, but {but}"
+        return FleetnsError(Problem(message=message, remedy=remedy, reason=Reason.WRONG_CLUSTER))
+
+    if registered.namespace not in ("", workspace):
+        remedy = (
+            f"Give --from-fleet {shortened(registered.namespace)}, or check which cluster this is run on."
+        )
+        raise wrong(f"--from-fleet names {workspace}", remedy)
+    candidates = [each for each in configuration.clusters if each.governs(workspace)]
+    own = tuple(each for each in candidates if each.metadata.name == registered.name)
+    if not own:
+        others = listed(sorted(each.metadata.name for each in candidates), room=150)
+        remedy = "Check that this is the management cluster that the agent has registered with."
+        raise wrong(f"{workspace} has {f'only {others}' if others else 'no Cluster'}", remedy)
+    if not flags.cluster_name:
+        return target_of(flags, replace(configuration, clusters=own[-1:]))
+    target = target_of(flags, configuration)
+    if target.name != registered.name or target.namespace not in ("", workspace):
+        remedy = "Leave out --cluster-name, or check which cluster this is run on."
+        raise wrong(f"--cluster-name {flags.cluster_name} is another", remedy)
+    return target
 
 
 def target_of(flags: Flags, configuration: Configuration) -> TargetCluster:

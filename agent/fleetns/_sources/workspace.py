@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 from fleetns._config.configuration import Configuration
+from fleetns._config.flags import Flags
 from fleetns._config.fleet import API_VERSION
 from fleetns._config.schema import Document
 from fleetns._config.unread import holds_of_bundle
@@ -13,6 +14,7 @@ from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._kube.watch import Mirror
 from fleetns._model.holds import Hold, PruneKind
 from fleetns._model.problems import FleetnsError, usage
+from fleetns._sources.upstream import advised
 
 # A workspace also holds kubeconfigs and Helm values, which are none of our business.
 _SECRET_KEYS = frozenset(
@@ -25,7 +27,7 @@ _SECRET_KEYS = frozenset(
 
 
 class Workspace:
-    def __init__(self, kube: Kube, namespace: str, *, with_unread_kinds: bool) -> None:
+    def __init__(self, kube: Kube, namespace: str, flags: Flags) -> None:
         root = f"/apis/{API_VERSION}/namespaces/{namespace}"
 
         def fleet(plural: str, kind: str, *, optional: bool = False) -> Mirror[Json]:
@@ -36,7 +38,7 @@ class Workspace:
             convert = partial(_holds, kind)
             return Mirror(kube, f"{root}/{plural}", convert, params=not_from_git, optional=True)
 
-        self._namespace = namespace
+        self._namespace, self._flags = namespace, flags
         # Policies are listed after the GitRepos, so that none is seen without the policy that preceded it.
         self._objects = {
             "GitRepo": fleet("gitrepos", "GitRepo"),
@@ -46,7 +48,7 @@ class Workspace:
             "ClusterGroup": fleet("clustergroups", "ClusterGroup"),
             "Secret": Mirror(kube, f"/api/v1/namespaces/{namespace}/secrets", _credentials),
         }
-        kinds = {"HelmOp": "helmops", "Bundle": "bundles"} if with_unread_kinds else {}
+        kinds = {"HelmOp": "helmops", "Bundle": "bundles"} if flags.prune_leftovers else {}
         self._unread = {kind: unread(plural, kind) for kind, plural in kinds.items()}
         self.mirrors: dict[str, Mirror[Any]] = {**self._objects, **self._unread}
 
@@ -94,7 +96,7 @@ class Workspace:
                 yield Hold(cause=cause, remedy=remedy, kinds=PruneKind.LEFTOVER)
 
     def _unreadable(self, kind: str, error: ApiError) -> FleetnsError:
-        problem = error.problems[0]
+        problem = advised(error.problems[0], self._flags)
         remedy = (
             "Is Fleet installed there? See --upstream-kubeconfig." if error.status == 404 else problem.remedy
         )

@@ -1,0 +1,53 @@
+"""Why Fleet has not deployed a BundleDeployment. One that is merely on its way has no reason."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from fleetns._config.syntax import Fault, shortened
+
+_ROOM = 400
+_HALTS = {
+    "paused": Fault("it is paused", "Unpause its GitRepo, its fleet file or the Cluster."),
+    "offSchedule": Fault("the cluster is outside its Schedule", "Wait for the next window."),
+    "waitingForValues": Fault(
+        "it waits for the Secret that holds its Helm values",
+        "See the Bundle's status on the management cluster.",
+    ),
+}
+_HELD_BACK = Fault(
+    "its rollout has not reached this cluster",
+    "See the Bundle's rolloutStrategy, and which other clusters are not ready.",
+)
+
+
+def telling_status(deployment: Mapping[str, Any]) -> dict[str, Any]:
+    """The part of the status that `obstacle` goes by. It stays empty through a healthy rollout."""
+    status = deployment.get("status") or {}
+    if _halt(deployment):
+        return {"appliedDeploymentID": status.get("appliedDeploymentID")}
+    conditions = (each for each in status.get("conditions") or () if isinstance(each, Mapping))
+    failing = {each.get("type"): each for each in conditions if each.get("status") == "False"}
+    # Installed has the errors that the agent does not retry, and is out of date while Deployed is False.
+    for kind in ("Deployed", "Installed"):
+        if kind in failing:
+            message = shortened(" ".join(str(failing[kind].get("message") or "").split()), _ROOM)
+            return {"conditions": [{"type": kind, "status": "False", "message": message}]}
+    return {}
+
+
+def obstacle(deployment: Mapping[str, Any]) -> Fault | None:
+    spec, status = deployment.get("spec") or {}, telling_status(deployment)
+    newest = spec.get("stagedDeploymentID") or spec.get("deploymentID")
+    if halt := _halt(deployment):
+        return None if status["appliedDeploymentID"] == newest else halt
+    if newest != spec.get("deploymentID"):
+        return _HELD_BACK
+    for condition in status.get("conditions", ()):
+        message = condition["message"] or f"its condition {condition['type']} is False"
+        return Fault(message, "That is Fleet's reason; the Bundle on the management cluster has it in full.")
+    return None
+
+
+def _halt(deployment: Mapping[str, Any]) -> Fault | None:
+    spec = deployment.get("spec") or {}
+    return next((fault for field, fault in _HALTS.items() if spec.get(field)), None)

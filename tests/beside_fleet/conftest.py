@@ -1,0 +1,3 @@
+from tests.support.upstream import management, proxy, upstream
+
+__all__ = ["management", "proxy", "upstream"]
