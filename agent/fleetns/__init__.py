@@ -26,19 +26,24 @@ from fleetns._status.rows import BundleStatus, KeyStatus, NamespaceStatus, RepoS
 # Imported on first use: the Kubernetes client alone takes half a second.
 _LAZY = {
     "Agent": "_api.agent",
+    "doctor": "_api.doctor",
     "status": "_api.inspection",
     "compare": "_api.offline",
     "render": "_api.offline",
     "diff": "_api.online",
     "release": "_api.online",
     "sync": "_api.online",
+    "Diagnosis": "_doctor.remarks",
+    "Remark": "_doctor.remarks",
 }
 
 if TYPE_CHECKING:
     from fleetns._api.agent import Agent
+    from fleetns._api.doctor import doctor
     from fleetns._api.inspection import status
     from fleetns._api.offline import compare, render
     from fleetns._api.online import diff, release, sync
+    from fleetns._doctor.remarks import Diagnosis, Remark
 else:
 
     def __getattr__(name: str) -> object:
@@ -55,6 +60,7 @@ __all__ = [
     "Change",
     "ClusterChanges",
     "Comparison",
+    "Diagnosis",
     "Effect",
     "Field",
     "FleetnsError",
@@ -63,6 +69,7 @@ __all__ = [
     "Origin",
     "Pending",
     "Problem",
+    "Remark",
     "Rendering",
     "RepoStatus",
     "Result",
@@ -70,6 +77,7 @@ __all__ = [
     "__version__",
     "compare",
     "diff",
+    "doctor",
     "release",
     "render",
     "status",

@@ -6,8 +6,7 @@ import sys
 
 import pytest
 
-from fleetns import FleetnsError
-from fleetns._api.doctor import doctor
+from fleetns import FleetnsError, doctor
 from fleetns._cli.output.documents import as_json
 
 
@@ -24,7 +23,7 @@ def test_it_returns_what_the_command_prints(scene, cluster):
 def test_admission_settings_need_no_cluster_and_no_client():
     script = """
 import sys
-from fleetns._api.doctor import doctor
+from fleetns import doctor
 (finding,) = doctor(kubernetes_version="1.30", disable_admission_plugins=["PodSecurity"]).findings
 print(finding.reason, "kubernetes" in sys.modules)
 """
