@@ -17,6 +17,9 @@ from fleetns._status.survey import Difference, Survey
 
 _SYNC = "sync"
 _MOST_NAMED = 5
+_NOT_AS_REPORTED = (
+    "The bundle wrote that itself: its report is out of date, or a mutating webhook changed the value."
+)
 
 
 class Overview:
@@ -61,7 +64,7 @@ class Overview:
             repos=repos,
             bundles=bundles,
             namespaces=namespaces,
-            warnings=(*silence, *self.unverified(self.repo_names), *self._ignored()),
+            warnings=(*silence, *self.unverified(self.repo_names), *self._unreported(), *self._ignored()),
         )
 
     def bundles_in(self, namespace: str) -> list[BundleReport]:
@@ -185,7 +188,9 @@ class Overview:
         if bundle.declared and not exists:
             return self._drift(bundle, f"the namespace {bundle.namespace} has gone")
         if differences := self.seen.differences.get(bundle.name):
-            return self._drift(bundle, named([_described(bundle, each) for each in differences], "; "))
+            drift = self._drift(bundle, named([_described(bundle, each) for each in differences], "; "))
+            is_own_write = all(bundle.manager in each.managers for each in differences)
+            return replace(drift, remedy=_NOT_AS_REPORTED) if is_own_write else drift
         if stopped := self.not_running[bundle.repo]:
             return stopped
         return bundle.failure and self._drift(bundle, "the namespace has appeared since the last report")
@@ -227,6 +232,14 @@ class Overview:
             bundles=total,
             ready_bundles=ready,
         )
+
+    def _unreported(self) -> Iterator[Problem]:
+        if repos := sorted(self.seen.origins.keys() - self._repos.keys()):
+            why = Problem(
+                message="the ledger has their keys, but no NamespaceRepo reports on them",
+                remedy="Sync again, with the right to write status objects, or run fleetns release.",
+            )
+            yield not_verified(f"that the namespaces of {_repos(repos)} are as git says", why)
 
     def _ignored(self) -> Iterator[Problem]:
         """A bundle whose only keys are misspelt has no row, so nothing else would show it."""

@@ -80,7 +80,9 @@ def survey(kube: Kube, agent_namespace: str, namespace: str | None) -> Survey:
         seen.tenure = read_tenure(kube, seen.home)
     except ApiError as error:
         seen.unread["Lease"] = _lacking(error, f"get on the Lease fleetns in {seen.home}")
-    if namespace or not all(repo.managed_by for repo in seen.repos):
+    reported = {bundle.manager for bundle in seen.bundles}
+    has_unreported_keys = not all(reported.issuperset(each.managers) for each in seen.namespaces.values())
+    if namespace or has_unreported_keys or not all(repo.managed_by for repo in seen.repos):
         _read_ledger(kube, seen, namespace)
     return seen
 

@@ -16,6 +16,7 @@ from fleetns._status.health import UNSET
 from fleetns._status.rows import BundleStatus, KeyStatus, RepoStatus, Status
 
 _MOST_EXCEPTIONS = 10
+_MOST_ALIKE = 3
 _MOST_ROWS = 20
 _MOST_WARNINGS = 5
 _SEE_ALL = "-o json lists them all"
@@ -28,7 +29,7 @@ def print_overview(status: Status, namespace: str | None) -> None:
     parts = _namespace(status) if namespace else _cluster(status)
     for index, part in enumerate(filter(None, parts)):
         console.line(min(index, 1))
-        console.print(part)
+        console.print(part, soft_wrap=isinstance(part, Text))
     warnings = list(status.warnings[:_MOST_WARNINGS])
     if more := len(status.warnings) - len(warnings):
         warnings.append(Problem(message=f"and {more:,} more; {_SEE_ALL}"))
@@ -47,39 +48,43 @@ def _cluster(status: Status) -> Iterator[RenderableType | None]:
     if fits:
         yield _bundles(status.bundles)
     else:
-        yield Text(f"The {counted(len(status.bundles), 'bundle')} are not listed; {_SEE_ALL}.", "dim")
+        yield Text(f"There are too many repos and bundles to list here; {_SEE_ALL}.", "dim")
 
 
 def _exceptions(status: Status) -> Iterator[Text]:
-    """Each reason gets a line before any gets a second, so that a common one hides no other."""
-    of_repos = {(repo.name, repo.message) for repo in status.repos}
-    of_bundles = {(bundle.repo, bundle.message) for bundle in status.bundles}
-    rows: list[tuple[str, RepoStatus | BundleStatus]] = [
-        (f"repo {repo.name}", repo)
-        for repo in status.repos
-        if not repo.ready
-        and (repo.reason == Reason.NOT_RUNNING or (repo.name, repo.message) not in of_bundles)
-        and (
-            repo.reason != Reason.BUNDLES_NOT_READY
-            or all(b.ready for b in status.bundles if b.repo == repo.name)
-        )
-    ]
-    rows += (
-        (f"bundle {bundle.name}{f' in {bundle.namespace}' if bundle.namespace else ''}", bundle)
-        for bundle in status.bundles
-        if not bundle.ready
-        and (bundle.reason != Reason.NOT_RUNNING or (bundle.repo, bundle.message) not in of_repos)
-    )
-    places: defaultdict[str, list[int]] = defaultdict(list)
+    """Of many, each reason gets a line before any gets a second, so that a common one hides no other."""
+    rows = list(_troubles(status))
+    turns, taken = [], Counter[str]()
     for index, (_, row) in enumerate(rows):
-        places[row.reason].append(index)
-    in_turn = sorted((turn, index) for each in places.values() for turn, index in enumerate(each))
-    for _, index in sorted(in_turn[:_MOST_EXCEPTIONS], key=lambda each: each[1]):
+        turns.append((taken[row.reason], index))
+        taken[row.reason] += 1
+    if len(rows) > _MOST_EXCEPTIONS:
+        turns = sorted(each for each in turns if each[0] < _MOST_ALIKE)[:_MOST_EXCEPTIONS]
+    for index in sorted(index for _, index in turns):
         what, row = rows[index]
+        taken[row.reason] -= 1
         yield _cause(row.reason, what, row.message)
-    if rest := Counter(rows[index][1].reason for _, index in in_turn[_MOST_EXCEPTIONS:]):
+    if rest := +taken:
         counts = ", ".join(f"{count:,} {reason}" for reason, count in rest.most_common())
         yield Text(printable(f"And {rest.total():,} more ({counts}); {_SEE_ALL}."))
+
+
+def _troubles(status: Status) -> Iterator[tuple[str, RepoStatus | BundleStatus]]:
+    """Each cause once: under the repo if its bundles only repeat it, and otherwise under the bundle."""
+    failing = [bundle for bundle in status.bundles if not bundle.ready]
+    messages = defaultdict(set)
+    for bundle in failing:
+        messages[bundle.repo].add(bundle.message)
+    said = {}
+    for repo in status.repos:
+        sums_up = repo.reason in (Reason.BUNDLES_NOT_READY, Reason.PRUNE_HELD) and messages[repo.name]
+        repeats = repo.message in messages[repo.name] and repo.reason != Reason.NOT_RUNNING
+        if not (repo.ready or sums_up or repeats):
+            said[repo.name] = repo.message
+            yield f"repo {repo.name}", repo
+    for bundle in failing:
+        if not (bundle.repo in said and said[bundle.repo] in bundle.message):
+            yield f"bundle {bundle.name}{f' in {bundle.namespace}' if bundle.namespace else ''}", bundle
 
 
 def _summary(status: Status) -> Iterator[Text]:
@@ -96,11 +101,13 @@ def _namespace(status: Status) -> Iterator[RenderableType | None]:
     (row,) = status.namespaces
     level = f"It enforces {row.enforce}." if row.enforce else "It has no enforce label."
     yield _verdict(status, f"{row.name}: ", level if row.exists else "The namespace does not exist.")
-    yield _lines(line for cause in status.causes for line in _explained(cause))
+    yield _lines(line for cause in status.causes[:_MOST_ROWS] for line in _explained(cause))
+    if status.causes[_MOST_ROWS:]:
+        yield Text(f"And {len(status.causes) - _MOST_ROWS:,} more; {_SEE_ALL}.")
     keys = sorted((*status.missing_keys, *status.keys), key=lambda key: not key.reason)
-    yield _table(("FIELD", "KEY", "VALUE", "HELD BY", "WHY"), list(map(_key, keys))) or (
-        Text(f"{row.name} has no labels or annotations.") if row.exists else None
-    )
+    if row.exists and not keys:
+        yield Text(f"{row.name} has no labels or annotations.")
+    yield _lines(line for key in keys for line in _key(key))
     yield _bundles(status.bundles)
 
 
@@ -110,14 +117,20 @@ def _explained(cause: Problem) -> Iterator[Text]:
     yield from (Text(f"  {printable(line)}") for line in cause.remedy.splitlines())
 
 
-def _key(key: KeyStatus) -> tuple[str | Text, ...]:
-    why = f"{key.why} ({key.reason})" if key.reason else key.why
-    value = Text("(missing)" if key.value is None else shown(key.value), "red" if key.reason else "")
-    return key.field, key.key, value, ", ".join(key.managers), why
+def _key(key: KeyStatus) -> Iterator[Text]:
+    value = "is missing" if key.value is None else f"= {shown(key.value)}"
+    reason = printable(f"  ({key.reason})" if key.reason else "")
+    held_by = printable(f"  held by {', '.join(key.managers)}" if key.managers else "")
+    yield Text.assemble(
+        (printable(f"{key.field} {key.key} {value}"), "bold"), (reason, "red"), (held_by, "dim")
+    )
+    yield Text(f"  {printable(key.why)}")
 
 
 def _verdict(status: Status, subject: str, detail: str) -> Text:
     word = Text("Ready.", "bold green") if status.ready else Text("Not ready.", "bold red")
+    if status.ready and not status.reason:
+        word = Text("No bundle applies.", "bold")
     leader = f" {printable(status.leader)} leads." if status.leader else ""
     dry_run = " This is a dry run, which writes no namespace." if status.dry_run else ""
     return Text.assemble(subject, word, f" {detail}{leader}{dry_run}")
