@@ -68,6 +68,7 @@ class Reason(StrEnum):
     PROGRESSING = "Progressing"
     BUNDLES_NOT_READY = "BundlesNotReady"
     BUNDLES_FAILING = "BundlesFailing"
+    NO_FAILURES = "NoFailures"
     NOT_RUNNING = "NotRunning"
     DRIFTED = "Drifted"
     UNVERIFIED = "Unverified"
@@ -120,6 +121,7 @@ class DoctorReason(StrEnum):
     POD_SECURITY_OFF = "PodSecurityOff"
     NO_PROBE = "NoProbe"
     MISSPELT = "Misspelt"
+    NO_FLOOR = "NoFloor"
 
     # The guard and the shield
     NO_GUARD = "NoGuard"

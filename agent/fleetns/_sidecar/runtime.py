@@ -20,6 +20,7 @@ from fleetns._sidecar.journal import Journal
 from fleetns._sidecar.metrics import Metrics
 from fleetns._sidecar.pushes import Pushes
 from fleetns._sidecar.status import HealthMonitor, StatusWriter
+from fleetns._sidecar.summary import SummaryWriter
 from fleetns._sidecar.threads import Threads
 from fleetns._sources.source import Source, Watcher
 from fleetns._status.health import Health
@@ -52,6 +53,8 @@ class Runtime:
     ) -> None:
         """Raises `FleetnsError` for what no retry would mend, and otherwise starts."""
         self.source = source
+        self._flags = flags
+        self._dry_run = dry_run
         self._leadership = leadership
         self._identity = identity
         self._dry_run = dry_run
@@ -155,6 +158,7 @@ class Runtime:
         for mirror in (reporter.bundles.mirror, reporter.repos.mirror):
             self._follow(mirror, status.object_changed, status.listed)
         threads.start("status", lambda: status.run(threads.stop))
+        threads.start("summary", self._summarize)
 
         self._lease = Lease(
             cluster.kube,
@@ -166,6 +170,15 @@ class Runtime:
             nudged=self.source.refresh,
         )
         self._lease.run(threads.stop)
+
+    def _summarize(self) -> None:
+        cluster, stop = self._cluster, self._threads.stop
+        summary = SummaryWriter(
+            cluster.kube, cluster.home, self._flags, self.health, self._leadership.held, dry_run=self._dry_run
+        )
+        if summary.await_access(stop):
+            self._follow(summary.mirror, lambda *_: None, lambda: None)
+            summary.run(stop)
 
     def _follow(self, mirror: Mirror[Any], changed: Callable[..., None], listed: Callable[[], None]) -> None:
         self._mirrors.append(mirror)

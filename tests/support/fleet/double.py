@@ -14,6 +14,7 @@ from tests.support.fleet.interface import (
     CLUSTER_NAME,
     COMMIT_LABEL,
     REPO_LABEL,
+    BundleReadiness,
     Fleet,
     core_object,
 )
@@ -31,7 +32,8 @@ class Bundle(NamedTuple):
     options: dict
     paused: bool = False
     namespace_manifests: tuple = ()
-    """The only resources that the double deploys."""
+    summaries: tuple = ()
+    """These two kinds are the only resources that the double deploys."""
 
     @property
     def namespace(self):
@@ -39,7 +41,7 @@ class Bundle(NamedTuple):
 
     @property
     def deployment_id(self):
-        return f"s-{_digest(self.namespace_manifests)}:{_digest(self.options)}"
+        return f"s-{_digest([self.namespace_manifests, self.summaries])}:{_digest(self.options)}"
 
 
 class FleetDouble(Fleet):
@@ -73,6 +75,22 @@ class FleetDouble(Fleet):
 
     def remove(self, repo_name):
         self._rollouts.append(self._worker.submit(self._roll_out, repo_name, {}))
+
+    def readiness(self, bundle):
+        deployed = self._deployed[bundle]
+        for manifest in deployed.summaries:
+            live = self.cluster.get(_summary_path(manifest, deployed.namespace))
+            name = f"namespacesummary.fleetns.io {deployed.namespace}/{manifest['metadata']['name']}"
+            if live is None:
+                return BundleReadiness("Modified", f"{name} missing")
+            if complaint := _complaint(live):
+                return BundleReadiness("NotReady", f"{name} {complaint}")
+            if (
+                not _in_release(manifest["metadata"], bundle, deployed.namespace)["labels"].items()
+                <= live["metadata"].get("labels", {}).items()
+            ):
+                return BundleReadiness("Modified", f"{name} modified")
+        return BundleReadiness("Ready")
 
     def _register(self):
         """Gives the agent its Secret, with which it may read its BundleDeployments and no others."""
@@ -119,6 +137,8 @@ class FleetDouble(Fleet):
         if (deployed := self._deployed.pop(name, None)) and not deployed.options.get("keepResources"):
             for manifest in deployed.namespace_manifests:
                 self.cluster.remove_namespace(manifest["metadata"]["name"])
+            for manifest in deployed.summaries:
+                self.cluster.delete(_summary_path(manifest, deployed.namespace))
 
     def _deliver(self, name, bundle):
         self._staged[name], previous = bundle, self._deployed.get(name)
@@ -140,6 +160,9 @@ class FleetDouble(Fleet):
         if not previous or previous.deployment_id != bundle.deployment_id:
             for manifest in bundle.namespace_manifests:
                 self._helm_apply(_in_release(manifest["metadata"], name, namespace), user)
+            for manifest in bundle.summaries:
+                metadata = {**_in_release(manifest["metadata"], name, namespace), "namespace": namespace}
+                self.cluster.apply({**manifest, "metadata": metadata}, manager="fleetagent")
         self._deployed[name] = bundle
         maps = options.get("namespaceLabels"), options.get("namespaceAnnotations")
         answer = self._agent.sync(namespace, *maps, user=user if self.syncs_as_account else None)
@@ -174,7 +197,29 @@ def _read(file, labels, service_account):
     manifests = [
         yaml.safe_load(path.read_text()) for path in sorted(file.parent.glob("*.yaml")) if path != file
     ]
-    return Bundle(labels, options, paused, tuple(each for each in manifests if each["kind"] == "Namespace"))
+    namespaces, summaries = (
+        tuple(each for each in manifests if each["kind"] == kind)
+        for kind in ("Namespace", "NamespaceSummary")
+    )
+    return Bundle(labels, options, paused, namespaces, summaries)
+
+
+def _summary_path(manifest, namespace):
+    name = manifest["metadata"]["name"]
+    return f"/apis/{manifest['apiVersion']}/namespaces/{namespace}/namespacesummaries/{name}"
+
+
+def _complaint(resource):
+    """Why Fleet takes a custom resource as not ready. One with no status is ready."""
+    status, generation = resource.get("status", {}), resource["metadata"]["generation"]
+    if status.get("observedGeneration", generation) != generation:
+        return "its status is that of an older generation"
+    unready = (
+        each["message"]
+        for each in status.get("conditions", ())
+        if (each["status"] == "True") != (each["type"] == "Ready")
+    )
+    return next(unready, None)
 
 
 def _in_release(metadata, release, namespace):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 from tests.support.scene import FLEET_API
 
@@ -14,6 +15,12 @@ AUDIT_POLICY = f"--audit-policy-file={Path(__file__).with_name('audit-policy.yam
 
 # By minor version, the patch releases that drop pod-security labels.
 _DROPS_POD_SECURITY = {12: range(15, 20), 13: range(11, 16), 14: range(6, 11), 15: range(2, 7), 16: range(2)}
+
+
+class BundleReadiness(NamedTuple):
+    state: str
+    """Such as Ready, NotReady or Modified."""
+    message: str = ""
 
 
 class Fleet(ABC):
@@ -43,6 +50,10 @@ class Fleet(ABC):
     @abstractmethod
     def remove(self, repo_name):
         """Deletes a repo's bundles, as deleting its GitRepo does."""
+
+    @abstractmethod
+    def readiness(self, bundle):
+        """What the management cluster says of a Bundle."""
 
     def deploy(self, repo, commit=None, **git_repo):
         """Rolls out a commit, by default a new one of the work tree."""

@@ -7,7 +7,14 @@ import urllib3
 from prometheus_client.parser import text_string_to_metric_families
 
 from tests.support.cluster import eventually
-from tests.support.fleet.interface import AGENT_BUNDLE, CLUSTER_NAME, COMMIT_LABEL, REPO_LABEL, Fleet
+from tests.support.fleet.interface import (
+    AGENT_BUNDLE,
+    CLUSTER_NAME,
+    COMMIT_LABEL,
+    REPO_LABEL,
+    BundleReadiness,
+    Fleet,
+)
 from tests.support.fleet.programs import WORKSPACE
 from tests.support.fleet.repo import checked_out
 from tests.support.scene import FLEET_API
@@ -46,6 +53,12 @@ class RealFleet(Fleet):
 
     def remove(self, repo_name):
         self.cluster.delete(f"{BUNDLES}?labelSelector={REPO_LABEL}={repo_name}")
+
+    def readiness(self, bundle):
+        status = self.bundles()[bundle]["status"]
+        (ready,) = (each for each in status["conditions"] if each["type"] == "Ready")
+        state = "Ready" if ready["status"] == "True" else status["display"].get("state")
+        return BundleReadiness(state, ready.get("message", ""))
 
     def bundles(self):
         """The Bundles, by name. The double has none."""

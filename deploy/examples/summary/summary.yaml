@@ -1,0 +1,4 @@
+apiVersion: fleetns.io/v1alpha1
+kind: NamespaceSummary
+metadata:
+  name: fleetns
