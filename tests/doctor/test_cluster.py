@@ -10,10 +10,12 @@ import pytest
 import yaml
 
 from fleetns.testing import ControlPlane, find_program
+from tests.reconcile.test_impersonation import dropping
 from tests.support.chart import install_chart, may, render_chart
 from tests.support.cluster import RBAC, Cluster, eventually
 from tests.support.identity import REQUESTS, decide, request
 from tests.support.policies import GROUP, remove_policies, wait_for_policies
+from tests.support.proxy import serve_proxy
 from tests.support.scene import ENFORCE, ROOT, fleet_object, fleetns, install_crds, settings
 
 AUDIT = "pod-security.kubernetes.io/audit"
@@ -466,7 +468,7 @@ def test_a_server_with_pod_security_off_and_nothing_installed():
         assert visit.reasons("pod-security", "keys") == ["PodSecurityOff", "Misspelt"]
         assert visit.reasons("shield", kind="notes") == ["ShieldUnavailable"]
         assert visit.reasons("admission-plugins") == ["PluginNotInVersion"]
-        assert visit.reasons("crds") == ["NoCRDs"] * 2
+        assert visit.reasons("crds") == ["NoCRDs"] * 3
 
         install_crds(cluster)
         path = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions/namespacerepos.fleetns.io"
@@ -477,3 +479,49 @@ def test_a_server_with_pod_security_off_and_nothing_installed():
         assert visit.reasons("crds") == ["CRDOutdated"]
         visit.follow("crds")
         assert "crds" in Visit(cluster).checks("passed")
+
+
+def test_a_proxy_that_drops_impersonation(cluster, scene):
+    namespace = cluster.namespace()
+    pod = install_chart(cluster)
+    cluster.account("fleet-default")
+    scene.repo.bundle("web", namespace, {"a": "1"})
+    with serve_proxy(cluster.plane) as proxy:
+        kubeconfig = proxy.kubeconfig(pod, scene.directory / "proxied")
+        assert Visit(cluster, scene.repo.path, kubeconfig=kubeconfig).reasons("accounts") == ["Forbidden"]
+
+        # The pod's account may patch the namespace, and would now be answered for in place of the bundle's.
+        proxy.meddle = dropping()
+        visit = Visit(cluster, scene.repo.path, kubeconfig=kubeconfig)
+        assert visit.reasons("accounts") == visit.reasons("accounts", kind="unchecked") == ["NotImpersonated"]
+        assert visit.of("accounts", kind="unchecked")[0]["names"] == [
+            f"service account {cluster.agent_namespace}/fleet-default"
+        ]
+
+        kubeconfig = proxy.kubeconfig(cluster.plane.kubeconfig, kubeconfig)
+        visit = Visit(cluster, scene.repo.path, "--installed", kubeconfig=kubeconfig)
+        assert visit.reasons("accounts") == ["Forbidden"]
+        assert visit.reasons("accounts", kind="notes") == ["NotImpersonated"]
+
+
+def test_a_level_that_may_have_leaked_from_another_cluster(cluster, scene):
+    namespace = cluster.namespace()
+
+    def deliver(level, *args, code=0):
+        register_with_fleet(cluster, web={"defaultNamespace": namespace, "namespaceLabels": {ENFORCE: level}})
+        scene.command("sync", "--from-agent", *args, code=code)
+
+    install_chart(cluster, {"source": {"mode": "fromAgent"}})
+    deliver("restricted")
+    visit = Visit(cluster)
+    assert (visit.of("floor"), visit.reasons("floor", kind="notes")) == ([], ["NoFloor"])
+
+    deliver("privileged")
+    (finding,) = Visit(cluster).of("floor")
+    assert (finding["reason"], finding["names"]) == ("UncheckedWeakening", [namespace])
+    assert "(from restricted, by web)" in finding["message"] and "targetCustomizations" in finding["message"]
+
+    deliver("restricted")
+    assert Visit(cluster).of("floor") == []
+    floored = Visit(cluster, *scene.configure(settings(podSecurity={"floor": "baseline"})))
+    assert floored.of("floor", kind="notes") == []

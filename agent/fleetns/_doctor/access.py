@@ -6,8 +6,9 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from typing import NamedTuple
 
-from fleetns._doctor.remarks import CheckResult, finding, some, unchecked
+from fleetns._doctor.remarks import CheckResult, Severity, finding, result_of, some, unchecked
 from fleetns._kube.client import ApiError, Json, Kube
+from fleetns._model.problems import Problem
 from fleetns._model.reasons import DoctorReason, Reason
 
 _REVIEWS = "/apis/authorization.k8s.io/v1"
@@ -47,6 +48,8 @@ class Need(NamedTuple):
     group: str = ""
     namespace: str = ""
     name: str = ""
+    loss: str = ""
+    """For a right that fleetns can do without: what it then does not do."""
 
     @property
     def for_any_name(self) -> "Need":
@@ -71,6 +74,8 @@ class Reviewer:
         self._pool = pool
         self._answers: dict[Need, bool | None] = {}
         self._may_ask_about_others = True
+        self._unproven: dict[str, Problem] = {}
+        """By user: why a question asked in that name would be answered for somebody else."""
 
     def review(self, wanted: Iterable[Need]) -> Iterator[CheckResult]:
         """A finding for each rule that is lacking, and a remark on those whom we may not ask about."""
@@ -80,7 +85,12 @@ class Reviewer:
         doubtful = [need for need in distinct if not self._answers.get(need.for_any_name)]
         self._settle(doubtful)
         yield from _lacking(need for need in doubtful if self._answers[need] is False)
-        if hidden := sorted({str(need.subject) for need in doubtful if self._answers[need] is None}):
+        unknown = sorted({need.subject for need in doubtful if self._answers[need] is None})
+        if unproven := [subject for subject in unknown if subject.user in self._unproven]:
+            cause, names = self._unproven[unproven[0].user], tuple(map(str, unproven))
+            message = f"the rights of {some(names)} are unknown: {cause.message}"
+            yield result_of(Severity.UNCHECKED, cause, message=message, names=names)
+        if hidden := sorted({str(subject) for subject in unknown if subject.user not in self._unproven}):
             yield unchecked(
                 DoctorReason.NO_RIGHT,
                 f"you may not review the rights of {some(hidden)}",
@@ -107,6 +117,8 @@ class Reviewer:
         try:
             reply = self._kube.request("POST", f"{_REVIEWS}/{kind}", {"spec": spec}, as_user=as_user)
         except ApiError as error:
+            if as_user and error.problems[0].reason == Reason.NOT_IMPERSONATED:
+                self._unproven[as_user] = error.problems[0]
             if error.status == 403:
                 return None
             raise
@@ -125,9 +137,10 @@ def _lacking(refused: Iterable[Need]) -> Iterator[CheckResult]:
         rule = {"apiGroups": [need.group], "resources": [need.resource], "verbs": missing}
         what = f"{need.resource} {some(only)}" if only else need.resource
         where = f" in {need.namespace}" if need.namespace else ""
+        loss = f", so {need.loss}; all else works" if need.loss else ""
         yield finding(
             Reason.FORBIDDEN,
-            f"{need.subject} may not {', '.join(missing)} {what}{where}",
+            f"{need.subject} may not {', '.join(missing)} {what}{where}{loss}",
             f"Bind it to a {f'Role{where}' if where else 'ClusterRole'} with this rule: "
             + json.dumps({**rule, "resourceNames": only} if only else rule),
             names=only,

@@ -51,7 +51,7 @@ class Inventory:
             yield from (result_of(Severity.NOTE, problem) for problem in self._desired.all_warnings)
             yield passed(f"{count} with keys, in {counted(len(self._desired.readings), 'repo')}")
             return
-        faults = self._cluster.state.ledger.view().faults.values()
+        faults = self._cluster.ledger.faults.values()
         yield from (result_of(Severity.FINDING, fault) for fault in faults)
         if self.bundles:
             yield passed(f"{count} in the ledger and the status objects")
@@ -71,12 +71,9 @@ class Inventory:
         return found if found and found.readings else None
 
     def _remembered(self) -> list[InventoryItem]:
-        ledger = self._cluster.state.ledger
-        ledger.mirror.load()
-        ledger.load_fallback()
         recorded = [
             Declaration(name=r.bundle, repo=r.repo, path="", namespace=r.namespace, service_account=r.account)
-            for r in ledger.view().records()
+            for r in self._cluster.ledger.records()
             if r.keys
         ]
         reported = [

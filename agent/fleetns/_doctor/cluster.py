@@ -13,6 +13,7 @@ from fleetns._doctor.remarks import CannotCheckError
 from fleetns._doctor.settings import CONFIG_MAP, installed_configuration
 from fleetns._kube.client import ApiError, Json
 from fleetns._kube.connections import Connections
+from fleetns._ledger.store import LedgerView
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import DoctorReason
 from fleetns._plan.accounts import Accounts
@@ -75,6 +76,12 @@ class ExaminedCluster:
     def accounts(self) -> Accounts:
         self.state.service_accounts.load()
         return replace(self.state.accounts(), never_as_self=self.run.never_as_self)
+
+    @cached_property
+    def ledger(self) -> LedgerView:
+        self.state.ledger.mirror.load()
+        self.state.ledger.load_fallback()
+        return self.state.ledger.view()
 
     @cached_property
     def configuration(self) -> Configuration:

@@ -6,31 +6,45 @@ from pathlib import Path
 import yaml
 
 from fleetns._doctor.cluster import ExaminedCluster
-from fleetns._doctor.remarks import CannotCheckError, CheckResult, Severity, finding, note, passed, result_of
+from fleetns._doctor.remarks import (
+    CannotCheckError,
+    CheckResult,
+    Severity,
+    finding,
+    note,
+    passed,
+    result_of,
+    some,
+)
 from fleetns._kube.client import Json
 from fleetns._model.reasons import DoctorReason, Reason
+from fleetns._status import summary
 from fleetns._status.resources import GROUP_VERSION
 
 _DEFINITIONS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 _APPLY = "Run: fleetns crds | kubectl apply --server-side --force-conflicts -f -"
+_NO_SUMMARY = "Fleet cannot deploy a NamespaceSummary; all else works"
 
 
 def check_crds(cluster: ExaminedCluster, directory: Path) -> Iterator[CheckResult]:
     served = []
     for path in sorted(directory.glob("*.yaml")):
         shipped = yaml.safe_load(path.read_bytes())
-        if cluster.serves(GROUP_VERSION, shipped["spec"]["names"]["plural"]):
+        plural = shipped["spec"]["names"]["plural"]
+        if cluster.serves(GROUP_VERSION, plural):
             served.append(shipped)
         else:
-            name = shipped["metadata"]["name"]
+            loss = _NO_SUMMARY if plural == summary.PLURAL else "no status is reported"
             yield finding(
-                Reason.NO_CRDS, f"the CRD {name} is not installed, so no status is reported", _APPLY
+                Reason.NO_CRDS, f"the CRD {shipped['metadata']['name']} is not installed, so {loss}", _APPLY
             )
     for shipped in served:
         name = shipped["metadata"]["name"]
         stored = cluster.kube.get(f"{_DEFINITIONS}/{name}")
         if stored and _schemas(stored) != _schemas(shipped):
             message = f"the CRD {name} is not that of this release, and Helm does not upgrade CRDs"
+            if lacking := sorted(_fields(shipped) - _fields(stored)):
+                message += f": the server drops {some(lacking)}"
             yield finding(DoctorReason.CRD_OUTDATED, message, _APPLY)
     yield passed("installed and current")
 
@@ -63,6 +77,16 @@ def check_installation(cluster: ExaminedCluster) -> Iterator[CheckResult]:
     else:
         message = "no Settings were given or installed, so there is no floor and no pin to check"
         yield note(DoctorReason.NO_SETTINGS, message, "If you have some, pass them with --config.")
+
+
+def _fields(definition: Json) -> set[str]:
+    """Those of spec and status."""
+    return {
+        f"{part}.{field}"
+        for version in definition["spec"]["versions"]
+        for part, schema in version["schema"]["openAPIV3Schema"].get("properties", {}).items()
+        for field in schema.get("properties", ())
+    }
 
 
 def _schemas(definition: Json) -> list[object]:

@@ -8,7 +8,7 @@ from functools import partial
 from fleetns._config.syntax import closest
 from fleetns._doctor.bundles import Inventory
 from fleetns._doctor.cluster import ExaminedCluster
-from fleetns._doctor.remarks import CheckResult, finding, passed, some, unchecked
+from fleetns._doctor.remarks import CheckResult, finding, note, passed, some, unchecked
 from fleetns._kube.client import MERGE, ApiError, Reply
 from fleetns._model.keys import Field, Key
 from fleetns._model.pins import pinned_labels
@@ -22,6 +22,11 @@ _PROBE_KEY, _PROBE_VALUE = f"{PREFIX}audit-version", "fleetns-doctor"
 # With no field manager, the shield would undo the probe before Pod Security saw it.
 _DRY_RUN = {"dryRun": "All", "fieldManager": "fleetns-doctor"}
 _MOST_ACCOUNTS_TRIED = 5
+_LEAK = (
+    "Fleet leaks the keys of all targetCustomizations into every cluster's BundleDeployment, "
+    "so a level that is meant for another cluster is applied here"
+)
+_AGAINST_LEAKS = "Set podSecurity.floor. Where customizations set levels, have fleetns read git instead."
 
 
 def check_admission(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[CheckResult]:
@@ -54,6 +59,8 @@ def check_admission(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[
 
 def check_floor(cluster: ExaminedCluster) -> Iterator[CheckResult]:
     policy, pins = cluster.configuration.pod_security, cluster.configuration.pins
+    if not policy.floor:
+        yield from _check_leaks(cluster)
     if not (policy.floor or policy.floor_version):
         return
     low: dict[tuple[str, str, str, bool], list[str]] = defaultdict(list)
@@ -71,6 +78,25 @@ def check_floor(cluster: ExaminedCluster) -> Iterator[CheckResult]:
         message = f"{label.removeprefix(PREFIX)} is {value}{origin}, below the floor of {floor}"
         yield finding(Reason.BELOW_FLOOR, f"{some(names)}: {message}", remedy, names=tuple(names))
     yield passed("no namespace is below it, but for exempt and pinned ones")
+
+
+def _check_leaks(cluster: ExaminedCluster) -> Iterator[CheckResult]:
+    """With --from-agent and no floor, a level that is meant for another cluster is applied here."""
+    weakened = {
+        f"{record.namespace} (from {record.weakened_from}, by {record.bundle})": record.namespace
+        for record in cluster.ledger.records()
+        if record.weakened_from
+    }
+    pod = cluster.visible_container
+    if weakened:
+        yield finding(
+            Reason.UNCHECKED_WEAKENING,
+            f"{some(sorted(weakened))}: a BundleDeployment weakened enforce, with no floor set. {_LEAK}",
+            f"Check each bundle's targetCustomizations. {_AGAINST_LEAKS}",
+            names=tuple(sorted(set(weakened.values()))),
+        )
+    elif cluster.flags.from_agent or (pod and pod.has("--from-agent")):
+        yield note(DoctorReason.NO_FLOOR, f"--from-agent is used with no floor. {_LEAK}", _AGAINST_LEAKS)
 
 
 def check_keys(cluster: ExaminedCluster) -> Iterator[CheckResult]:

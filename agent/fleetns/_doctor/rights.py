@@ -7,11 +7,17 @@ from fleetns._doctor.access import Need, Subject, needs
 from fleetns._doctor.bundles import Inventory
 from fleetns._doctor.cluster import FLEET_AGENT, ExaminedCluster
 from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed, result_of, some, unchecked
+from fleetns._kube.client import ApiError
 from fleetns._model.outcomes import DEFAULT_ACCOUNT
 from fleetns._model.pins import pinned_labels
 from fleetns._model.problems import Problem
-from fleetns._model.reasons import DoctorReason
+from fleetns._model.reasons import DoctorReason, Reason
 from fleetns._model.text import counted
+from fleetns._status import summary
+
+_NO_SUMMARY = "fleetns fills in no NamespaceSummary"
+_ANY_CLUSTER = "fleetns cannot check which of Fleet's Clusters this is"
+_MOST_PROVED = 5
 
 
 def check_own_rights(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[CheckResult]:
@@ -57,6 +63,8 @@ def check_accounts(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[C
             f"{cluster.agent_namespace}, and let it patch only its own namespaces.",
             names=tuple(as_agent),
         )
+    accounts = sorted({need.name for need in wanted if need.verb == "impersonate"})
+    yield from _check_impersonation(cluster, accounts[:_MOST_PROVED])
     yield from cluster.reviewer.review(wanted)
     if not inventory.is_whole:
         yield unchecked(
@@ -64,6 +72,25 @@ def check_accounts(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[C
         )
     if inventory.bundles:
         yield passed(f"{counted(len(inventory.bundles), 'bundle')} may write, each as a service account")
+
+
+def _check_impersonation(cluster: ExaminedCluster, accounts: list[str]) -> Iterator[CheckResult]:
+    """Of the route that this command takes. Whether it is allowed at all is for the reviews to say."""
+    for account in accounts:
+        try:
+            cluster.kube.prove(cluster.accounts.user(account))
+        except ApiError as error:
+            problem = error.problems[0]
+            if problem.reason == Reason.FORBIDDEN:
+                continue
+            if problem.reason != Reason.NOT_IMPERSONATED:
+                raise
+            if cluster.installed:
+                message = f"with your kubeconfig, which the pod does not use, {problem.message}"
+                yield result_of(Severity.NOTE, problem, message=message)
+            else:
+                yield result_of(Severity.FINDING, problem)
+            return
 
 
 def _always_needed(cluster: ExaminedCluster) -> Iterator[Need]:
@@ -78,11 +105,13 @@ def _always_needed(cluster: ExaminedCluster) -> Iterator[Need]:
     for kind in ("namespacebundles", "namespacerepos"):
         yield from needs(agent, "list watch create patch delete", kind, group="fleetns.io", namespace=home)
         yield from needs(agent, "patch", f"{kind}/status", group="fleetns.io", namespace=home)
-    summary = {"group": "fleetns.io", "namespace": home, "name": "fleetns"}
-    yield from needs(agent, "list watch", "namespacesummaries", **summary)
-    yield from needs(agent, "patch", "namespacesummaries/status", **summary)
+    own = {"group": "fleetns.io", "namespace": home, "name": summary.NAME, "loss": _NO_SUMMARY}
+    yield from needs(agent, "list watch", summary.PLURAL, **own)
+    yield from needs(agent, "patch", f"{summary.PLURAL}/status", **own)
     if cluster.run.from_agent or cluster.run.from_fleet:
-        yield from needs(agent, "list watch", "secrets", namespace=cluster.agent_namespace, name=FLEET_AGENT)
+        registration = {"namespace": cluster.agent_namespace, "name": FLEET_AGENT}
+        loss = _ANY_CLUSTER if cluster.run.from_fleet else ""
+        yield from needs(agent, "list watch", "secrets", **registration, loss=loss)
     if (workspace := cluster.run.from_fleet) and not cluster.run.upstream_kubeconfig:
         yield from needs(agent, "list watch", "secrets", namespace=workspace)
         unread = ("helmops", "bundles") if cluster.run.prune_leftovers else ()
