@@ -22,7 +22,6 @@ def _quick(cluster, monkeypatch):
     install_crds(cluster)
     monkeypatch.setattr(writer, "_TICK", 0.05)
     monkeypatch.setattr(timing, "SETTLE_SECONDS", 0.2)
-    monkeypatch.setattr(timing, "RETRY_SECONDS", 2.0)
 
 
 def create(cluster, name="fleetns"):
@@ -99,7 +98,7 @@ def test_a_failure_is_told_once_whoever_leads(scene, cluster):
     assert status(scene, "other") == {}
 
 
-def test_a_dry_run_a_refused_write_and_failed_fetches(scene, cluster, caplog):
+def test_a_dry_run_a_refused_write_and_failed_fetches(scene, cluster, caplog, monkeypatch):
     repo, away = scene.repo, scene.directory / "away"
     repo.bundle("web", cluster.namespace(), {"a": "1"})
     repo.commit()
@@ -128,11 +127,13 @@ def test_a_dry_run_a_refused_write_and_failed_fetches(scene, cluster, caplog):
             repo.path.rename(away)
             agent.trigger()
             eventually(lambda: scene.ready(repo.name, "namespacerepos").get("reason") == "FetchFailed")
+            time.sleep(3 * timing.SETTLE_SECONDS)
             away.rename(repo.path)
             agent.trigger()
             eventually(lambda: scene.ready(repo.name, "namespacerepos").get("reason") != "FetchFailed")
             assert written(cluster, mark) == []
 
+            monkeypatch.setattr(timing, "RETRY_SECONDS", 0.5)
             repo.path.rename(away)
             agent.trigger()
             eventually(lambda: ready(scene)["reason"] == "FetchFailed")
