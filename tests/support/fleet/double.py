@@ -191,6 +191,8 @@ class FleetDouble(Fleet):
 def _read(file, labels, service_account):
     options = yaml.safe_load(file.read_text())
     paused = options.pop("paused", False)
+    for customization in options.pop("targetCustomizations", ()):  # Fleet merges them all, matching or not.
+        options["namespaceLabels"] = options.get("namespaceLabels", {}) | customization["namespaceLabels"]
     assert options.keys() <= _OPTIONS, f"the double does not know {options.keys() - _OPTIONS}"
     if service_account:
         options["serviceAccount"] = service_account
