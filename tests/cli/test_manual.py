@@ -62,7 +62,7 @@ def test_the_shell_examples(scene, cluster):
         "fleetns crds | kubectl apply --server-side --force-conflicts -f -",
         "kubectl wait --for=condition=Established crd --all",
         *blocks("README.md", "sh")[1].splitlines(),
-        *"".join(blocks("docs/sidecar.md", "sh") + blocks("docs/commands.md", "sh")).splitlines(),
+        *"".join(blocks("docs/status.md", "sh") + blocks("docs/commands.md", "sh")).splitlines(),
     ]
     for line in script:
         done = subprocess.run(["bash", "-c", line], cwd=repo.path, env=env, capture_output=True, text=True)

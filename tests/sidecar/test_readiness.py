@@ -8,7 +8,7 @@ import pytest
 from tests.support.chart import install_chart
 from tests.support.cluster import RBAC, eventually
 from tests.support.proxy import serve_proxy
-from tests.support.scene import ENFORCE, fleet_object
+from tests.support.scene import ENFORCE, fleet_object, settings
 
 
 @pytest.fixture
@@ -108,3 +108,15 @@ def test_a_dry_run_says_which_pods_a_level_would_refuse(scene, cluster, start):
     scene.repo.bundle("app", ns, {ENFORCE: "restricted"})
     start(scene.repo.path, "--dry-run")
     assert "debug-shell" in reaches(scene, f"{scene.repo.name}-app", "DryRun")["message"]
+
+
+def test_a_pin_that_is_refused_shows_in_status_until_it_is_written(scene, cluster):
+    ns, kubeconfig = cluster.namespace(), install_chart(cluster, {"rbac": {"writeAsSelf": False}})
+    pinned = settings(pins=[{"namespaces": [ns], "labels": {"a": "1"}}])
+    scene.sidecar(*scene.configure(pinned), kubeconfig=kubeconfig)
+    reaches(scene, "pins.fleetns.io", "Forbidden", "namespacerepos")
+    for flags in ((), ("--namespace", ns)):
+        assert f"a pin of {ns}: fleetns itself may not patch" in scene.command("status", *flags, code=1).out
+    cluster.account("fleetns", [ns])
+    eventually(lambda: scene.status("pins.fleetns.io", "namespacerepos") is None)
+    assert cluster.labels(ns) == {"a": "1"}

@@ -187,7 +187,9 @@ def _report(
     if reporter.enabled:
         states.update(outcomes)
         flags.report("Reporting", 0, 1)
-        failures += reporter.publish(desired.without(cluster.ledger.view().faults).readings, states, pool)
+        readings = desired.without(cluster.ledger.view().faults).readings
+        pins = () if desired.pins is None else (states.of_pins(),)
+        failures += reporter.publish([*readings, *pins], states, pool)
         reporter.announce((change for outcome in outcomes for change in outcome.changes), pool)
     return failures
 

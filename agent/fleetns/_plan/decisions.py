@@ -76,6 +76,7 @@ class Resolver:
         pinned: Mapping[Key, str],
         desired: DesiredState,
         waited: Set[Key],
+        overruled: Mapping[Key, Problem],
     ) -> None:
         self._enforcement = enforcement
         self._live = enforcement.live
@@ -83,6 +84,7 @@ class Resolver:
         self._pinned = pinned
         self._desired = desired
         self._waited = waited
+        self._overruled = overruled
         self._decisions = Decisions(settled=set(pinned))
         self._frozen = [claim for claim in claims if claim.frozen]
         self._wanting: defaultdict[Key, list[Claim]] = defaultdict(list)
@@ -120,6 +122,8 @@ class Resolver:
             self._set(key, value, winners)
 
     def _set(self, key: Key, value: str, claims: Iterable[Claim]) -> None:
+        if self._is_overruled(key, claims):
+            return
         self._decisions.settled.add(key)
         for claim in claims:
             self._decisions.won[claim.manager][key] = value
@@ -196,6 +200,12 @@ class Resolver:
             # Should the bundle that has won it drop it again, one that is in doubt must still have it.
             owners = claims = [claim for claim in owners if self._is_blocked(claim, key)]
         if not claims or not (owners or holders == {FLEET}):
+            return
+        if self._is_overruled(key, owners or claims):
+            if key in live.values and not holders:
+                # Put back as nobody's, it could never be pruned.
+                for claim in filter(_prunes, owners):
+                    self._decisions.won[claim.manager][key] = live.values[key]
             return
         restore = owed(key, [*claims, *self._claims], live)
         kept_by = {claim.manager for claim in owners if claim.stance is Stance.RELEASING}
@@ -285,7 +295,7 @@ class Resolver:
         sweeper = max(sweepers, key=lambda claim: bool(claim.wanted))
         frozen = [doubts.being_taken_over(claim.bundle) for claim in self._frozen]
         for key in sorted(leftovers.difference(*(claim.record.keys for claim in self._claims))):
-            if live.holders(key) != {FLEET} or live.is_helms(key):
+            if live.holders(key) != {FLEET} or live.is_helms(key) or key in self._overruled:
                 continue
             if not self._desired.prune_leftovers:
                 message = f"{key} is a leftover: only {FLEET} holds it, and no bundle declares it"
@@ -322,6 +332,12 @@ class Resolver:
         if last := self._enforcement.level_to_restore(key, new, claims):
             self._set(key, last, [claim for claim in claims if claim.record.enforced.get(key) == last])
         return False
+
+    def _is_overruled(self, key: Key, claims: Iterable[Claim]) -> bool:
+        if problem := self._overruled.get(key):
+            for claim in claims:
+                self._refuse(claim, key, problem)
+        return problem is not None
 
     def _refuse(self, claim: Claim, key: Key, problem: Problem) -> None:
         self._decisions.retained[claim.manager].add(key)

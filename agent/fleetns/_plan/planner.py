@@ -34,6 +34,8 @@ class Findings:
     """Keys whose delay has passed."""
     fallback: Sequence[Record] | None = ()
     """Its records in the ledger of kube-system. None if that may not be read."""
+    overruled: Mapping[Key, Problem] = field(default_factory=dict)
+    """Keys that the server's admission does not leave as they are written."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +91,11 @@ def plan_namespace(
         # An unwritten pin cannot take over from a bundle, so the bundle's key must not go.
         claims = [_paused_if_dropping(claim, live, pinned) for claim in claims]
         pins = None
+    if pins and findings.overruled:
+        standing = {key: live.values[key] for key in live.held_by(PINS) if key in pins}
+        pins = standing | {key: value for key, value in pins.items() if key not in findings.overruled}
 
-    decisions = Resolver(enforcement, claims, pinned, desired, findings.waited).decide()
+    decisions = Resolver(enforcement, claims, pinned, desired, findings.waited, findings.overruled).decide()
     _report(plan, decisions, findings, is_release=desired.release is not None)
     plan.unproven = [c for c in claims if c.manager in decisions.contested or _has_new_account(c)]
     plan.contested, plan.delays = bool(decisions.contested), decisions.delays

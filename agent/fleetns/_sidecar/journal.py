@@ -53,7 +53,7 @@ class Journal:
             self._tell(self._said_once(summarize(news, dry_run=self._dry_run)))
         if not self._dry_run:
             self.events.extend(outcome.changes for outcome in news if outcome.changes)
-        # A bundle's errors become Events when they reach its status. A pin has no status.
+        # A bundle's errors become Events when they reach its status. Those of a pin go on its namespace.
         self.events.extend(error for outcome in news for error in outcome.errors if not error.repo)
         if (stale := self.states.update(outcomes)) or self.events:
             self.mark_stale(stale)

@@ -16,6 +16,7 @@ from fleetns._sidecar.journal import Journal
 from fleetns._status.health import Health, count_levels, health_of, level_of
 from fleetns._status.objects import CachedObject
 from fleetns._status.reporter import Reporter
+from fleetns._status.states import PINS_REPORT, BundleStates
 
 _log = logging.getLogger("fleetns")
 
@@ -49,7 +50,8 @@ class HealthMonitor:
         )
         basis, health = self._judged
         if basis != (version, snapshot.trouble, leading):
-            health = health_of(snapshot.readings, self._journal.states.snapshot() if leading else {})
+            states = self._journal.states if leading else BundleStates()
+            health = health_of([*snapshot.readings, states.of_pins()], states.snapshot())
             self._judged = (version, snapshot.trouble, leading), health
         levels = count_levels(map(level_of, self._cluster.namespaces.snapshot().values()))
         settled = snapshot.settled and all(reading.is_tried for reading in snapshot.readings)
@@ -99,7 +101,8 @@ class StatusWriter:
         if not self._reporter.enabled or self._controller.snapshot().unreachable:
             return None
         stale, snapshot = self._journal.take_stale(), self._controller.snapshot()
-        readings, states = [*snapshot.readings, *self._abandoned(snapshot)], self._journal.states
+        states = self._journal.states
+        readings = [*snapshot.readings, *self._abandoned(snapshot), states.of_pins()]
         failures = self._reporter.publish(readings, states, self._pool, stale, settled=snapshot.settled)
         self._unsettled = not snapshot.settled
         if failures or self._unsettled:
@@ -110,7 +113,7 @@ class StatusWriter:
         """The repos that an earlier leader reported, and that this one does not maintain."""
         cause = snapshot.trouble or (_NOT_GIVEN if snapshot.has_every_repo else None)
         given, stored = (
-            {each.repo for each in snapshot.readings},
+            {PINS_REPORT, *(each.repo for each in snapshot.readings)},
             self._reporter.repos.mirror.snapshot().values(),
         )
         names = [each.repo for each in stored if each.managed_by == RUN and each.repo not in given]

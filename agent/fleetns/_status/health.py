@@ -21,7 +21,13 @@ HELD = (Reason.PRUNE_HELD, Reason.EMPTY)
 UNSET = "unset"
 """The level of a namespace that has no enforce label."""
 
-TRANSIENT = (Reason.PROGRESSING_WITH_RETRY, Reason.CONTENDED, Reason.FETCH_FAILED, Reason.UNREACHABLE)
+TRANSIENT = (
+    Reason.PROGRESSING_WITH_RETRY,
+    Reason.CONTENDED,
+    Reason.FETCH_FAILED,
+    Reason.UNREACHABLE,
+    Reason.API_ERROR,
+)
 """The reasons of errors that may pass with nobody doing anything."""
 _MOST_NAMED = 5
 
@@ -110,7 +116,11 @@ def health_of(readings: Iterable[Reading], states: Mapping[BundleId, Sequence[Bu
             holds.update(_held(each for state in own for each in (*state.warnings, *state.errors)))
             waiting += bool(_held(wait for state in own for wait in state.pending))
     return Health(
-        repos={name: repo_readiness(reading, by_repo[name]) for name, reading in tried.items()},
+        repos={
+            name: repo_readiness(reading, by_repo[name])
+            for name, reading in tried.items()
+            if reading.location or by_repo[name]
+        },
         bundles={(repo, name): each for repo, own in by_repo.items() for name, each in own.items()},
         holds=holds,
         waiting_prunes=waiting,

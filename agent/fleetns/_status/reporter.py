@@ -20,7 +20,7 @@ from fleetns._status.conditions import bundle_spec, bundle_status, repo_status
 from fleetns._status.health import Readiness
 from fleetns._status.objects import ObjectWriter
 from fleetns._status.resources import NamespaceBundleSpec, NamespaceRepoSpec, Status
-from fleetns._status.states import BundleId, BundleStates
+from fleetns._status.states import PINS_REPORT, BundleId, BundleStates
 
 _AT_A_TIME = 200
 # An Event costs the server as much as the change that it tells of.
@@ -175,7 +175,7 @@ class Reporter:
             update=self._command
         )
         spec = NamespaceRepoSpec(repo=name, **location._asdict() if location else {})
-        if self.repos.put(name, spec, status, keep_spec=location is None):
+        if self.repos.put(name, spec, status, keep_spec=location is None) and name != PINS_REPORT:
             self._announce_failure(self.repos.reference(name), status)
 
     def _announce_failure(self, about: Json, status: Status) -> None:

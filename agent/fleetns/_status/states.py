@@ -2,11 +2,16 @@
 
 import threading
 from collections.abc import Iterable
+from dataclasses import replace
 
 from fleetns._model.outcomes import BundleState, Outcome
+from fleetns._model.problems import Problem
+from fleetns._model.readings import Location, Reading
 
 BundleId = tuple[str, str]
 """Repo and bundle."""
+PINS_REPORT = "pins.fleetns.io"
+"""The NamespaceRepo that exists while a pin cannot be written, since pins belong to no repo."""
 
 
 class BundleStates:
@@ -14,6 +19,7 @@ class BundleStates:
         self._lock = threading.Lock()
         self._by_bundle: dict[BundleId, dict[str, BundleState]] = {}
         self._in_namespace: dict[str, list[BundleId]] = {}
+        self._pin_errors: dict[str, list[Problem]] = {}
 
     def update(self, outcomes: Iterable[Outcome]) -> set[BundleId]:
         """Returns the bundles for which anything is new."""
@@ -21,6 +27,11 @@ class BundleStates:
         with self._lock:
             for outcome in outcomes:
                 name = outcome.namespace
+                errors = [error for error in outcome.errors if not error.repo]
+                if errors != self._pin_errors.pop(name, []):
+                    news.add((PINS_REPORT, ""))
+                if errors:
+                    self._pin_errors[name] = errors
                 before = {whose: self._take(whose, name) for whose in self._in_namespace.pop(name, ())}
                 after = {(state.repo, state.bundle): state for state in outcome.states}
                 for whose, state in after.items():
@@ -42,9 +53,18 @@ class BundleStates:
         with self._lock:
             return {whose: list(states.values()) for whose, states in self._by_bundle.items()}
 
+    def of_pins(self) -> Reading:
+        """As a repo, which is gone once it has no errors."""
+        with self._lock:
+            errors = tuple(error for _, each in sorted(self._pin_errors.items()) for error in each)
+        named = tuple(
+            replace(error, message=f"a pin of {error.namespace}: {error.message}") for error in errors
+        )
+        return Reading(repo=PINS_REPORT, location=Location("Settings") if errors else None, errors=named)
+
     def clear(self) -> None:
         with self._lock:
-            self._by_bundle, self._in_namespace = {}, {}
+            self._by_bundle, self._in_namespace, self._pin_errors = {}, {}, {}
 
     def _take(self, whose: BundleId, namespace: str) -> BundleState:
         state = self._by_bundle[whose].pop(namespace)
