@@ -20,9 +20,9 @@ KEYS = ("a", "b", "c", ENFORCE)
 def model_is_checked(monkeypatch):
     send = Writer.send
 
-    def checked(self, write, live, *, dry_run=False):
-        reply = send(self, write, live, dry_run=dry_run)
-        real, expected = LiveNamespace.parse(reply.body), write.applied_to(live)
+    def checked(self, step, live, *, dry_run=False):
+        reply = send(self, step, live, dry_run=dry_run)
+        real, expected = LiveNamespace.parse(reply.body), step.write.applied_to(live)
         assert (real.values, real.holdings) == (expected.values, expected.holdings)
         return reply
 
