@@ -25,6 +25,7 @@ names for --only:
                       narrow those six to one repo, one repo and a service account, or repos of 10 bundles
   status              `sync` and a push with the CRDs installed, and the time until status has followed
   memory, idle        of the sidecar, with the CRDs installed
+  contexts            `status --contexts` on 40 contexts
   large               ten times the bundles: time and memory. It runs only when named
 """
 _METHOD = """\
@@ -49,6 +50,8 @@ def main():
             gc.collect()
     if only & {"status", "memory", "idle"}:
         suite.with_crds(only)
+    if "contexts" in only:
+        suite.contexts()
     if "large" in only:
         suite.large()
     print(f"measured in {time.monotonic() - start:.0f} s\n", file=sys.stderr)

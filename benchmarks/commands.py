@@ -38,7 +38,7 @@ def diff(estate):
 
 def check_that_diff_looks(estate, change):
     """A diff that finds nothing leaves no trace, so the same command must find a change not yet synced."""
-    done = _run([*fleetns_command(estate, "diff"), "-o", "json"], code=1)
+    done = run([*fleetns_command(estate, "diff"), "-o", "json"], code=1)
     assert sorted(each["namespace"] for each in json.loads(done.stdout)["changes"]) == change.namespaces
 
 
@@ -85,11 +85,11 @@ def _kubectl_command(estate, verb, change):
 
 def _timed(command):
     start = time.perf_counter()
-    _run(command)
+    run(command)
     return time.perf_counter() - start
 
 
-def _run(command, code=0):
+def run(command, code=0):
     done = subprocess.run(command, capture_output=True, text=True, env=environment())
     assert done.returncode == code, f"{command} exited with {done.returncode}: {done.stderr[-2000:]}"
     return done

@@ -5,6 +5,7 @@ from functools import partial
 from itertools import cycle
 
 from benchmarks import commands, profiles
+from benchmarks.contexts import Clusters
 from benchmarks.estate import Change, Estate
 from benchmarks.sidecar import BareClone, bare_applies, running
 from benchmarks.table import Idle, Memory, Timing
@@ -13,12 +14,13 @@ from tests.support.scene import install_crds
 
 VARIANTS = ("plain", "impersonated", "repos")
 WORKS = ("first", "sync", "diff", "push", "one", "drift")
-EXTRAS = ("status", "memory", "idle", "large")
+EXTRAS = ("status", "memory", "idle", "contexts", "large")
 
 _APPLY = "`kubectl apply --server-side`"
 _BARE = f"bare applies on {CONNECTIONS} connections"
 _MEBIBYTES = {1_000: 96, 10_000: 192}
 _QUICK_SAMPLES = 5  # For each repeat, of work that takes milliseconds.
+_CONTEXTS = 40
 _IDLE_SECONDS = 35  # Long enough for each watch to be renewed, and for two ref checks.
 
 
@@ -58,6 +60,18 @@ class Suite:
             if "idle" in extras:
                 with running(estate, polling=True) as agent:
                     self._add(Idle(f"Idle for {_IDLE_SECONDS} s, {size}", *agent.idle(_IDLE_SECONDS)))
+
+    def contexts(self):
+        """A tenth of the bundles, since one server answers for every cluster."""
+        count = max(10, self._count // 10)
+        with Estate(count) as estate:
+            install_crds(estate.ours.cluster)
+            commands.sync_with_status(estate, estate.commit())
+            clusters = Clusters(estate, _CONTEXTS)
+            clusters.kubectl_loop()  # Fills its discovery cache.
+            work = f"`status --contexts`, {_CONTEXTS} contexts of {count:,} bundles, all on one server"
+            row = Timing(work, "a loop of `kubectl get` for the same objects")
+            self._compare(row, lambda: clusters, Clusters.status, Clusters.kubectl_loop)
 
     def large(self):
         """Ten times the bundles, with fleetns itself as the peer."""

@@ -42,6 +42,12 @@ def test_it_never_goes_on_as_somebody_else(tmp_path, user, cause):
         connect(kubeconfig(tmp_path / "config", 1, user))
 
 
+def test_a_broken_file_among_several_is_named_but_not_quoted(tmp_path):
+    (tmp_path / "broken").write_text("users:\n\t- token: s3cret\n")
+    with pytest.raises(FleetnsError, match=r": broken is malformed at line 2\. Check"):
+        connect(os.pathsep.join([kubeconfig(tmp_path / "sound", 1), str(tmp_path / "broken")]))
+
+
 def test_a_socks_proxy_is_supported(tmp_path):
     kube = connect(kubeconfig(tmp_path / "config", 1, **{"proxy-url": "socks5://127.0.0.1:1"}))
     with pytest.raises(FleetnsError, match="cannot reach"):

@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from fleetns._cli import approver, commands, demo, doctor, policies
+from fleetns._cli import approver, commands, demo, doctor, policies, status
 from fleetns._model.problems import FleetnsError
 from fleetns._model.version import __version__
 
@@ -22,7 +22,15 @@ def fleetns() -> None:
     """
 
 
-for _command in (*commands.ALL, policies.guard, policies.shield, doctor.doctor, approver.approver, demo.demo):
+for _command in (
+    *commands.ALL,
+    status.status,
+    policies.guard,
+    policies.shield,
+    doctor.doctor,
+    approver.approver,
+    demo.demo,
+):
     fleetns.add_command(_command)
 
 

@@ -134,27 +134,6 @@ def run(source: str | None, log_format: str, **options: Any) -> int:
 
 
 @click.command()
-@click.option(
-    "-n", "--namespace", metavar="NAME", help="Show each key of this namespace, who holds it and why."
-)
-@flags.cluster
-@flags.output("text", "json")
-def status(namespace: str | None, output: str, **options: Any) -> int:
-    """Show repos and bundles.
-
-    Exits 0 if all are ready, 1 if not, 2 on an error.
-    """
-    from fleetns._cli.output.tables import print_overview
-
-    overview = fleetns.status(namespace, **options)
-    if output == "json":
-        click.echo(as_json(overview))
-    else:
-        print_overview(overview, namespace)
-    return OK if overview.ready else DIFFERS
-
-
-@click.command()
 def crds() -> None:
     """Print the CRDs of the status objects."""
     click.echo("---\n".join(path.read_text() for path in sorted(shipped("crds").glob("*.yaml"))), nl=False)
@@ -173,7 +152,7 @@ def completion(context: click.Context, shell: str) -> None:
     sys.stdout.write(script(context.find_root().command, {}, "fleetns", "_FLEETNS_COMPLETE").source())
 
 
-ALL = (render, diff, sync, release, run, status, crds, completion)
+ALL = (render, diff, sync, release, run, crds, completion)
 
 
 def _or_here(source: str | None, options: dict[str, Any]) -> str | None:

@@ -5,6 +5,8 @@ from typing import Any, TypeVar
 
 import click
 
+from fleetns._model.contexts import DEFAULT_TIMEOUT
+
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -24,9 +26,11 @@ def _pairs(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dic
     return dict(text.split("=", 1) for text in texts)
 
 
-def _seconds(_: click.Context, __: click.Parameter, text: str) -> float:
+def _seconds(_: click.Context, __: click.Parameter, text: str | None) -> float | None:
     from fleetns._config.durations import seconds_in
 
+    if text is None:
+        return None
     if (seconds := seconds_in(f"{text}s" if text[-1:].isdigit() else text)) is None:
         raise click.BadParameter(f"{text!r} is not a duration such as 90s or 2m")
     return seconds
@@ -46,6 +50,21 @@ cluster = _together(
     ),
     click.option("--kubeconfig", type=click.Path(), help="Default: as kubectl, else the pod's account."),
     click.option("--context", metavar="NAME", help="The kubeconfig context to use."),
+)
+
+contexts = _together(
+    click.option(
+        "--contexts",
+        metavar="GLOB",
+        multiple=True,
+        help="Read these kubeconfig contexts side by side, and find each one's agent namespace. Repeatable.",
+    ),
+    click.option(
+        "--timeout",
+        metavar="DURATION",
+        callback=_seconds,
+        help=f"With --contexts, each cluster's time limit. Default: {DEFAULT_TIMEOUT}s.",
+    ),
 )
 
 config = click.option(

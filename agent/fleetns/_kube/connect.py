@@ -1,7 +1,8 @@
 """Finding a cluster and credentials for it."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -9,12 +10,14 @@ import yaml
 from kubernetes import config
 from kubernetes.client import ApiClient, Configuration
 
-from fleetns._kube.client import CONCURRENCY, Json, Kube
+from fleetns._kube.client import CONCURRENCY, Kube
+from fleetns._kube.kubeconfig import Kubeconfig, existing
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 
 # Room for the namespace writers, the status writers and every watch.
 _POOL_SIZE = CONCURRENCY * 3
+_CHECK_IT = "Check it with `kubectl config get-contexts`, or pass --kubeconfig or --context."
 
 
 def connect(
@@ -23,12 +26,26 @@ def connect(
     may_write: Callable[[], bool] = lambda: True,
 ) -> Kube:
     """As kubectl does: the given file, else `$KUBECONFIG`, else `~/.kube/config`, else the pod's account."""
-    named = os.fspath(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
-    files = named or os.path.expanduser("~/.kube/config")  # noqa: PTH111 - must not fail without a home
-    if any(Path(file).is_file() for file in files.split(os.pathsep)):
-        return _connect(f"the kubeconfig {files}", partial(_load_files, files, context), may_write)
-    if not named and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
+    try:
+        files = kubeconfig_files(kubeconfig)
+    except FleetnsError:
+        if (
+            kubeconfig
+            or context
+            or os.environ.get("KUBECONFIG")
+            or "KUBERNETES_SERVICE_HOST" not in os.environ
+        ):
+            raise
         return _connect("the pod's service account", config.load_incluster_config, may_write)
+    return _connect(f"the kubeconfig {files}", partial(_load_files, files, context), may_write)
+
+
+def kubeconfig_files(kubeconfig: str | os.PathLike[str] | None) -> str:
+    """A list as in `$KUBECONFIG`, of which at least one file exists."""
+    files = os.fspath(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
+    files = files or os.path.expanduser("~/.kube/config")  # noqa: PTH111 - must not fail without a home
+    if existing(files):
+        return files
     raise FleetnsError(
         Problem(
             message=f"there is no kubeconfig at {files}",
@@ -36,6 +53,13 @@ def connect(
             reason=Reason.NO_KUBECONFIG,
         )
     )
+
+
+def current_context(kubeconfig: str | os.PathLike[str] | None) -> str:
+    """Empty if there is none, as in a pod."""
+    with suppress(FleetnsError), using("the kubeconfig"):
+        return Kubeconfig(kubeconfig_files(kubeconfig)).current
+    return ""
 
 
 def connect_with_token(kubeconfig: bytes, origin: str) -> Kube:
@@ -61,41 +85,37 @@ def certificate_client(like: Kube, certificate: Path, key: Path) -> ApiClient:
     return _client(configuration)
 
 
-def _load_files(files: str, context: str | None, into: Configuration) -> None:
-    """The client's loader, held to kubectl's ways where it would reach another cluster or identity."""
-    paths = [Path(file) for file in files.split(os.pathsep)]
-    documents = [yaml.safe_load(path.read_bytes()) or {} for path in paths if path.is_file()]
+@contextmanager
+def using(origin: str, remedy: str = _CHECK_IT) -> Iterator[None]:
+    """The loader reports a malformed file by whatever exception it trips on."""
+    try:
+        yield
+    except Exception as error:
+        # Other exceptions' texts may quote the file, credentials included.
+        plain = isinstance(error, config.ConfigException | OSError | ImportError)
+        raise FleetnsError(
+            Problem(
+                message=f"cannot use {origin}: {error if plain else 'it is malformed'}",
+                remedy=remedy,
+                reason=Reason.BAD_KUBECONFIG,
+            )
+        ) from None
 
-    def first(section: str, name: str | None) -> Json:
-        entries = (entry for document in documents for entry in document.get(f"{section}s") or ())
-        return next((entry.get(section) or {} for entry in entries if entry["name"] == name), {})
 
-    # Of several files, the client would follow the last one's current context.
-    context = context or next(filter(None, (document.get("current-context") for document in documents)), None)
-    user = first("user", first("context", context).get("user"))
-    if any(user.get(field) for field in ("as", "as-groups", "as-uid")):
-        raise config.ConfigException("its user impersonates another (`as`), which fleetns cannot do on top")
-    config.load_kube_config(files, context, into, persist_config=False)
-    if "exec" in user and not (into.api_key or into.cert_file):
+def _load_files(files: str, name: str | None, into: Configuration) -> None:
+    kubeconfig = Kubeconfig(files)
+    context = kubeconfig.context(name or kubeconfig.current)
+    context.load(into)
+    if "exec" in context.user and not (into.api_key or into.cert_file):
         raise config.ConfigException("its credential plugin gave no credentials; try logging in again")
 
 
 def _connect(origin: str, load: Callable[[Configuration], object], may_write: Callable[[], bool]) -> Kube:
     def client() -> ApiClient:
         configuration = Configuration()
-        try:
+        with using(origin):
             load(configuration)
             return _client(configuration)
-        except Exception as error:  # The loader reports a malformed file by whatever exception it trips on.
-            # Other exceptions' texts may quote the file, credentials included.
-            plain = isinstance(error, config.ConfigException | OSError | ImportError)
-            raise FleetnsError(
-                Problem(
-                    message=f"cannot use {origin}: {error if plain else 'it is malformed'}",
-                    remedy="Check it with `kubectl config get-contexts`, or pass --kubeconfig or --context.",
-                    reason=Reason.BAD_KUBECONFIG,
-                )
-            ) from None
 
     return Kube(client(), client, may_write)
 

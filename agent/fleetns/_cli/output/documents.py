@@ -10,15 +10,15 @@ from fleetns._model.results import Comparison
 
 
 def as_json(result: object) -> str:
-    document = _as_object(result)
+    document = result
     if isinstance(result, Comparison):
         # The fields of any other diff, with each change naming its clusters.
-        changes = [{**_as_object(c), "clusters": g.clusters} for g in result.groups for c in g.changes]
-        document = {"changes": changes, "pending": [], **document}
-    return json.dumps(document, default=_as_object, indent=2)
+        changes = [{**as_object(c), "clusters": g.clusters} for g in result.groups for c in g.changes]
+        document = {"changes": changes, "pending": [], **as_object(result)}
+    return json.dumps(document, default=as_object, indent=2)
 
 
-def _as_object(value: Any) -> dict[str, Any]:
+def as_object(value: Any) -> dict[str, Any]:
     return {_camel(field.name): getattr(value, field.name) for field in fields(value)}
 
 

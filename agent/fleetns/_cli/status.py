@@ -1,0 +1,87 @@
+"""`fleetns status`, for one cluster or many."""
+
+import signal
+from functools import partial
+from typing import Any
+
+import click
+
+import fleetns
+from fleetns._cli import flags
+from fleetns._cli.commands import DIFFERS, FAILED, OK
+from fleetns._cli.output.documents import as_json
+
+
+@click.command()
+@click.option(
+    "-n", "--namespace", metavar="NAME", help="Show each key of this namespace, who holds it and why."
+)
+@flags.cluster
+@flags.contexts
+@flags.output("text", "json", "csv")
+def status(
+    namespace: str | None, contexts: tuple[str, ...], timeout: float | None, output: str, **options: Any
+) -> int:
+    """Show repos and bundles, for one cluster or many.
+
+    Exits 0 if all are ready, 1 if not, 2 on an error, such as a cluster that cannot be reached.
+    """
+    from fleetns._config.flags import check_name
+
+    check_name("--namespace", namespace, dots=False)
+    if not contexts:
+        if timeout is not None:
+            raise click.UsageError("--timeout goes with --contexts.")
+        return _one(namespace, output, options)
+    if options.pop("context") is not None:
+        raise click.UsageError("Give either --context or --contexts.")
+    return _many(namespace, contexts, output, options if timeout is None else {**options, "timeout": timeout})
+
+
+def _one(namespace: str | None, output: str, options: dict[str, Any]) -> int:
+    from fleetns._cli.output.clusters import failed
+    from fleetns._cli.output.tables import print_overview
+
+    try:
+        overview = fleetns.status(namespace, **options)
+    except fleetns.FleetnsError as error:
+        if output == "csv":
+            _print_csv(failed(error.problems), options)
+        raise
+    if output == "csv":
+        _print_csv(overview, options)
+    elif output == "json":
+        click.echo(as_json(overview))
+    else:
+        print_overview(overview, namespace)
+    return OK if overview.ready else DIFFERS
+
+
+def _print_csv(overview: fleetns.Status, options: dict[str, Any]) -> None:
+    from fleetns._cli.output.spreadsheet import as_csv
+    from fleetns._cli.output.text import Printer
+    from fleetns._kube.connect import current_context
+
+    click.echo(as_csv({options["context"] or current_context(options["kubeconfig"]): overview}), nl=False)
+    Printer().problems(overview.warnings)
+
+
+def _many(namespace: str | None, contexts: tuple[str, ...], output: str, options: dict[str, Any]) -> int:
+    from fleetns._api.contexts import read_contexts
+    from fleetns._cli.output.clusters import clusters_as_json, print_clusters, print_problems, status_of
+    from fleetns._cli.output.spreadsheet import as_csv
+    from fleetns._cli.output.text import Printer
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the clients' keys leave the disk.
+    with Printer().progress() as progress:
+        clusters = read_contexts(partial(fleetns.status, namespace), contexts, progress=progress, **options)
+    if output == "text":
+        print_clusters(clusters, namespace)
+    elif output == "json":
+        click.echo(clusters_as_json(clusters))
+    else:
+        click.echo(as_csv({each.context: status_of(each) for each in clusters}), nl=False)
+    print_problems(clusters, errors=output != "text")
+    if any(each.errors for each in clusters):
+        return FAILED
+    return OK if all(status_of(each).ready for each in clusters) else DIFFERS
