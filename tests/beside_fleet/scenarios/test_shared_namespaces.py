@@ -54,3 +54,20 @@ def test_a_level_below_the_floor_is_refused_even_if_fleet_writes_it(scene, clust
     assert scene.command("sync", "--from-agent", *floor, code=2).reasons() == ["BelowFloor"]
     assert cluster.labels(ns)[ENFORCE] == "restricted"
     assert scene.ready(f"{scene.repo.name}-app")["reason"] == "BelowFloor"
+
+
+def test_a_level_from_another_clusters_customization_is_warned_of_where_no_floor_is_set(
+    scene, cluster, fleet
+):
+    ns, name = cluster.namespace(), f"{scene.repo.name}-app"
+    scene.repo.bundle("app", ns, RESTRICTED)
+    fleet.deploy(scene.repo)
+    scene.command("sync", "--from-agent")
+    for_dev = {"name": "dev", "clusterName": "dev", "namespaceLabels": {ENFORCE: "privileged"}}
+    scene.repo.bundle("app", ns, RESTRICTED, targetCustomizations=[for_dev])
+    fleet.deploy(scene.repo)
+    for _ in range(2):
+        assert "UncheckedWeakening" in scene.command("sync", "--from-agent").reasons("warnings")
+        assert "targetCustomizations" in scene.status(name)["status"]["warnings"][0]
+    assert cluster.labels(ns)[ENFORCE] == "privileged"
+    assert warnings(scene) == {"UncheckedWeakening"}
