@@ -303,7 +303,7 @@ class Repo:
     def read(self, now, allow_empty):
         self.at_last_try, cluster = dict(self.bundles), TargetCluster()
         reading = self._reader.read(self._tree(), self._admitted, cluster)
-        spec = RepoSpec(name=self.name, cluster=cluster, allow_empty=allow_empty)
+        spec = RepoSpec(name=self.name, cluster=cluster, admitted=self._admitted, allow_empty=allow_empty)
         self.reading = self._last_good = _finished(spec, reading).confirmed_at(now)
 
     def _tree(self):

@@ -66,6 +66,8 @@ class StatusWriter:
         self._pool = pool
         self._served = False
         self._unsettled = False
+        self._accounted_for = {PINS_REPORT}
+        """A repo is marked as abandoned only once, or that would race with a `sync` that takes it over."""
         self._trouble: Problem | None = None
 
     def run(self, stop: threading.Event) -> None:
@@ -91,7 +93,7 @@ class StatusWriter:
             news = self._journal.unreported.wait(_LOOK_FOR_TROUBLE)
             snapshot = self._controller.snapshot()
             if snapshot.trouble != self._trouble:
-                self._trouble = snapshot.trouble
+                self._trouble, self._accounted_for = snapshot.trouble, {PINS_REPORT}
                 self._journal.mark_stale(None)
             elif news or (self._unsettled and snapshot.settled):
                 return
@@ -101,23 +103,24 @@ class StatusWriter:
         if not self._reporter.enabled or self._controller.snapshot().unreachable:
             return None
         stale, snapshot = self._journal.take_stale(), self._controller.snapshot()
-        states = self._journal.states
-        readings = [*snapshot.readings, *self._abandoned(snapshot), states.of_pins()]
+        states, abandoned = self._journal.states, self._abandoned(snapshot)
+        readings, stale = [*snapshot.readings, *abandoned, states.of_pins()], None if abandoned else stale
         failures = self._reporter.publish(readings, states, self._pool, stale, settled=snapshot.settled)
         self._unsettled = not snapshot.settled
         if failures or self._unsettled:
             self._journal.mark_stale(stale, urgent=bool(failures) or not self._controller.queue.idle)
+        if not failures:
+            self._accounted_for.update(each.repo for each in readings)
         return failures[0] if failures else None
 
     def _abandoned(self, snapshot: Snapshot) -> list[Reading]:
         """The repos that an earlier leader reported, and that this one does not maintain."""
         cause = snapshot.trouble or (_NOT_GIVEN if snapshot.has_every_repo else None)
-        given, stored = (
-            {PINS_REPORT, *(each.repo for each in snapshot.readings)},
-            self._reporter.repos.mirror.snapshot().values(),
-        )
-        names = [each.repo for each in stored if each.managed_by == RUN and each.repo not in given]
-        return [Reading.unread(name, None).with_failure([cause]) for name in names] if cause else []
+        stored = {
+            each.repo for each in self._reporter.repos.mirror.snapshot().values() if each.managed_by == RUN
+        }
+        names = stored.difference(self._accounted_for, (each.repo for each in snapshot.readings))
+        return [Reading.unread(name, None).with_failure([cause]) for name in sorted(names)] if cause else []
 
     def _record_events(self) -> None:
         events = [self._journal.events.popleft() for _ in range(len(self._journal.events))]
