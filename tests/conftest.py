@@ -6,6 +6,20 @@ pytest.register_assert_rewrite("tests.support")
 
 from tests.support.cluster import Cluster  # noqa: E402  (after the line above, for readable failures)
 from tests.support.scene import Scene  # noqa: E402
+from tests.support.witness import Witnesses  # noqa: E402
+
+
+@pytest.fixture(scope="session", autouse=True)
+def witnesses():
+    """Every control plane gets a witness, whoever starts it."""
+    with Witnesses() as installed:
+        yield installed
+
+
+@pytest.fixture(autouse=True)
+def _no_status_lies(witnesses):
+    yield
+    witnesses.check()
 
 
 @pytest.fixture(scope="session")

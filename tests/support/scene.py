@@ -88,6 +88,11 @@ def impersonated(event):
     return event.get("impersonatedUser", {}).get("username", "").rpartition(":")[2] or None
 
 
+def changes_in(result):
+    """Those of the library's result, in short."""
+    return [(change.key, change.old, change.new) for change in result.changes]
+
+
 class BundleRepo(Repo):
     def __init__(self, path, name):
         super().__init__(path)
@@ -162,10 +167,8 @@ class Scene:
     def ready(self, name, plural="namespacebundles"):
         """Its Ready condition, empty until that speaks of the current generation."""
         found = self.status(name, plural) or {}
-        conditions = {each["type"]: each for each in found.get("status", {}).get("conditions", [])}
-        assert not {"Stalled", "Reconciling"} <= conditions.keys()
-        ready = conditions.get("Ready", {})
-        assert ready.get("status") != "True" or len(conditions) == 1
+        conditions = found.get("status", {}).get("conditions", [])
+        ready = next((each for each in conditions if each["type"] == "Ready"), {})
         return ready if ready and ready["observedGeneration"] == found["metadata"]["generation"] else {}
 
     def events(self):
