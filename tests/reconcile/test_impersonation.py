@@ -1,5 +1,7 @@
 """Nothing is written as an account until the server has said that it sees that account."""
 
+import time
+
 import pytest
 
 import fleetns
@@ -52,19 +54,15 @@ def patches(cluster, since):
     ],
     ids=["dropped", "a group added", "review forbidden", "review not served", "review unavailable"],
 )
-def test_without_proof_nothing_is_written_or_tried(scene, cluster, proxy, meddle, reason, says):
-    ns, options = cluster.namespace(), {"name": scene.repo.name, **scene.options()}
+def test_without_proof_nothing_is_written_or_tried(scene, cluster, proxy, sync, diff, meddle, reason, says):
+    ns = cluster.namespace()
     cluster.account("team", ns)
     scene.repo.bundle("app", ns, {ENFORCE: "restricted"}, serviceAccount="team")
-    assert not fleetns.sync(scene.repo.path, **options).errors
+    assert not sync().errors
 
     scene.repo.bundle("app", ns, {ENFORCE: "privileged"}, serviceAccount="team")
     proxy.meddle, mark = meddle, cluster.mark()
-    for result in (
-        fleetns.diff(scene.repo.path, **options),
-        fleetns.sync(scene.repo.path, **options),
-        fleetns.release(scene.repo.name, **scene.options()),
-    ):
+    for result in (diff(), sync(), fleetns.release(scene.repo.name, **scene.options())):
         (error,) = result.errors
         assert (error.reason, error.bundle) == (reason, f"{scene.repo.name}-app")
         assert says in error.message and not result.changes and not result.notes
@@ -83,8 +81,8 @@ def test_an_account_that_is_dropped_does_not_pass_on_anothers_proof(scene, clust
     assert sorted(map(impersonated, cluster.writes(mark))) == ["first", "third"]
 
 
-def test_many_accounts_share_proofs_but_one_that_weakens_a_level_needs_its_own(scene, cluster, proxy):
-    home, options = cluster.agent_namespace, {"name": scene.repo.name, **scene.options()}
+def test_many_accounts_share_proofs_but_one_that_weakens_a_level_needs_its_own(scene, cluster, proxy, diff):
+    home = cluster.agent_namespace
     accounts = [f"team-{number}" for number in range(200)]
     users = [cluster.account(account) for account in accounts]
     rule = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["patch"]}
@@ -99,7 +97,7 @@ def test_many_accounts_share_proofs_but_one_that_weakens_a_level_needs_its_own(s
     scene.repo.bundle("last", last, {ENFORCE: "privileged"}, serviceAccount="powerless")
 
     proxy.meddle = dropping("powerless")
-    result = fleetns.diff(scene.repo.path, **options)
+    result = diff()
     assert [(error.reason, error.namespace) for error in result.errors] == [("NotImpersonated", last)]
     assert len(result.changes) == 200
     assert sum(map(is_review, proxy.exchanges)) < 120
@@ -116,8 +114,7 @@ def test_a_sidecar_notices_that_the_proxy_has_changed_and_that_it_is_mended(scen
     assert 1 <= sum(map(is_review, proxy.exchanges)) <= 3
 
     proxy.meddle = dropping()
-    renewals = cluster.mark()
-    eventually(lambda: len(cluster.writes(renewals, "leases")) >= 2)  # By then the proof has run out.
+    time.sleep(2)  # The life of a proof.
     mark = cluster.mark()
     cluster.edit(namespaces[0], {"a": "drifted"})
     eventually(lambda: "NotImpersonated" in sidecar.log)

@@ -34,7 +34,7 @@ _LONGEST_WAIT = 30
 _CREDENTIAL_SECONDS = 1.0
 _PAGE_SIZE = 500
 _WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-_WARNING = re.compile(r'299 - "(.*)"')
+_WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
 
 
 class ApiError(FleetnsError):
@@ -46,6 +46,13 @@ class ApiError(FleetnsError):
         super().__init__(Problem(message=message, remedy=remedy, reason=reason))
         self.status = status
         self.message = message
+
+
+class LostReplyError(ApiError):
+    """A request that failed after a try which the server may have acted on. The rest is the last try's."""
+
+    def __init__(self, last: ApiError) -> None:
+        super().__init__(last.status, last.message, last.problems[0].remedy, Reason(last.problems[0].reason))
 
 
 class Reply(NamedTuple):
@@ -124,9 +131,15 @@ class Kube:
         """
         headers = {"accept": accept, "content-type": content_type}
         payload = None if body is None else _encode(body)
-        response = self._send(method, path, params, headers, payload, as_user, fenced and method != "GET")
-        warnings = (_WARNING.fullmatch(line) for line in response.headers.getlist("Warning"))
-        texts = tuple(re.sub(r"\\(.)", r"\1", w[1]) for w in warnings if w)
+        fenced, lost = fenced and method != "GET", list[int]()
+        try:
+            response = self._send(method, path, params, headers, payload, as_user, fenced, lost.append)
+        except ApiError as error:
+            if lost and method != "GET" and path != _WHO_AM_I:
+                raise LostReplyError(error) from error
+            raise
+        warnings = _WARNING.findall(response.headers.get("Warning", ""))
+        texts = tuple(re.sub(r"\\(.)", r"\1", warning) for warning in warnings)
         return Reply(self._decode(response.data), texts, response.headers.get("Date", ""))
 
     def prove(self, user: str) -> None:
@@ -162,7 +175,7 @@ class Kube:
     ) -> urllib3.BaseHTTPResponse:
         """An unread response, whose reads fail after `silence` seconds without data."""
         headers = {"accept": _metadata_as("PartialObjectMetadata") if metadata_only else JSON}
-        return self._send("GET", path, params, headers, None, None, False, silence)
+        return self._send("GET", path, params, headers, None, None, False, lambda _: None, silence)
 
     def _send(
         self,
@@ -173,8 +186,10 @@ class Kube:
         payload: bytes | None,
         as_user: str | None,
         fenced: bool,
+        lost: Callable[[int], None],
         silence: float | None = None,
     ) -> urllib3.BaseHTTPResponse:
+        """`lost` is told of each attempt that may have been acted on without our hearing so."""
         target = f"{path}?{urlencode(params)}" if params else path
         attempt = 0
         while True:
@@ -198,10 +213,14 @@ class Kube:
                     return response
                 error = self._refusal(response)
             except (urllib3.exceptions.HTTPError, OSError, ValueError) as cause:
+                if not isinstance(cause, urllib3.exceptions.ConnectTimeoutError):  # Or a refused connection.
+                    lost(attempt)
                 # The server may have closed a pooled connection. Every write here is safe to repeat.
                 if attempt == 1 and isinstance(cause, urllib3.exceptions.ProtocolError):
                     continue
                 raise self.unreachable(cause) from cause
+            if response.status >= 500:
+                lost(attempt)
             if response.status == 401 and attempt == 1 and self._reloaded(api):
                 continue
             wait = response.headers.get("Retry-After", "1" if response.status == 429 else "")

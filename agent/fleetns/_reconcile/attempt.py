@@ -2,12 +2,12 @@
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
-from fleetns._kube.client import ApiError, Reply
+from fleetns._kube.client import ApiError, LostReplyError, Reply
 from fleetns._ledger.store import LedgerView
 from fleetns._model.keys import Key
-from fleetns._model.managers import PINS
+from fleetns._model.managers import PINS, RESTORED
 from fleetns._model.outcomes import BundleState, Outcome
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
@@ -15,14 +15,26 @@ from fleetns._model.results import Change
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.claims import Claim
 from fleetns._plan.desired import DesiredState
+from fleetns._plan.live import LiveNamespace
 from fleetns._plan.planner import Findings, Plan, Step, plan_namespace
-from fleetns._reconcile.cluster import ClusterState
+from fleetns._plan.writes import Verb
+from fleetns._reconcile import pods
+from fleetns._reconcile.cluster import NAMESPACES, ClusterState
+from fleetns._reconcile.lost import SentWrite
+from fleetns._reconcile.replies import NOT_RELEASED, Aftermath, values_of
 from fleetns._reconcile.writer import Writer
 
 _REFUSALS = (400, 403, 413, 422)
 _LOST_RACES = 8
-# How Pod Security admission starts the warnings that mean "not known to be clean".
-_UNCLEAN = ("existing pods in namespace", "new PodSecurity enforce level only checked", "failed to list pods")
+
+
+@dataclass(frozen=True, slots=True)
+class Carryover:
+    """What the next attempt on a namespace must know."""
+
+    lost: SentWrite | None = None
+    """A write that may have been made, or may yet be."""
+    was_overruled: bool = False
 
 
 class Attempt:
@@ -36,6 +48,7 @@ class Attempt:
         desired: DesiredState,
         accounts: Accounts,
         waited: frozenset[Key],
+        carryover: Carryover,
         check_term: Callable[[], None],
     ) -> None:
         self.check_term = check_term
@@ -48,6 +61,10 @@ class Attempt:
         self._probed: set[str] = set()
         self._lost_races = 0
         self._refused: list[Change] = []
+        self._first_tried: Step | None = None
+        """The plan's first step, as its dry run went."""
+        self._was_overruled = carryover.was_overruled
+        self.lost = carryover.lost
         self.outcome = Outcome(name)
         self.finished = False
         self.replan(ledger)
@@ -59,11 +76,40 @@ class Attempt:
         self._replan()
 
     @property
+    def carryover(self) -> Carryover:
+        return Carryover(self.lost, bool(self._findings.overruled))
+
+    @property
     def needs_rehearsal(self) -> bool:
         """Whether the ledger must not be told of the plan before the server has had its say."""
         plan = self.plan
+        if plan.steps and self._was_overruled:
+            return True  # Only a dry run can wait for a webhook to go without writing all the while.
+        # Were one of these overruled, the key would be left with the wrong holder for a second try.
+        if any(step.write.manager == RESTORED or step.write.verb is Verb.REMOVE for step in plan.steps):
+            return True
         new_records = any(self.recorded.get(manager) != record for manager, record in plan.records.items())
         return bool(plan.unproven or plan.needs_clean_pods or (plan.entangled and plan.steps and new_records))
+
+    def look_for_lost_write(self) -> None:
+        """Report it if it was made. It was for one version of the namespace, so a later one settles that."""
+        if not (sent := self.lost):
+            return
+        try:
+            reply = self._cluster.kube.request("GET", f"{NAMESPACES}/{self._live.name}")
+        except ApiError as error:
+            if error.status != 404:
+                raise
+            self.lost = sent if sent.may_still_arrive and not sent.before.uid else None
+            return
+        self._live = self._cluster.namespaces.observe(reply.body)
+        if self._live.version == sent.before.version:
+            self.lost = sent if sent.may_still_arrive else None
+            return
+        self.lost = None
+        if made := sent.traces_in(reply, self._desired.pod_security):
+            self._count_write(made, sent.before)
+            self._note(made, (), creates=sent.created(reply.body))
 
     def rehearse(self) -> list[Problem]:
         """Dry-run the plan until the server objects to none of it. Returns the server's warnings."""
@@ -74,27 +120,27 @@ class Attempt:
 
     def preview(self) -> None:
         self.outcome.warnings += self.rehearse()
-        for step in self.plan.steps:
-            self._note(step, ())
+        for index, step in enumerate(self.plan.steps):
+            self._note(step if index else self._first_tried or step, (), creates=not self._live.uid)
         self.finish()
 
     def execute(self) -> None:
-        """Finishes, unless a step was refused or lost a race: what is left then needs a new plan."""
+        """Finishes, unless a step was refused, overruled or lost a race: the rest then needs a new plan."""
         for step in self.plan.steps:
             self.check_term()
+            sent = SentWrite(step, self._live)
             try:
                 reply = self._writer.send(step, self._live)
             except ApiError as error:
-                self.outcome.writes += error.status == 409
-                self._learn(error, step.write.claim, step.changes)
+                self._recover(error, sent)
                 return
-            self.outcome.writes += 1
-            self.outcome.reverted |= self._repairs
-            for change in step.changes:
-                holders = self._live.holders(Key(change.field, change.key))
-                self.outcome.overruled.update(m for m in holders if m != step.write.manager)
-            self._note(step, self._server_warnings(step, reply))
-            self._live = self._cluster.namespaces.observe(reply.body)
+            self._live, self.lost = self._cluster.namespaces.observe(reply.body), None
+            aftermath = self._aftermath(step, sent.before, self._live)
+            made = aftermath.made()
+            self._count_write(made, sent.before)
+            self._note(made, self._server_warnings(step, reply), creates=not sent.before.uid)
+            if self._is_news(step, aftermath, as_planned=True):
+                return
         self.finish()
 
     def finish(self) -> None:
@@ -102,8 +148,14 @@ class Attempt:
         self.outcome.pending += self.plan.pending
         self.outcome.warnings += self.plan.warnings
         self.outcome.errors += self.plan.errors
+        # The plan tells each bundle of its own keys. That leaves those of pins, and of other repos.
+        told = {error.message for error in self.plan.errors}
+        self.outcome.errors += (
+            each for each in self._findings.overruled.values() if each.message not in told
+        )
         waits = any(pending.reason == Reason.PODS_VIOLATE for pending in self.plan.pending)
-        self.outcome.retry |= bool(self._findings.refusals or self.plan.contested or waits)
+        doubts = self._findings.refusals or self._findings.overruled or self.lost
+        self.outcome.retry |= bool(doubts or self.plan.contested or waits)
 
     def survives_race(self) -> bool:
         """Count a lost race, and say whether another try is in order."""
@@ -119,7 +171,8 @@ class Attempt:
             reason=Reason.PROGRESSING_WITH_RETRY,
             namespace=self._live.name,
         )
-        actors = {step.write.actor: step.write.claim for step in self.plan.steps}
+        steps = [*self.plan.steps, *([self.lost.step] if self.lost else ())]
+        actors = {step.write.actor: step.write.claim for step in steps}
         self.outcome.errors += [c.own(failure) if c else failure for c in actors.values() or [None]]
         self.outcome.retry = True
         if not self.finished:
@@ -184,19 +237,60 @@ class Attempt:
         # Nothing can be tried on top of a namespace that a dry run only pretended to create.
         for index, step in enumerate(self.plan.steps if self._live.uid else self.plan.steps[:1]):
             try:
-                if index:
-                    reply = self._writer.try_later_step(step, self._live)
+                if index:  # A dry run cannot build on the one before.
+                    reply = self._writer.try_values(step, values_of(step.changes), self._live)
                 else:
                     reply = self._writer.send(step, self._live, dry_run=True)
             except ApiError as error:
                 self._learn(error, step.write.claim, step.changes)
                 return None
-            unclean = any(warning.startswith(_UNCLEAN) for warning in reply.warnings)
-            if unclean and step.write.claim and self.plan.needs_clean_pods:
-                self._findings = replace(self._findings, violations=reply.warnings)
+            aftermath = self._aftermath(step, self._live, _as_tried(reply))
+            if self._is_news(step, aftermath, as_planned=not index):
                 return None
+            if not index:
+                self._first_tried = aftermath.made()
             warnings += self._server_warnings(step, reply)
-        return warnings
+        return warnings if self._pods_are_clean() else None
+
+    def _pods_are_clean(self) -> bool:
+        if not (self.plan.needs_clean_pods and (step := pods.last_to_enforce(self.plan.steps))):
+            return True
+        try:
+            violations = pods.violations(self._writer, step, self.plan.steps, self._live)
+        except ApiError as error:
+            self._learn(error, step.write.claim, step.changes)
+            return False
+        self._findings = replace(self._findings, violations=tuple(violations))
+        return not violations
+
+    def _aftermath(self, step: Step, before: LiveNamespace, after: LiveNamespace) -> Aftermath:
+        return Aftermath(step, before, after, self._desired.pod_security, self._findings.overruled)
+
+    def _is_news(self, step: Step, aftermath: Aftermath, *, as_planned: bool) -> bool:
+        """Whether admission did something that the plan has not met. A release shows only `as_planned`."""
+        if as_planned and aftermath.release_failed:
+            self._refuse(step.write.actor, NOT_RELEASED)
+            return True
+        known = self._findings.overruled
+        if not (new := {key: problem for key, problem in aftermath.overruled().items() if key not in known}):
+            return False
+        self._findings = replace(self._findings, overruled={**known, **new})
+        self._refused += (each for each in aftermath.missed(self._live) if Key(each.field, each.key) in new)
+        return True
+
+    def _recover(self, error: ApiError, sent: SentWrite) -> None:
+        """After a write that failed, or seems to have."""
+        if isinstance(error, LostReplyError):
+            self.lost = sent
+            try:
+                self.look_for_lost_write()
+            except ApiError:
+                message = f"a write may have been made, but {error.message}"
+                raise ApiError(error.status, message, error.problems[0].remedy) from error
+            if self._live.version != sent.before.version and self.survives_race():
+                return
+        self.outcome.writes += error.status == 409
+        self._learn(error, sent.step.write.claim, sent.step.changes)
 
     def _learn(self, error: ApiError, claim: Claim | None, changes: Sequence[Change]) -> None:
         # An apply to a namespace that has just been deleted is judged as an attempt to create it.
@@ -204,17 +298,28 @@ class Attempt:
         if error.status in (404, 409) or deleted:
             if not self.survives_race():
                 raise error
+            self.look_for_lost_write()  # It may be what came in between.
             self._cluster.namespaces.refresh(self._live.name)
             self._live = self._cluster.namespace(self._live.name)
         elif error.status in _REFUSALS:
-            refusal = {claim.manager if claim else PINS: self._writer.explain(error, claim, self._live.name)}
-            self._findings = replace(self._findings, refusals={**self._findings.refusals, **refusal})
+            self._refuse(
+                claim.manager if claim else PINS, self._writer.explain(error, claim, self._live.name)
+            )
             self._refused += changes
         else:
             raise error
 
-    def _note(self, step: Step, warnings: Sequence[Problem]) -> None:
-        self.outcome.created |= not self._live.uid
+    def _refuse(self, manager: str, problem: Problem) -> None:
+        self._findings = replace(self._findings, refusals={**self._findings.refusals, manager: problem})
+
+    def _count_write(self, step: Step, before: LiveNamespace) -> None:
+        self.outcome.writes += 1
+        self.outcome.reverted |= self._repairs
+        for key in values_of(step.changes):
+            self.outcome.overruled.update(before.holders(key) - {step.write.manager})
+
+    def _note(self, step: Step, warnings: Sequence[Problem], *, creates: bool) -> None:
+        self.outcome.created |= creates
         self.outcome.changes += step.changes
         self.outcome.warnings += warnings
         if step.handover:
@@ -227,3 +332,8 @@ class Attempt:
             for w in reply.warnings
         ]
         return [claim.own(problem) for problem in problems] if claim else problems
+
+
+def _as_tried(reply: Reply) -> LiveNamespace:
+    """A namespace that a dry run pretends to create has no version."""
+    return LiveNamespace.parse({"metadata": {"resourceVersion": "", **reply.body["metadata"]}})

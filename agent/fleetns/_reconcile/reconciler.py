@@ -13,11 +13,13 @@ from fleetns._model.reasons import Reason
 from fleetns._plan.clock import PruneClock
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.records import Record
-from fleetns._reconcile.attempt import Attempt
+from fleetns._reconcile.attempt import Attempt, Carryover
 from fleetns._reconcile.cluster import ClusterState
 
 BATCH = 500
 """Plans take memory, so no more than this many are held at once."""
+
+_NOTHING = Carryover()
 
 
 class Reconciler:
@@ -29,10 +31,12 @@ class Reconciler:
         self.dry_run = dry_run
         self.clock = PruneClock()
         self._terms_ended = 0
+        self._carryovers: dict[str, Carryover] = {}
 
     def abandon(self) -> None:
         """Stop the passes that are under way. Under a later term they would write what is out of date."""
         self._terms_ended += 1
+        self._carryovers.clear()  # The other leader's writes cannot be told from a lost one of ours.
 
     def reconcile(
         self, names: Sequence[str], desired: DesiredState, advance: Callable[[], None] = lambda: None
@@ -54,6 +58,7 @@ class Reconciler:
                 desired,
                 accounts,
                 clock.waited(name, desired.times_read),
+                self._carryovers.pop(name, _NOTHING),
                 check_term,
             )
             for name in names
@@ -64,10 +69,15 @@ class Reconciler:
             self._write(attempts, advance)
         for attempt in attempts:
             clock.note(attempt.outcome.namespace, attempt.plan.delays, time.monotonic())
+            if attempt.carryover != _NOTHING and term == self._terms_ended:
+                self._carryovers[attempt.outcome.namespace] = attempt.carryover
         return [attempt.conclude(dry_run=self.dry_run) for attempt in attempts]
 
     def _write(self, attempts: list[Attempt], advance: Callable[[], None]) -> None:
-        unfinished = attempts
+        if in_doubt := [attempt for attempt in attempts if attempt.lost]:
+            self._each(in_doubt, Attempt.look_for_lost_write, advance)
+            self._replanned([attempt for attempt in in_doubt if not attempt.finished])
+        unfinished = [attempt for attempt in attempts if not attempt.finished]
         while unfinished:
             self._each(
                 [attempt for attempt in unfinished if attempt.needs_rehearsal], Attempt.rehearse, advance
@@ -113,7 +123,7 @@ class Reconciler:
 
         def run(attempt: Attempt) -> None:
             try:
-                if attempt.plan.steps:
+                if attempt.plan.steps or attempt.lost:
                     outage.check()
                 act(attempt)
                 outage.note(None)
@@ -123,7 +133,7 @@ class Reconciler:
             if attempt.finished:
                 advance()
 
-        talkative = [attempt for attempt in attempts if attempt.plan.steps or attempt.plan.contested]
+        talkative = [each for each in attempts if each.plan.steps or each.plan.contested or each.lost]
         # A lone write, such as a drift repair, does not queue behind another batch's thousand.
         pooled = {attempt: self._pool.submit(run, attempt) for attempt in talkative if len(talkative) > 1}
         try:

@@ -16,7 +16,11 @@ from fleetns._plan.planner import Step
 from fleetns._plan.writes import Verb
 from fleetns._reconcile.cluster import NAMESPACES
 
-_DRY_RUN = {"dryRun": "All"}
+CANARY = "fleetnsExpectsAWarning"
+"""A field that no namespace has, so that the server warns of it."""
+
+# The shield undoes a write that names no field manager.
+_DRY_RUN = {"dryRun": "All", "fieldManager": "fleetns"}
 
 
 class Writer:
@@ -28,7 +32,7 @@ class Writer:
         """Fails with 409 unless the namespace is still exactly as planned from."""
         write = step.write
         self._prove(step)
-        params = {"fieldManager": write.manager, **(_DRY_RUN if dry_run else {})}
+        params = {**(_DRY_RUN if dry_run else {}), "fieldManager": write.manager}
         if write.verb is Verb.RELEASE:
             return self._patch(live, write.claim, JSON_PATCH, _without_manager(write.manager, live), params)
         # The uid keeps an apply from re-creating a namespace that has just been deleted.
@@ -42,11 +46,13 @@ class Writer:
         manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
         return self._patch(live, write.claim, APPLY, manifest, params)
 
-    def try_later_step(self, step: Step, live: LiveNamespace) -> Reply:
-        """A dry run cannot build on the one before, so this asks about the step's changes of value alone."""
+    def try_values(
+        self, step: Step, values: Mapping[Key, str | None], live: LiveNamespace, *, canary: bool = False
+    ) -> Reply:
+        """A dry run of these values alone, as the step's account. `canary` makes sure of one warning."""
         self._prove(step)
-        values = {Key(change.field, change.key): change.new for change in step.changes}
-        return self._patch(live, step.write.claim, MERGE, {"metadata": _maps(values)}, _DRY_RUN)
+        body = {"metadata": _maps(values), **({CANARY: True} if canary else {})}
+        return self._patch(live, step.write.claim, MERGE, body, _DRY_RUN)
 
     def probe(self, claim: Claim, live: LiveNamespace) -> None:
         """Fails with 403 if the bundle's account may not write the namespace at all."""

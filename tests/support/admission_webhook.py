@@ -1,0 +1,112 @@
+"""Somebody else's mutating webhook for namespaces, on loopback, which the real API server calls."""
+
+import base64
+import copy
+import json
+import ssl
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import trustme
+
+from tests.support.cluster import Cluster, eventually
+
+_CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
+
+
+class AdmissionWebhook(ThreadingHTTPServer):
+    """It is called for namespaces whose name starts with `prefix`, except when `operator` writes them.
+
+    `admit` is given the new metadata, which it may change, and the request. It may return warnings.
+    """
+
+    def __init__(self, prefix):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.authority = trustme.CA()
+        self.authority.issue_cert("127.0.0.1").configure_cert(context)
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+        self.prefix = prefix
+        self.force({})
+
+    def server_bind(self):
+        self.socket.bind(self.server_address)  # Without the base class's look-up of its own name.
+        self.url = f"https://127.0.0.1:{self.socket.getsockname()[1]}"
+
+    def force(self, labels):
+        """From now on each write leaves these labels. None strips one."""
+
+        def admit(metadata, _):
+            merged = {**metadata.get("labels", {}), **labels}
+            metadata["labels"] = {key: value for key, value in merged.items() if value is not None}
+
+        self.admit = admit
+
+
+class _Handler(BaseHTTPRequestHandler):
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def do_POST(self):
+        review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        request = review.pop("request")
+        metadata = copy.deepcopy(request["object"]["metadata"])
+        warnings = self.server.admit(metadata, request)
+        patch = json.dumps([{"op": "replace", "path": "/metadata", "value": metadata}])
+        review["response"] = {
+            "uid": request["uid"],
+            "allowed": True,
+            "warnings": warnings or [],
+            "patchType": "JSONPatch",
+            "patch": base64.b64encode(patch.encode()).decode(),
+        }
+        body = json.dumps(review).encode()
+        self.send_response_only(200)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", len(body))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *args):
+        pass
+
+
+@contextmanager
+def serve_admission_webhook(plane):
+    cluster = Cluster(plane)
+    prefix = cluster.unique("hooked")
+    with AdmissionWebhook(prefix) as webhook:
+        threading.Thread(target=webhook.serve_forever, args=(0.02,), daemon=True).start()
+        try:
+            cluster.apply(_configuration(webhook))
+            cluster.grant(prefix, {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["create"]})
+            webhook.admit = lambda *_: ["called"]
+            canary = "POST", "/api/v1/namespaces?dryRun=All", {"metadata": {"name": prefix}}
+            eventually(lambda: plane.request(*canary, user=prefix).warnings)
+            webhook.force({})
+            yield webhook
+        finally:
+            cluster.delete(f"{_CONFIGURATIONS}/{prefix}")
+            webhook.shutdown()
+
+
+def _configuration(webhook):
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["namespaces"]}
+    concerns = f"request.name.startsWith('{webhook.prefix}') && request.userInfo.username != 'operator'"
+    authority = base64.b64encode(webhook.authority.cert_pem.bytes()).decode()
+    return {
+        "apiVersion": "admissionregistration.k8s.io/v1",
+        "kind": "MutatingWebhookConfiguration",
+        "metadata": {"name": webhook.prefix},
+        "webhooks": [
+            {
+                "name": "namespaces.example.com",
+                "admissionReviewVersions": ["v1"],
+                "sideEffects": "None",
+                "clientConfig": {"url": webhook.url, "caBundle": authority},
+                "rules": [{**rule, "operations": ["CREATE", "UPDATE"]}],
+                "matchConditions": [{"name": "ours", "expression": concerns}],
+            }
+        ],
+    }
