@@ -64,8 +64,8 @@ class Kubeconfig:
     def answer(self, **status):
         return f"printf %s '{json.dumps({'apiVersion': EXEC, 'kind': 'ExecCredential', 'status': status})}'"
 
-    def status(self, *args, code):
-        return fleetns("status", "--kubeconfig", self.path, *args, code=code)
+    def status(self, *args, code, **env):
+        return fleetns("status", "--kubeconfig", self.path, *args, code=code, **env)
 
 
 @pytest.fixture
@@ -218,11 +218,12 @@ def test_text_json_and_csv(plane, kubeconfig, cluster):
 
     cluster.edit("web", {ENFORCE: "baseline"})
     try:
-        out = kubeconfig.status("--contexts", "g*", "--contexts", ODD, "--namespace", "web", code=1).out
+        flags = "--contexts", "g*", "--contexts", ODD, "--namespace", "web"
+        out = kubeconfig.status(*flags, code=1, PYTHONIOENCODING="ascii").out
     finally:
         plane.sync(FLEET)
     assert "good no (Drifted) baseline repo-web" in " ".join(out.split())
-    assert out.count("git declares") == 1 and "é, good: bundle repo-web: " in out
+    assert out.count("git declares") == 1 and r"\xe9, good: bundle repo-web: " in out
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])

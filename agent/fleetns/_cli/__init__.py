@@ -1,6 +1,7 @@
 """The fleetns command."""
 
 import gc
+import io
 import os
 import sys
 
@@ -38,6 +39,8 @@ def main() -> None:
     """Exit code 1 means "differs" or "not ready", so no failure may end with it."""
     # Nearly all that is allocated stays alive, and looking through it for cycles took a fifth of a run.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale's encoding.
     try:
         code = fleetns.main(prog_name="fleetns", standalone_mode=False)
     except click.ClickException as error:
