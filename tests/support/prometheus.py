@@ -77,7 +77,7 @@ def _test(case, neighbour, step):
     }
     questions = [
         {
-            "expr": f"max by (alertname, namespace) ({expression})",
+            "expr": f"max by (alertname, namespace) ({expression})  # {case.name}",
             "eval_time": f"{length - step}m",
             "exp_samples": [
                 {"labels": f'{{alertname="{name}",namespace="here"}}', "value": 1} for name in names
