@@ -9,6 +9,7 @@ import yaml
 from fleetns._plan.desired import DesiredState
 from fleetns._sidecar.metrics import Metrics
 from fleetns._status.health import Health
+from tests.support.admission_webhook import serve_admission_webhook
 from tests.support.chart import DEPLOY, install_chart, may, render_chart
 from tests.support.cluster import eventually
 from tests.support.fleet_agent import FleetAgent
@@ -109,6 +110,12 @@ def test_each_lasting_fault_fires_its_own_alert_and_nothing_else_fires_any(scene
 
         declare({"a": "2"}, serviceAccount="weak")
         fault("FleetnsWriteRefused", {bundles("Forbidden"): 1})
+        mend()
+
+        with serve_admission_webhook(cluster.plane) as webhook:
+            webhook.force({"a": "theirs"})
+            declare({"a": "1"}, cluster.namespace(webhook.prefix))
+            fault("FleetnsWriteOverruled", {bundles("Overruled"): 1})
         mend()
 
         declare({"a": "1", ENFORCE: "privileged"})

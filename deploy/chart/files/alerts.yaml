@@ -123,7 +123,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: There is an error that belongs to no bundle, such as a pin that cannot be written.
-          description: The log names the namespace or the repo, the cause and the remedy.
+          description: "`fleetns status` and the log name the namespace or the repo, the cause and the remedy."
 
       - alert: FleetnsLevelHeld
         expr: |
