@@ -6,6 +6,7 @@ The names in `__all__`, and `fleetns.testing`, are the public interface. All els
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from fleetns._model.contexts import ContextResult
 from fleetns._model.declarations import Declaration as Bundle
 from fleetns._model.declarations import Origin
 from fleetns._model.keys import Field
@@ -26,6 +27,7 @@ from fleetns._status.rows import BundleStatus, KeyStatus, NamespaceStatus, RepoS
 # Imported on first use: the Kubernetes client alone takes half a second.
 _LAZY = {
     "Agent": "_api.agent",
+    "read_contexts": "_api.contexts",
     "doctor": "_api.doctor",
     "status": "_api.inspection",
     "compare": "_api.offline",
@@ -39,6 +41,7 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from fleetns._api.agent import Agent
+    from fleetns._api.contexts import read_contexts
     from fleetns._api.doctor import doctor
     from fleetns._api.inspection import status
     from fleetns._api.offline import compare, render
@@ -60,6 +63,7 @@ __all__ = [
     "Change",
     "ClusterChanges",
     "Comparison",
+    "ContextResult",
     "Diagnosis",
     "Effect",
     "Field",
@@ -78,6 +82,7 @@ __all__ = [
     "compare",
     "diff",
     "doctor",
+    "read_contexts",
     "release",
     "render",
     "status",

@@ -44,8 +44,10 @@ CASES = [
         "'ai' in rival/fleet.yaml",
         "Make them agree",
     ),
+    ("unpinned", 1, None, "Refused", "a pin of unpinned", "no teams here"),
     ("forbidden", 1, "team", "Forbidden", "tenant may not patch", "Bind it to a role"),
     ("refused", 1, "team", "Refused", "no teams here", "Change what is declared"),
+    ("overruled", 1, "team", "Overruled", "'forced'", "'ml'"),
     ("paused", 1, "team", "Paused", "paused/fleet.yaml:3", "Remove `paused`"),
     ("paymnets", 1, "team", "NamespaceMissing", "does not exist", "Create it"),
     ("payments", 1, None, "NamespaceMissing", "for the namespace paymnets", "If payments was meant"),
@@ -60,6 +62,7 @@ CASES = [
         "repo lost: it may have",
         "shop-unreadable: it may",
     ),
+    ("waiting", 0, None, "FleetNotDeployed", "bundle waiting", "not ready: [database]"),
     ("drifted", 1, "team", "Drifted", "is 'ai' (set by kubectl-label)", "Run fleetns sync"),
     ("rehearsed", 1, "team", "DryRun", "rehearsed/fleet.yaml:3", "end the dry run"),
     ("abandoned", 1, "team", "Drifted", "NotRunning: repo abandoned", "Check its pod"),
@@ -83,6 +86,7 @@ def admission_policies():
     mutations = [{"patchType": "JSONPatch", "jsonPatch": force}]
     return [
         *policy("Validating", "refused", {"validationActions": ["Deny"]}, validations=[refusal]),
+        *policy("Validating", "unpinned", {"validationActions": ["Deny"]}, validations=[refusal]),
         *policy("Mutating", "overruled", {}, mutations=mutations, reinvocationPolicy="Never"),
     ]
 
@@ -116,7 +120,7 @@ def run_the_sidecar(scene):
     """Its repos are applied first, and then go wrong."""
     cluster, shop = scene.cluster, shop_repo(scene)
     lost, banned = repo(scene, "lost", "stale"), repo(scene, "banned", "banned")
-    pins = [{"namespaces": ["pinned"], "labels": {"team": "platform"}}]
+    pins = [{"namespaces": ["pinned", "unpinned"], "labels": {"team": "platform"}}]
     documents = [
         settings(podSecurity={"floor": "baseline", "holdOnViolations": True}, pins=pins),
         repo(scene, "edge", "untargeted").git_repo(targets=[{"clusterName": "edge-1"}]),
@@ -171,7 +175,7 @@ def scenes(tmp_path_factory):
         )
         cluster = main.cluster
         install_crds(cluster)
-        for name in {"overruled", "waiting", *(case[0] for case in CASES)} - {"paymnets"}:
+        for name in {case[0] for case in CASES} - {"paymnets"}:
             cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         cluster.account("tenant")
         cluster.privileged_pod("pods", "legacy")
@@ -191,8 +195,9 @@ def scenes(tmp_path_factory):
 def test_each_cause_is_named_with_its_place_and_its_remedy(scenes, case):
     name, code, key, reason, *words = case
     scene = scenes(name)
-    out = fleetns("status", "--namespace", name, *scene.where(), code=code).out
-    assert [word for word in words if word not in out] == [], out
+    run = fleetns("status", "--namespace", name, *scene.where(), code=code)
+    assert [word for word in words if word not in run.out] == [], run.out
+    assert ("a pin of" in run.text) == (name == "unpinned")
 
     found = library.status(name, **scene.options())
     unmet = {row.key: row.reason for row in (*found.keys, *found.missing_keys) if row.reason}
@@ -221,3 +226,5 @@ def test_the_whole_cluster_names_each_reason_and_the_typo(scenes):
         word.strip("():,;") for word in exceptions.split()
     }
     assert "typo/fleet.yaml:2" in run.err
+    rows = {row.name: row.reason for row in library.status(**scenes("").options()).namespaces}
+    assert (rows["fine"], rows["stale"], rows["unpinned"]) == ("Applied", "FetchFailed", "Refused")

@@ -180,15 +180,22 @@ def test_with_no_crds_and_with_the_released_ones_it_says_what_it_cannot_know(bar
 
     scene.repo.commit()
     sidecar = scene.sidecar(*scene.configure(scene.repo.git_repo()))
-    eventually(lambda: '"origin":"run"' in scene.ledger()[0]["data"]["records"] and status(scene).ready)
+    eventually(lambda: (found := status(scene)).ready and found.repos[0].revision)
     sidecar.terminate()
     assert reasons(status(scene).repos) == ["NotRunning"]
     limited = status(scene, kubeconfig=reader(cluster, rule("coordination.k8s.io", ["leases"], "get")))
     assert limited.ready and "list on configmaps" in limited.warnings[0].message
 
-    # As 0.1.0 reports them: the repo is Ready whatever its bundles are, and a dry run's warnings stand apart.
-    cluster.delete(f"/api/v1/namespaces/{cluster.agent_namespace}/configmaps")
+    # With --from-agent the ledger does not tell `run` from `sync`, so only a Lease can.
+    (shard,) = scene.ledger()
+    path = f"/api/v1/namespaces/{cluster.agent_namespace}/configmaps/{shard['metadata']['name']}"
+    shard["data"]["records"] = shard["data"]["records"].replace('"origin":"run"', '"origin":"agent/c"')
+    assert cluster.plane.request("PUT", path, shard).status == 200
+    assert reasons(status(scene).repos) == ["NotRunning"]
     cluster.delete(lease_path(cluster))
+    assert (found := status(scene)).ready and "whether run or sync" in found.warnings[0].message
+
+    # As 0.1.0 reports them: the repo is Ready whatever its bundles are, and a dry run's warnings stand apart.
     bundle = scene.status(f"{scene.repo.name}-app")
     bundle["status"]["conditions"][0] |= {"status": "False", "reason": "DryRun", "message": "2 changes"}
     bundle["status"]["warnings"] = ["legacy: privileged"]

@@ -16,6 +16,7 @@ from fleetns._status.overview import Overview, not_verified, verdict
 from fleetns._status.provenance import key_row
 from fleetns._status.reports import BundleReport
 from fleetns._status.rows import Status
+from fleetns._status.states import PINS_REPORT
 
 _REMEDIES: dict[str, str] = {
     Reason.PAUSED: "Remove `paused` from its fleet.yaml or its GitRepo.",
@@ -83,16 +84,18 @@ class Explanation:
         troubles = [
             *(failure for bundle in self._bundles if (failure := overview.failures[bundle.name])),
             *self._lost(),
+            *overview.pin_errors.get(self._name, ()),
             *(stopped for repo in self._repos if (stopped := overview.not_running.get(repo))),
             *(error for repo in self._repos for error in overview.repo_errors.get(repo, ())),
         ]
         texts = (each for bundle in self._bundles for each in _texts(bundle))
         causes = [*troubles, *self._notes, *texts, *self._misdirected()]
-        suspects = list(self._suspects(placed_too=not (is_declared or self._notes)))
+        is_known = is_declared or bool(self._notes or troubles)
+        suspects = list(self._suspects(placed_too=not is_known))
         if not is_declared:
             # A target that leaves this cluster out may be meant to. A typo is not.
             troubles += (note for note in self._notes if note.reason != Reason.NO_MATCH)
-        if not (is_declared or self._notes):
+        if not is_known:
             if not self._seen.live:
                 raise FleetnsError(self._no_such_namespace(), *suspects[:_MOST_IN_AN_ERROR])
             troubles = [*suspects, *(() if overview.leader else overview.silence())]
@@ -106,7 +109,7 @@ class Explanation:
         return Problem(
             message=f"the namespace {self._name} does not exist",
             remedy=f"Did you mean {meant}?" if meant else "Check the name.",
-            reason=Reason.USAGE,
+            reason=Reason.NAMESPACE_MISSING,
         )
 
     def _undeclared(self) -> Problem:
@@ -127,7 +130,7 @@ class Explanation:
         found = [
             problem
             for repo in overview.repo_names
-            if repo not in self._repos
+            if repo not in (*self._repos, PINS_REPORT)
             for problem in (overview.not_running[repo], *overview.repo_errors.get(repo, ()))
         ]
         found += (

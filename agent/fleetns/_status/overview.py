@@ -1,5 +1,6 @@
 """What the reports are worth, beside the live namespaces and the Lease. Pure."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -13,6 +14,7 @@ from fleetns._plan.records import RUN
 from fleetns._status.health import UNSET, count_levels
 from fleetns._status.reports import BundleReport, RepoReport
 from fleetns._status.rows import BundleStatus, NamespaceStatus, RepoStatus, Status
+from fleetns._status.states import PINS_REPORT
 from fleetns._status.survey import Difference, Survey
 
 _SYNC = "sync"
@@ -40,6 +42,12 @@ class Overview:
         self.not_running = {name: self._not_running(name) for name in self.repo_names}
         self.repo_errors = {repo.name: self._own_errors(repo) for repo in seen.repos}
         """Those that are no single bundle's, and so put all of the repo in doubt."""
+        self.pin_errors: defaultdict[str, list[Problem]] = defaultdict(list)
+        """By namespace, which is taken from the text because the CRDs of 0.1.0 keep no notes."""
+        listed = self.repo_errors.pop(PINS_REPORT, ())
+        for error in (listed and self._repos[PINS_REPORT].notes) or listed:
+            about = re.search(r"a pin of (\S+):", error.message)
+            self.pin_errors[about[1] if about else ""].append(error)
         self.failures = {bundle.name: self._failure(bundle) for bundle in seen.bundles}
 
     def of_cluster(self) -> Status:
@@ -92,6 +100,7 @@ class Overview:
         troubles = [
             *(failure for bundle in bundles if (failure := self.failures[bundle.name])),
             *(error for bundle in bundles for error in self.repo_errors.get(bundle.repo, ())),
+            *self.pin_errors.get(name, ()),
         ]
         return NamespaceStatus(
             name=name,
