@@ -120,3 +120,4 @@ def test_a_pin_that_is_refused_shows_in_status_until_it_is_written(scene, cluste
     cluster.account("fleetns", [ns])
     eventually(lambda: scene.status("pins.fleetns.io", "namespacerepos") is None)
     assert cluster.labels(ns) == {"a": "1"}
+    cluster.remove_namespace(ns)  # The next sidecar on this control plane would release the pin.
