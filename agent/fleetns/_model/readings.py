@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from fleetns._model.declarations import Declaration
 from fleetns._model.holds import Hold
+from fleetns._model.keys import Key
 from fleetns._model.managers import bundle_manager
 from fleetns._model.problems import Problem
 from fleetns._model.selector import Selector
@@ -34,6 +35,17 @@ class RepoPolicy:
     require_service_account: bool = False
     may_create_namespaces: bool = True
     namespace_selector: Selector | None = None
+
+
+class ManifestKey(NamedTuple):
+    """A key that a bundle's Namespace manifest sets, so that Helm fails if fleetns holds another value."""
+
+    key: Key
+    value: str | None
+    """None where only Fleet's error tells of it."""
+    bundle: str
+    place: str = ""
+    """`file:line`, as far as it is known."""
 
 
 class BundleProblems(NamedTuple):
@@ -64,6 +76,8 @@ class Reading:
     """For bundles that bring their own, as BundleDeployments do."""
     bundles: tuple[Declaration, ...] = ()
     """All for this cluster, also those that declare no keys."""
+    manifests: Mapping[str, tuple[ManifestKey, ...]] = field(default_factory=dict)
+    """By namespace."""
     broken: Mapping[str, str] = field(default_factory=dict)
     """The path of each bundle that has errors, by name."""
     namespaces: Mapping[str, str] = field(default_factory=dict)

@@ -34,6 +34,8 @@ class Reason(StrEnum):
     ADOPTED = "Adopted"
     RELEASED = "Released"
     CONFLICT = "Conflict"
+    SET_BY_HELM = "SetByHelm"
+    BLOCKS_HELM = "BlocksHelm"
     PINNED = "Pinned"
     BELOW_FLOOR = "BelowFloor"
     UNCHECKED_WEAKENING = "UncheckedWeakening"

@@ -37,6 +37,9 @@ def delta(old: DesiredState | None, new: DesiredState) -> Delta:
                 found.bundles.update((bundle.repo, bundle.name) for bundle in pair if bundle)
             elif pair[0] and pair[1] and pair[0].origins != pair[1].origins:
                 found.bundles.add((reading.repo, pair[1].name))
+        for name in () if was.manifests == reading.manifests else {*was.manifests, *reading.manifests}:
+            if was.manifests.get(name) != reading.manifests.get(name):
+                found.namespaces.add(name)
         problems = [{*each.warnings, *each.errors, *each.notes} for each in (was, reading)]
         found.bundles.update((reading.repo, p.bundle) for p in problems[0] ^ problems[1] if p.bundle)
     return found
