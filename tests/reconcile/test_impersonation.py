@@ -3,8 +3,11 @@
 import time
 
 import pytest
+from kubernetes.client import ApiClient
 
 import fleetns
+from fleetns._kube.client import MERGE, ApiError
+from fleetns._kube.connect import connect
 from tests.support.cluster import eventually
 from tests.support.proxy import Refusal
 from tests.support.scene import ENFORCE, impersonated
@@ -121,3 +124,14 @@ def test_a_sidecar_notices_that_the_proxy_has_changed_and_that_it_is_mended(scen
     assert patches(cluster, mark) == []
     proxy.meddle = lambda _: None
     eventually(lambda: cluster.labels(namespaces[0]) == {"a": "1"})
+
+
+def test_a_proof_does_not_outlast_the_credentials(scene, cluster, plane, proxy):
+    ns = cluster.namespace()
+    user, kube = cluster.account("team", ns), connect(plane.kubeconfig)
+    kube.request("PATCH", f"/api/v1/namespaces/{ns}", {}, content_type=MERGE, as_user=user)
+    proxy.meddle, mark = dropping(), cluster.mark()
+    kube.switch(ApiClient(connect(scene.options()["kubeconfig"]).configuration))
+    with pytest.raises(ApiError, match="impersonation does not work"):
+        kube.request("PATCH", f"/api/v1/namespaces/{ns}", {}, content_type=MERGE, as_user=user)
+    assert patches(cluster, mark) == []
