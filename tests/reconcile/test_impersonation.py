@@ -84,26 +84,31 @@ def test_an_account_that_is_dropped_does_not_pass_on_anothers_proof(scene, clust
     assert sorted(map(impersonated, cluster.writes(mark))) == ["first", "third"]
 
 
-def test_many_accounts_share_proofs_but_one_that_weakens_a_level_needs_its_own(scene, cluster, proxy, diff):
-    home = cluster.agent_namespace
-    accounts = [f"team-{number}" for number in range(200)]
-    users = [cluster.account(account) for account in accounts]
-    rule = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["patch"]}
-    role = cluster.grant(users[0], rule)
-    binding = cluster.get(f"/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/{role}")
-    subjects = [{"kind": "Group", "name": f"system:serviceaccounts:{home}"}]
-    cluster.apply({**binding, "metadata": {"name": role}, "subjects": subjects})
-    for account in accounts:
-        scene.repo.bundle(account, cluster.namespace("a"), {"a": "1"}, serviceAccount=account)
-    last = cluster.namespace("z", labels={ENFORCE: "restricted"})
-    cluster.account("powerless")
-    scene.repo.bundle("last", last, {ENFORCE: "privileged"}, serviceAccount="powerless")
+def test_later_writes_share_a_proof_but_one_that_weakens_a_level_needs_its_own(scene, cluster, proxy):
+    ns = cluster.namespace()
+    for account in "abz":
+        cluster.account(account, ns)
 
-    proxy.meddle = dropping("powerless")
-    result = diff()
-    assert [(error.reason, error.namespace) for error in result.errors] == [("NotImpersonated", last)]
-    assert len(result.changes) == 200
-    assert sum(map(is_review, proxy.exchanges)) < 120
+    def push(value, level):
+        for account, labels in (("a", {"a": value}), ("b", {"b": value}), ("z", {ENFORCE: level})):
+            scene.repo.bundle(account, ns, labels, serviceAccount=account)
+        scene.repo.commit()
+
+    def proven():
+        return [each.headers.get("impersonate-user", "z")[-1] for each in filter(is_review, proxy.exchanges)]
+
+    push("1", "restricted")
+    sidecar = scene.sidecar(*scene.configure(scene.repo.git_repo(pollingInterval="200ms")))
+    eventually(lambda: ENFORCE in cluster.labels(ns))
+    assert set(proven()) == set("abz")
+
+    time.sleep(2)  # The life of a proof.
+    proxy.exchanges.clear()
+    proxy.meddle = dropping("z")
+    push("2", "privileged")
+    eventually(lambda: "NotImpersonated" in sidecar.log)
+    assert proven()[:2] == ["a", "z"]
+    assert cluster.labels(ns) == {"a": "2", "b": "2", ENFORCE: "restricted"}
 
 
 def test_a_sidecar_notices_that_the_proxy_has_changed_and_that_it_is_mended(scene, cluster, proxy):

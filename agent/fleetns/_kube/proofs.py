@@ -14,15 +14,14 @@ from fleetns._model.reasons import Reason
 
 # A proxy can change at any time, so a proof serves one burst of writes and no more.
 _GOOD_FOR_SECONDS = 2.0
-_SAMPLE = 64
 _VERDICTS = (Reason.NOT_IMPERSONATED, Reason.FORBIDDEN)
 
 
 class Proofs:
     """For one set of credentials. `review` raises unless the server sees just the user that it is given.
 
-    Each user needs a fresh proof of its own, until a whole sample of users has passed and none has failed.
-    That shows a route which keeps the headers, and from then on a fresh proof of any user will do.
+    Each user's first proof is its own. After that only the route can have changed, so a fresh proof of any
+    user will do, unless one has ever failed.
     """
 
     def __init__(self, review: Callable[[str], None]) -> None:
@@ -39,7 +38,7 @@ class Proofs:
         """Raises what `review` did. With `own`, no other user's proof will do."""
         asked = time.monotonic()
         with self._lock:
-            is_trusted = len(self._passed) >= _SAMPLE and not self._route_has_failed
+            is_trusted = user in self._passed and not self._route_has_failed
             if is_trusted and asked <= self._route_holds_until and not own:
                 return
             turn = self._turns[user]
