@@ -4,12 +4,10 @@ import pytest
 import yaml
 from click.testing import CliRunner
 
-from fleetns import FleetnsError, Problem, status
-from fleetns._api.contexts import read_contexts
+from fleetns import ContextResult, FleetnsError, Problem, read_contexts, status
 from fleetns._cli import fleetns
 from fleetns._cli.output.clusters import print_clusters
 from fleetns._cli.output.spreadsheet import cell
-from fleetns._model.contexts import ContextResult
 
 
 @pytest.mark.parametrize(

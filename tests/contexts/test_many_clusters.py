@@ -19,7 +19,7 @@ import yaml
 from kubernetes.client import Configuration
 
 import fleetns as library
-from fleetns._api.contexts import read_contexts
+from fleetns import read_contexts
 from fleetns.testing import ControlPlane
 from tests.support.cluster import Cluster, eventually
 from tests.support.proxy import Refusal, serve_proxy

@@ -67,14 +67,15 @@ def _print_csv(overview: fleetns.Status, options: dict[str, Any]) -> None:
 
 
 def _many(namespace: str | None, contexts: tuple[str, ...], output: str, options: dict[str, Any]) -> int:
-    from fleetns._api.contexts import read_contexts
     from fleetns._cli.output.clusters import clusters_as_json, print_clusters, print_problems, status_of
     from fleetns._cli.output.spreadsheet import as_csv
     from fleetns._cli.output.text import Printer
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the clients' keys leave the disk.
     with Printer().progress() as progress:
-        clusters = read_contexts(partial(fleetns.status, namespace), contexts, progress=progress, **options)
+        clusters = fleetns.read_contexts(
+            partial(fleetns.status, namespace), contexts, progress=progress, **options
+        )
     if output == "text":
         print_clusters(clusters, namespace)
     elif output == "json":
