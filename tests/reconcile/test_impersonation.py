@@ -3,8 +3,11 @@
 import time
 
 import pytest
+from kubernetes.client import ApiClient
 
 import fleetns
+from fleetns._kube.client import MERGE, ApiError
+from fleetns._kube.connect import connect
 from tests.support.cluster import eventually
 from tests.support.proxy import Refusal
 from tests.support.scene import ENFORCE, impersonated
@@ -81,26 +84,31 @@ def test_an_account_that_is_dropped_does_not_pass_on_anothers_proof(scene, clust
     assert sorted(map(impersonated, cluster.writes(mark))) == ["first", "third"]
 
 
-def test_many_accounts_share_proofs_but_one_that_weakens_a_level_needs_its_own(scene, cluster, proxy, diff):
-    home = cluster.agent_namespace
-    accounts = [f"team-{number}" for number in range(200)]
-    users = [cluster.account(account) for account in accounts]
-    rule = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["patch"]}
-    role = cluster.grant(users[0], rule)
-    binding = cluster.get(f"/apis/rbac.authorization.k8s.io/v1/clusterrolebindings/{role}")
-    subjects = [{"kind": "Group", "name": f"system:serviceaccounts:{home}"}]
-    cluster.apply({**binding, "metadata": {"name": role}, "subjects": subjects})
-    for account in accounts:
-        scene.repo.bundle(account, cluster.namespace("a"), {"a": "1"}, serviceAccount=account)
-    last = cluster.namespace("z", labels={ENFORCE: "restricted"})
-    cluster.account("powerless")
-    scene.repo.bundle("last", last, {ENFORCE: "privileged"}, serviceAccount="powerless")
+def test_later_writes_share_a_proof_but_one_that_weakens_a_level_needs_its_own(scene, cluster, proxy):
+    ns = cluster.namespace()
+    for account in "abz":
+        cluster.account(account, ns)
 
-    proxy.meddle = dropping("powerless")
-    result = diff()
-    assert [(error.reason, error.namespace) for error in result.errors] == [("NotImpersonated", last)]
-    assert len(result.changes) == 200
-    assert sum(map(is_review, proxy.exchanges)) < 120
+    def push(value, level):
+        for account, labels in (("a", {"a": value}), ("b", {"b": value}), ("z", {ENFORCE: level})):
+            scene.repo.bundle(account, ns, labels, serviceAccount=account)
+        scene.repo.commit()
+
+    def proven():
+        return [each.headers.get("impersonate-user", "z")[-1] for each in filter(is_review, proxy.exchanges)]
+
+    push("1", "restricted")
+    sidecar = scene.sidecar(*scene.configure(scene.repo.git_repo(pollingInterval="200ms")))
+    eventually(lambda: ENFORCE in cluster.labels(ns))
+    assert set(proven()) == set("abz")
+
+    time.sleep(2)  # The life of a proof.
+    proxy.exchanges.clear()
+    proxy.meddle = dropping("z")
+    push("2", "privileged")
+    eventually(lambda: "NotImpersonated" in sidecar.log)
+    assert proven()[:2] == ["a", "z"]
+    assert cluster.labels(ns) == {"a": "2", "b": "2", ENFORCE: "restricted"}
 
 
 def test_a_sidecar_notices_that_the_proxy_has_changed_and_that_it_is_mended(scene, cluster, proxy):
@@ -121,3 +129,14 @@ def test_a_sidecar_notices_that_the_proxy_has_changed_and_that_it_is_mended(scen
     assert patches(cluster, mark) == []
     proxy.meddle = lambda _: None
     eventually(lambda: cluster.labels(namespaces[0]) == {"a": "1"})
+
+
+def test_a_proof_does_not_outlast_the_credentials(scene, cluster, plane, proxy):
+    ns = cluster.namespace()
+    user, kube = cluster.account("team", ns), connect(plane.kubeconfig)
+    kube.request("PATCH", f"/api/v1/namespaces/{ns}", {}, content_type=MERGE, as_user=user)
+    proxy.meddle, mark = dropping(), cluster.mark()
+    kube.switch(ApiClient(connect(scene.options()["kubeconfig"]).configuration))
+    with pytest.raises(ApiError, match="impersonation does not work"):
+        kube.request("PATCH", f"/api/v1/namespaces/{ns}", {}, content_type=MERGE, as_user=user)
+    assert patches(cluster, mark) == []
