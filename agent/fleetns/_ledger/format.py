@@ -40,12 +40,14 @@ class _Line(TypedDict):
     enforced: NotRequired[dict[_Fields, dict[str, str]]]
     lastValues: NotRequired[dict[_Fields, dict[str, str]]]
     fromBackup: NotRequired[dict[_Fields, dict[str, str]]]
+    leftToHelm: NotRequired[dict[_Fields, list[str]]]
     weakenedFrom: NotRequired[str]
 
 
 _LINE = TypeAdapter(_Line)
 _NOTHING: Mapping[Key, Any] = {}
 """Shared, since most maps of most records are empty."""
+_NO_KEYS: frozenset[Key] = frozenset()
 _KINDS = {kind.plural: kind for kind in Field}
 
 
@@ -108,13 +110,14 @@ def line_of(record: Record) -> str:
         "account": record.account,
         "keepResources": record.keep_resources,
         "origin": record.managed_by,
-        "keys": {kind: list(names) for kind, names in _by_field(dict.fromkeys(record.keys)).items()},
+        "keys": _names(record.keys),
         "dropped": _by_field(record.dropped),
         "displaced": _by_field(record.displaced),
         "uid": record.uid,
         "enforced": _by_field(record.enforced),
         "lastValues": _by_field(record.last_values),
         "fromBackup": _by_field(record.from_backup),
+        "leftToHelm": _names(record.left_to_helm),
         "weakenedFrom": record.weakened_from,
     }
     return json.dumps({name: value for name, value in line.items() if value}, separators=(",", ":")) + "\n"
@@ -129,17 +132,26 @@ def _record(repo: str, line: _Line) -> Record:
         account=line.get("account"),
         keep_resources=line.get("keepResources", False),
         managed_by=intern(line.get("origin", "")),
-        keys=frozenset(
-            Key(_KINDS[kind], intern(name)) for kind, names in line.get("keys", {}).items() for name in names
-        ),
+        keys=_keys(line.get("keys", {})),
         dropped=_by_key(line.get("dropped", {})),
         displaced=_by_key(line.get("displaced", {})),
         uid=line.get("uid", ""),
         enforced=_by_key(line.get("enforced", {})),
         last_values=_by_key(line.get("lastValues", {})),
         from_backup=_by_key(line.get("fromBackup", {})),
+        left_to_helm=_keys(line.get("leftToHelm", {})),
         weakened_from=line.get("weakenedFrom", ""),
     )
+
+
+def _names(keys: Iterable[Key]) -> dict[str, list[str]]:
+    return {kind: list(names) for kind, names in _by_field(dict.fromkeys(keys)).items()}
+
+
+def _keys(names: Mapping[_Fields, list[str]]) -> frozenset[Key]:
+    if not names:
+        return _NO_KEYS
+    return frozenset(Key(_KINDS[kind], intern(name)) for kind, each in names.items() for name in each)
 
 
 def _by_field(values: Mapping[Key, T]) -> dict[str, dict[str, T]]:

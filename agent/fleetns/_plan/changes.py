@@ -49,7 +49,9 @@ def handover_of(write: Write, before: LiveNamespace) -> Problem | None:
     """The keys that change hands but not value."""
     held = before.held_by(write.manager)
     if write.verb is Verb.RELEASE:
-        message, reason = f"releases, leaving in place: {listed(held)}", Reason.RELEASED
+        to_helm = write.claim and write.claim.stance is not Stance.RELEASING
+        how = "leaves to the Helm release that sets it too" if to_helm else "releases, leaving in place"
+        message, reason = f"{how}: {listed(held.difference(write.values))}", Reason.RELEASED
     elif write.verb is Verb.APPLY and (
         adopted := {key for key, value in write.values.items() if before.values.get(key) == value} - held
     ):

@@ -81,7 +81,7 @@ class Claim:
 
     def was_reverted(self, live: LiveNamespace) -> bool:
         record = self.record
-        lost, returned = record.keys - live.held_by(self.manager), record.dropped.keys() & live.values.keys()
+        lost, returned = record.lost_in(live), record.dropped.keys() & live.values.keys()
         return record.uid == live.uid and bool(lost or returned)
 
     def release_command(self, *, whole_repo: bool = False) -> str:

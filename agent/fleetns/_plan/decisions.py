@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from fleetns._model.holds import Hold, PruneKind
-from fleetns._model.keys import Field, Key
+from fleetns._model.keys import Key
 from fleetns._model.managers import FLEET, RESTORED, is_bystander, split_manager
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
@@ -14,11 +14,10 @@ from fleetns._plan import doubts
 from fleetns._plan.claims import Claim, Stance
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.enforcement import Enforcement
+from fleetns._plan.helm import HELM_NAME, Manifests
 from fleetns._plan.live import LiveNamespace, is_pod_security
 from fleetns._plan.prunes import Prune, holds_on
 from fleetns._plan.records import UNKNOWN
-
-_HELM_NAME = Key(Field.LABEL, "name")
 
 
 class Exit(NamedTuple):
@@ -50,6 +49,8 @@ class Decisions:
     """What it puts back after drift, while their prune is held."""
     gone: defaultdict[str, set[Key]] = field(default_factory=lambda: defaultdict(set))
     """Dropped keys that need nothing more."""
+    left_to_helm: defaultdict[str, set[Key]] = field(default_factory=lambda: defaultdict(set))
+    """Keys that it does not go on holding, though their values stay."""
     exits: dict[Key, Exit] = field(default_factory=dict)
     held: list[HeldPrune] = field(default_factory=list)
     delays: dict[Key, list[Hold]] = field(default_factory=dict)
@@ -95,6 +96,11 @@ class Resolver:
             if not claim.frozen and not desired.release:
                 for key in claim.dropped(self._live):
                     self._dropping[key].append(claim)
+        # Any repo can have a manifest for any namespace, so it has a say only in its own keys.
+        known = (
+            each for repo, each in desired.manifests_of(self._live.name) if self._has_key(repo, each.key)
+        )
+        self._manifests = Manifests(self._live, known)
 
     def decide(self) -> Decisions:
         for key, claims in self._wanting.items():
@@ -103,6 +109,9 @@ class Resolver:
         for key in sorted(self._dropping):
             self._drop(key, self._dropping[key])
         self._sweep_leftovers()
+        for key, value in self._pinned.items():
+            if problem := self._manifests.obstruction(key, value, "it is pinned"):
+                self._decisions.errors.append(replace(problem, namespace=self._live.name))
         for claim in self._claims:
             # A release is all or nothing.
             if claim.stance is Stance.RELEASING and self._decisions.retained[claim.manager]:
@@ -118,8 +127,31 @@ class Resolver:
             if claim.wanted[key] != value:
                 rivals = [keeper] if keeper else [(other, other.wanted[key]) for other in winners or bidders]
                 self._refuse(claim, key, self._unless_arriving(claim, key, self._defeat(claim, key, rivals)))
-        if value is not None and winners and (key in self._pinned or self._passes(key, value, winners)):
+        if value is None or not winners:
+            return
+        if key in self._pinned:
             self._set(key, value, winners)
+        elif self._passes(key, value, winners):
+            self._share_with_helm(key, value, winners)
+
+    def _share_with_helm(self, key: Key, value: str, claims: list[Claim]) -> None:
+        """Sets the key, unless Helm may have it and has applied another value."""
+        is_helms = self._manifests.may_have(key, value)
+        if is_helms and (contradiction := self._manifests.contradiction(key, value)):
+            self._decisions.settled.add(key)
+            self._decisions.errors += (claim.own(contradiction) for claim in claims)
+        else:
+            self._set(key, value, claims)
+        for claim in claims:
+            self._make_way(claim, key, value)
+
+    def _make_way(self, claim: Claim, key: Key, value: str) -> None:
+        """For a key that it would hold with this value."""
+        why = "a declared level never yields to what may be a weaker one"
+        if self._manifests.may_have(key, value):
+            self._decisions.left_to_helm[claim.manager].add(key)
+        elif problem := self._manifests.obstruction(key, value, why):
+            self._decisions.errors.append(claim.own(problem))
 
     def _set(self, key: Key, value: str, claims: Iterable[Claim]) -> None:
         if self._is_overruled(key, claims):
@@ -223,6 +255,10 @@ class Resolver:
             self._stays(claims[0], key, f"{', '.join(sorted(others))} holds it")
         elif live.is_helms(key):
             self._stays(claims[0], key, f"{FLEET} holds it for a Helm release")
+        elif owners and restore is None and (theirs := self._manifests.value_in_git(key)) is not None:
+            if self._passes(key, theirs, owners):  # It has moved to a manifest that Fleet has yet to deploy.
+                for claim in owners:
+                    self._decisions.left_to_helm[claim.manager].add(key)
         elif self._passes(key, restore, owners or claims):
             note = "" if owners else f"{FLEET} wrote it back"
             self._decisions.exits[key] = Exit((owners or claims)[0], restore, note)
@@ -254,7 +290,8 @@ class Resolver:
         restored = any(each.record.is_from_backup(key, live.values.get(key)) for each in self._claims)
         # A bundle that shares the key answers for it from now on.
         is_strangers = others and not any(map(split_manager, others))
-        if key in live.values and (not live.holders(key) or (restored and is_strangers)):
+        is_nobodys = not live.holders(key) and not any(key in each.record.left_to_helm for each in leaving)
+        if key in live.values and (is_nobodys or (restored and is_strangers)):
             yield doubts.FROM_BACKUP
 
     def _hold(self, key: Key, claims: list[Claim], local: list[Hold], kind: PruneKind | None = None) -> bool:
@@ -288,7 +325,7 @@ class Resolver:
 
     def _sweep_leftovers(self) -> None:
         live = self._live
-        leftovers = live.held_by(FLEET).difference(self._dropping, self._wanting, self._pinned, [_HELM_NAME])
+        leftovers = live.held_by(FLEET).difference(self._dropping, self._wanting, self._pinned, [HELM_NAME])
         sweepers = [claim for claim in self._claims if claim.able and claim.stance is Stance.ACTIVE]
         if not leftovers or not sweepers:
             return
@@ -306,6 +343,10 @@ class Resolver:
                 key, None, [sweeper]
             ):
                 self._decisions.exits[key] = Exit(sweeper, None, f"a leftover of {FLEET}")
+
+    def _has_key(self, repo: str, key: Key) -> bool:
+        claims = (*self._wanting.get(key, ()), *self._dropping.get(key, ()))
+        return key in self._pinned or any(claim.repo == repo for claim in claims)
 
     def _owns(self, claim: Claim, key: Key) -> bool:
         return key in claim.record.keys or key in self._live.held_by(claim.manager)
@@ -343,6 +384,8 @@ class Resolver:
         self._decisions.retained[claim.manager].add(key)
         waits = problem.reason in (Reason.PODS_VIOLATE, Reason.PROGRESSING)
         (self._decisions.waits if waits else self._decisions.errors).append(claim.own(problem))
+        if key in self._live.held_by(claim.manager) and key not in self._pinned:
+            self._make_way(claim, key, self._live.values[key])
 
     def _stays(self, claim: Claim, key: Key, why: str) -> None:
         message = f"{key} is no longer declared, but stays: {why}"

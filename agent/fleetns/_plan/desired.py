@@ -9,7 +9,7 @@ from fleetns._model.holds import Hold
 from fleetns._model.managers import PINS, bundle_manager, repo_prefix, split_manager
 from fleetns._model.pins import Pin, pinned_labels
 from fleetns._model.problems import Problem
-from fleetns._model.readings import Reading
+from fleetns._model.readings import ManifestKey, Reading
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.prunes import HoldIndex
 from fleetns._podsecurity.policy import PodSecurity
@@ -95,6 +95,10 @@ class DesiredState:
         for reading in self.readings:
             for declaration in reading.by_namespace.get(namespace, ()):
                 yield reading, declaration
+
+    def manifests_of(self, namespace: str) -> Iterator[tuple[str, ManifestKey]]:
+        """Each with its repo."""
+        return ((each.repo, key) for each in self.readings for key in each.manifests.get(namespace, ()))
 
     def acts_for(self, manager: str) -> bool:
         if manager == PINS:

@@ -98,7 +98,7 @@ class Enforcement:
 
 def has_lost_level(live: LiveNamespace, records: Iterable[Record], pinned: Mapping[str, str]) -> bool:
     """Whether somebody has changed or removed a level or version that a bundle or a pin had set."""
-    lost = {key for record in records for key in record.keys - live.held_by(record.manager)}
+    lost = {key for record in records for key in record.lost_in(live)}
     return any(
         key in lost or (key.name in pinned and pinned[key.name] != live.values.get(key))
         for key in ENFORCEMENT

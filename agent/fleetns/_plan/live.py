@@ -12,6 +12,8 @@ from fleetns._podsecurity.levels import PREFIX
 NAME_LABEL = Key(Field.LABEL, "kubernetes.io/metadata.name")
 _HELM_RELEASE = Key(Field.ANNOTATION, "meta.helm.sh/release-name")
 _MANAGED_BY = Key(Field.LABEL, "app.kubernetes.io/managed-by")
+# Fleet's agent writes under this name where it applies, instead of updating.
+_FLEET_APPLYING = "fleet-agent-namespace-metadata"
 _NOTHING: frozenset[Key] = frozenset()
 
 
@@ -28,7 +30,7 @@ class LiveNamespace:
     values: Mapping[Key, str] = field(default_factory=dict)
     holdings: Mapping[str, frozenset[Key]] = field(default_factory=dict)
     """By field manager."""
-    entries: tuple[str, ...] = ()
+    entries: tuple[str, ...] = field(default=(), compare=False)
     """The manager of each entry in `managedFields`, in order."""
     applied_by_fleet: frozenset[Key] = _NOTHING
     """Fleet's Helm applies, under the same name as the agent, which only ever updates."""
@@ -52,7 +54,7 @@ class LiveNamespace:
             held = [key for key, kind, name in paths if name in owned.get(kind, ())]
             if held:
                 holdings[manager] = holdings.get(manager, _NOTHING).union(held)
-            if manager == FLEET and entry.get("operation") == "Apply":
+            if entry.get("manager") == FLEET and entry.get("operation") == "Apply":
                 applied = applied.union(held)
         name, uid, version = metadata["name"], metadata["uid"], metadata["resourceVersion"]
         return cls(name, uid, version, values, holdings, tuple(entries), applied)
@@ -76,6 +78,8 @@ class LiveNamespace:
 
 def _manager_of(entry: Mapping[str, Any]) -> str:
     manager: str = entry.get("manager", "unknown")
+    if manager == _FLEET_APPLYING:
+        return FLEET
     # The server keeps updates apart from applies of the same name, so no apply of ours can drop their keys.
     ours_by_name = manager.startswith(BUNDLE_PREFIX) or manager in (PINS, RESTORED)
     if ours_by_name and (entry.get("operation") != "Apply" or entry.get("subresource")):

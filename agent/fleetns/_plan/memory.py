@@ -15,6 +15,7 @@ from fleetns._podsecurity.policy import PodSecurity
 # These keep a record within a ConfigMap, however a bundle churns its keys and however long its values.
 _MOST_DROPPED = 200
 _MOST_HELD_CHARACTERS = 32 * 1024
+_NO_KEYS: frozenset[Key] = frozenset()
 
 
 def record_after(
@@ -35,7 +36,8 @@ def record_after(
         return record if record.keys or record.dropped else None
 
     won = decisions.won[claim.manager]
-    keys = held.union(won, record.keys & {*retained, *decisions.exits})
+    staying, left = record.keys & {*retained, *decisions.exits}, decisions.left_to_helm[claim.manager]
+    keys = held.union(won, staying, left & record.keys)
     dropped = {k: at for k, at in record.dropped.items() if k not in keys and k not in decisions.settled}
     dropped.update(dict.fromkeys(decisions.gone[claim.manager], now))
     by_age = sorted(dropped.items(), key=lambda item: (item[1], is_pod_security(item[0]), item[0]))
@@ -58,6 +60,7 @@ def record_after(
         dropped=dropped,
         displaced=displaced,
         enforced={key: passed[key] for key in ENFORCEMENT if key in passed and key in keys},
+        left_to_helm=keys & (left | (record.left_to_helm & staying)) or _NO_KEYS,
         weakened_from=_weakened_from(claim, live, won) if claim.may_leak and not policy.floor else "",
         last_values=_within_limit(decisions.last_values[claim.manager]),
         from_backup={

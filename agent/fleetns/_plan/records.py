@@ -44,6 +44,8 @@ class Record:
     """The values of keys whose prune is held, since no reading has them."""
     from_backup: Mapping[Key, str] = field(default_factory=dict)
     """How the values start that were ours, and came back with the namespace as nobody's or another's."""
+    left_to_helm: frozenset[Key] = frozenset()
+    """Those of `keys` that it has set, but does not hold, since a Namespace manifest sets them too."""
     weakened_from: str = ""
     """The level in force before a value that may have leaked from another cluster's customization."""
 
@@ -55,6 +57,10 @@ class Record:
         if (self.path, self.keep_resources, self.managed_by) == (path, keep_resources, managed_by):
             return self  # Nearly always, and a copy is the dearest step of a plan.
         return replace(self, path=path, keep_resources=keep_resources, managed_by=managed_by)
+
+    def lost_in(self, live: LiveNamespace) -> frozenset[Key]:
+        """The keys that somebody has taken or removed."""
+        return self.keys.difference(live.held_by(self.manager), self.left_to_helm & live.values.keys())
 
     def is_from_backup(self, key: Key, value: str | None) -> bool:
         return value is not None and self.from_backup.get(key) == value[:_ENOUGH_TO_RECOGNIZE]
@@ -80,7 +86,7 @@ def brought_up_to_date(
     re_created = record.uid not in ("", live.uid)
     from_backup = {
         key: value[:_ENOUGH_TO_RECOGNIZE]
-        for key in record.keys - held
+        for key in record.keys - held - record.left_to_helm
         if (value := live.values.get(key)) is not None and wanted.get(key, value) == value
         if (re_created and not all(map(split_manager, live.holders(key)))) or live.holders(key) <= _NOBODY
     }

@@ -1,6 +1,6 @@
 """Requests to the API server, in an order that never leaves a moment without a wanted key."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from enum import Enum
 
@@ -8,13 +8,13 @@ from fleetns._model.keys import Key
 from fleetns._model.managers import FLEET, PINS, RESTORED
 from fleetns._plan.claims import Claim, Stance
 from fleetns._plan.decisions import Decisions
-from fleetns._plan.live import LiveNamespace
+from fleetns._plan.live import NAME_LABEL, LiveNamespace
 
 
 class Verb(Enum):
     APPLY = "server-side apply of exactly these keys"
     REMOVE = "remove these keys, whoever holds them"
-    RELEASE = "forget that the manager holds anything"
+    RELEASE = "forget that the manager holds any keys but these"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,7 +33,7 @@ class Write:
         """What the API server makes of this write."""
         values, holdings = dict(live.values), dict(live.holdings)
         if self.verb is Verb.RELEASE:
-            holdings.pop(self.manager, None)
+            holdings[self.manager] = frozenset(self.values)
         elif self.verb is Verb.REMOVE:
             values = {key: value for key, value in values.items() if key not in self.values}
             holdings = {manager: held.difference(self.values) for manager, held in holdings.items()}
@@ -45,7 +45,14 @@ class Write:
             values.update(self.values)
             holdings = {manager: held.difference(taken) for manager, held in holdings.items()}
             holdings[self.manager] = frozenset(self.values)
-        return replace(live, values=values, holdings={name: held for name, held in holdings.items() if held})
+        entries = {name for name in live.entries if holdings.get(name, name not in live.holdings)}
+        if self.verb is not Verb.REMOVE:
+            (entries.add if self.values else entries.discard)(self.manager)
+        if NAME_LABEL in self.values:
+            values.pop(NAME_LABEL, None)
+            holdings[self.manager] -= {NAME_LABEL}
+        holdings = {name: held for name, held in holdings.items() if held}
+        return replace(live, values=values, holdings=holdings, entries=tuple(sorted(entries)))
 
 
 class Sequencer:
@@ -88,6 +95,8 @@ class Sequencer:
 
     def _take(self, claim: Claim) -> Iterator[Write]:
         won, held = self._decisions.won[claim.manager], self._now.held_by(claim.manager)
+        if left := self._decisions.left_to_helm[claim.manager]:
+            won = {k: value for k, value in won.items() if k not in left or self._now.values.get(k) != value}
         if any(key not in held or self._now.values[key] != value for key, value in won.items()):
             # Keys that simply go can go in the same write; the rest wait for their next holder.
             exits = self._decisions.exits
@@ -97,15 +106,26 @@ class Sequencer:
     def _evict(self, claim: Claim) -> Iterator[Write]:
         exits = {key: exit.restore for key, exit in self._decisions.exits.items() if exit.by is claim}
         if restored := {key: value for key, value in exits.items() if value is not None}:
-            earlier = {key: self._now.values[key] for key in self._now.held_by(RESTORED)}
+            earlier = self._as_they_are(self._now.held_by(RESTORED))
             yield Write(Verb.APPLY, RESTORED, claim, {**earlier, **restored})
-        if shared := self._now.held_by(FLEET).intersection(exits).difference(restored):
-            yield Write(Verb.REMOVE, claim.manager, claim, {key: self._now.values[key] for key in shared})
+        unheld = {
+            key for key in claim.record.left_to_helm & self._now.values.keys() if not self._now.holders(key)
+        }
+        if shared := (self._now.held_by(FLEET) | unheld).intersection(exits).difference(restored):
+            yield Write(Verb.REMOVE, claim.manager, claim, self._as_they_are(shared))
 
     def _let_go(self, claim: Claim) -> Iterator[Write]:
-        held = self._now.held_by(claim.manager)
+        held, left = self._now.held_by(claim.manager), self._decisions.left_to_helm[claim.manager]
+        # The shield's policy acts where a manager of ours holds something, so that is never nothing.
+        token = {NAME_LABEL: self._now.name} if left else {}
+        if held & left:
+            held -= left
+            yield Write(Verb.RELEASE, claim.manager, claim, self._as_they_are(held) or token)
         staying = held & {*self._decisions.won[claim.manager], *self._decisions.retained[claim.manager]}
         if held and claim.stance is Stance.RELEASING and not self._decisions.retained[claim.manager]:
             yield Write(Verb.RELEASE, claim.manager, claim)
-        elif held != staying:
-            yield Write(Verb.APPLY, claim.manager, claim, {key: self._now.values[key] for key in staying})
+        elif held != staying or (not held and bool(token) != (claim.manager in self._now.entries)):
+            yield Write(Verb.APPLY, claim.manager, claim, self._as_they_are(staying) or token)
+
+    def _as_they_are(self, keys: Iterable[Key]) -> dict[Key, str]:
+        return {key: self._now.values[key] for key in keys}

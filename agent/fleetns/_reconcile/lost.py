@@ -40,7 +40,7 @@ class SentWrite:
         had, has = before.held_by(write.manager), after.held_by(write.manager)
         if write.verb is Verb.RELEASE:
             in_place = all(after.values.get(key) == before.values[key] for key in had)
-            return step if in_place and not has else None
+            return step if in_place and has.issubset(write.values) else None
         planned, aftermath = values_of(step.changes), Aftermath(step, before, after, policy)
         removed = {key for key, value in planned.items() if value is None and key not in after.values}
         taken = {key for key in has if key not in had or after.values[key] != before.values[key]}

@@ -57,7 +57,9 @@ class Aftermath:
     @property
     def release_failed(self) -> bool:
         write = self._step.write
-        return write.verb is Verb.RELEASE and bool(self._after.held_by(write.manager))
+        return write.verb is Verb.RELEASE and bool(
+            self._after.held_by(write.manager).difference(write.values)
+        )
 
     def overruled(self) -> dict[Key, Problem]:
         return {key: self._problem(key, asked) for key, asked in sorted(self._unmet.items())}

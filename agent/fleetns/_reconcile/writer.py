@@ -13,7 +13,7 @@ from fleetns._plan.accounts import Accounts
 from fleetns._plan.claims import Claim
 from fleetns._plan.live import NAME_LABEL, LiveNamespace
 from fleetns._plan.planner import Step
-from fleetns._plan.writes import Verb
+from fleetns._plan.writes import Verb, Write
 from fleetns._reconcile.cluster import NAMESPACES
 
 CANARY = "fleetnsExpectsAWarning"
@@ -34,7 +34,7 @@ class Writer:
         self._prove(step)
         params = {**(_DRY_RUN if dry_run else {}), "fieldManager": write.manager}
         if write.verb is Verb.RELEASE:
-            return self._patch(live, write.claim, JSON_PATCH, _without_manager(write.manager, live), params)
+            return self._patch(live, write.claim, JSON_PATCH, _release(write, live), params)
         # The uid keeps an apply from re-creating a namespace that has just been deleted.
         same = {"uid": live.uid, "resourceVersion": live.version} if live.uid else {}
         if write.verb is Verb.REMOVE:
@@ -109,9 +109,14 @@ def _maps(values: Mapping[Key, str | None]) -> Json:
     return maps
 
 
-def _without_manager(manager: str, live: LiveNamespace) -> list[Json]:
+def _release(write: Write, live: LiveNamespace) -> list[Json]:
     same = {"op": "replace", "path": "/metadata/resourceVersion", "value": live.version}
-    entry = f"/metadata/managedFields/{live.entries.index(manager)}"
+    entry = f"/metadata/managedFields/{live.entries.index(write.manager)}"
+    if write.values:
+        kept: Json = {
+            f"f:{kind}": {f"f:{name}": {} for name in names} for kind, names in _maps(write.values).items()
+        }
+        return [same, {"op": "replace", "path": f"{entry}/fieldsV1", "value": {"f:metadata": kept}}]
     if len(live.entries) > 1:
         return [same, {"op": "remove", "path": entry}]
     # The server ignores an emptied list, so the last entry is left holding a label that nobody can change.
