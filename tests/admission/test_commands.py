@@ -1,8 +1,10 @@
 """`fleetns guard` and `fleetns shield`, and that the chart installs just what they print."""
 
+import base64
 import subprocess
 
 import pytest
+import trustme
 import yaml
 from click.testing import CliRunner
 
@@ -14,6 +16,7 @@ from fleetns.testing import find_program
 from tests.support.chart import DEPLOY, render_chart
 from tests.support.pods import find
 from tests.support.policies import remove_policies, wait_for_policies
+from tests.support.shield_webhook import CONFIGURATIONS
 
 SETTINGS = {
     "podSecurity": {
@@ -144,3 +147,36 @@ def test_kubectl_applies_the_guard_for_the_example_pins(cluster):
         assert label("privileged").returncode == 0
     finally:
         remove_policies(cluster, manifests)
+
+
+def test_kubectl_can_apply_the_webhook_and_no_key_is_printed(cluster, tmp_path):
+    authority = trustme.CA()
+    (tmp_path / "ca.pem").write_bytes(authority.private_key_pem.bytes() + authority.cert_pem.bytes())
+    flags = "--webhook-url=https://127.0.0.1:1", "--webhook-ca", tmp_path / "ca.pem"
+    printed = yaml.safe_load(run(shield, *flags, "--agent-namespace", cluster.agent_namespace).stdout)
+    stored = cluster.plane.request("POST", f"{CONFIGURATIONS}?dryRun=All", printed).body
+    assert stored["webhooks"] == printed["webhooks"]
+    assert printed["webhooks"][0]["clientConfig"] == {
+        "url": "https://127.0.0.1:1/shield",
+        "caBundle": base64.b64encode(authority.cert_pem.bytes()).decode(),
+    }
+
+
+@pytest.mark.parametrize(
+    ("url", "message"),
+    [
+        *(
+            (url, "must be an https URL")
+            for url in ("http://h", "h:1", "https://u:p@h", "https://h/?a=1", "")
+        ),
+        ("https://h/shield", "has no certificate"),
+    ],
+)
+def test_a_webhook_that_could_not_be_called_is_an_error(url, message):
+    with pytest.raises(FleetnsError, match=message):
+        run(shield, "--webhook-url", url, "--webhook-ca", __file__)
+
+
+@pytest.mark.parametrize("flags", [("--webhook-url", "https://h"), ("--webhook-ca", __file__)])
+def test_the_webhooks_flags_go_together(flags):
+    assert "go together" in run(shield, *flags).stderr

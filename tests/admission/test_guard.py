@@ -93,6 +93,14 @@ def test_a_new_namespace_starts_at_the_floor(guarded, fleet):
     assert create(guarded, fleet.user, name, {ENFORCE: "baseline"}).status == 201
 
 
+def test_fleets_controller_may_make_a_namespace_for_a_cluster_of_any_workspace(guarded, fleet):
+    controller, name = guarded.account("fleet-controller", may_create=True), guarded.unique("cluster-team-a")
+    refusal(create(guarded, fleet.user, name, {}))
+    refusal(create(guarded, controller, guarded.unique("other"), {}))
+    refusal(create(guarded, controller, name, {ENFORCE: "privileged"}))
+    assert create(guarded, controller, name, {"fleet.cattle.io/managed": "true"}).status == 201
+
+
 def test_a_generated_name_is_judged_like_any_other(guarded, fleet):
     def generate(prefix):
         body = {"metadata": {"generateName": prefix}}

@@ -88,8 +88,9 @@ class Guard(NamedTuple):
                     message=f"the cluster's {default} for {' and for '.join(low_defaults)}, so the guard "
                     f"{refuses} the unlabelled namespaces that Helm creates "
                     f"as an account of {self.agent_namespace}",
-                    remedy="Raise the default and name its file in podSecurity.admissionConfiguration; "
-                    "or set createNamespaces, with createNamespace: false in fleet.yaml; "
+                    remedy="Install the shield's webhook, which gives a new namespace its declared level; "
+                    "or raise the default and name its file in podSecurity.admissionConfiguration; "
+                    "or, with a git source, set createNamespaces, with createNamespace: false in fleet.yaml; "
                     "or pass --allow-unlabelled.",
                 )
             )

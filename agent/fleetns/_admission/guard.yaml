@@ -33,6 +33,11 @@ variables:
     expression: "has(object.metadata.labels) ? object.metadata.labels : {}"
   - name: isExempt
     expression: object.metadata.name.matches('^(' + variables.exempt.replace('*', '.*').replace('?', '.') + ')$')
+  # Fleet's controller makes a namespace for each cluster that joins, named after a workspace that nobody can foresee.
+  - name: mayBeUnlabelled
+    expression: |-
+      variables.creating && (variables.allowUnlabelled
+        || request.userInfo.username.endsWith(':fleet-controller') && object.metadata.name.startsWith('cluster-'))
   - name: matchingPins
     expression: |-
       variables.pins.filter(pin,
@@ -49,7 +54,7 @@ variables:
     expression: |-
       variables.floor.filter(key,
         !variables.isExempt
-        && !(variables.creating && variables.allowUnlabelled && !(key in variables.after))
+        && !(variables.mayBeUnlabelled && !(key in variables.after))
         && !variables.winningPins.exists(pin,
           pin.key == key && pin.value == variables.after[?key].orValue(variables.defaults[key]))
         && [

@@ -34,6 +34,7 @@ def read_spec(policy: str, agent_namespace: str, users: Sequence[str] = ()) -> M
         condition["expression"] = (
             condition["expression"]
             .replace("$(ACCOUNT_PREFIX)", literal(f"system:serviceaccount:{agent_namespace}:"))
+            .replace("$(NAMESPACE)", literal(agent_namespace))
             .replace("$(USERS)", literal(list(users)))
         )
     return spec

@@ -15,7 +15,7 @@ from fleetns._kube.connections import Connections
 from fleetns._kube.lease import Leadership
 from fleetns._model.problems import usage
 from fleetns._model.results import Result
-from fleetns._sidecar.runtime import Runtime
+from fleetns._sidecar.runtime import Runtime, ShieldEndpoint
 from fleetns._sources.scratch import scratch_directory
 
 if TYPE_CHECKING:
@@ -26,7 +26,8 @@ class Agent:
     """Keeps namespaces in line, on threads of its own, from `start` until `stop`. Also a context manager.
 
     It logs to the logger `fleetns`, and serves HTTP only if given `listen`, as `HOST:PORT`. `on_result` is
-    called, one call at a time, with each change and each new problem.
+    called, one call at a time, with each change and each new problem. Given `shield_listen`, and in
+    `shield_certs` a directory with `tls.crt` and `tls.key`, it serves the shield's webhook too.
     """
 
     def __init__(
@@ -35,6 +36,8 @@ class Agent:
         *,
         dry_run: bool = False,
         listen: str | None = None,
+        shield_listen: str | None = None,
+        shield_certs: StrPath | None = None,
         identity: str | None = None,
         on_result: Callable[[Result], None] | None = None,
         **options: Unpack[Options],
@@ -43,6 +46,13 @@ class Agent:
         self._flags.require_input()
         self._dry_run = dry_run
         self._listen = listen
+        if (shield_listen is None) != (shield_certs is None):
+            raise usage("--shield-listen and --shield-certs go together", "Give both, or neither.")
+        self._shield = (
+            None
+            if shield_listen is None or shield_certs is None
+            else ShieldEndpoint(shield_listen, Path(shield_certs).absolute())
+        )
         self._user = identity
         self._on_result = on_result
         self._runtime: Runtime | None = None
@@ -66,6 +76,7 @@ class Agent:
                 identity,
                 dry_run=self._dry_run,
                 listen=self._listen,
+                shield=self._shield,
                 on_result=self._on_result,
             )
             stack.callback(self._runtime.stop)
@@ -94,6 +105,11 @@ class Agent:
     def address(self) -> tuple[str, int] | None:
         """The host and port being served, which is how to learn the port after asking for 0."""
         return self._runtime.address if self._runtime else None
+
+    @property
+    def shield_address(self) -> tuple[str, int] | None:
+        """Like `address`, for the shield's webhook."""
+        return self._runtime.shield_address if self._runtime else None
 
     def __enter__(self) -> Self:
         self.start()

@@ -112,6 +112,8 @@ def release(repo: str | None, name: str | None, output: str, **options: Any) -> 
 @click.option(
     "--listen", metavar="HOST:PORT", default=":8090", show_default=True, help="For webhook and probes."
 )
+@click.option("--shield-listen", metavar="HOST:PORT", help="Serve the shield's webhook here, over TLS.")
+@click.option("--shield-certs", metavar="DIR", help="Its tls.crt and tls.key, read again when they change.")
 @click.option("--identity", metavar="NAME", help="Ask for a client certificate, and act as this user.")
 @log_format_option
 def run(source: str | None, log_format: str, **options: Any) -> int:
@@ -125,7 +127,9 @@ def run(source: str | None, log_format: str, **options: Any) -> int:
         # A process that stays must collect its garbage promptly, though not look through its imports again.
         gc.freeze()
         gc.set_threshold(2000)
-        stop.wait()
+        # A signal that the kernel hands to another thread does not wake this one, which must handle it.
+        while not stop.wait(0.25):
+            pass
     if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
         # Python would wait for a request that hangs. It can no longer write, and the lease is free.
         logging.shutdown()

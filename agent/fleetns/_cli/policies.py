@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import click
 
@@ -64,16 +64,38 @@ def guard(
     show_default=True,
     help="Kubernetes serves MutatingAdmissionPolicy as v1 from 1.36, and as v1beta1 from 1.34.",
 )
-def shield(config_paths: Sequence[Path], agent_namespace: str | None, api_version: str) -> None:
-    """Print the admission policy that stops the Fleet agent deleting other people's keys."""
-    from fleetns._admission.shield import shield
+@click.option(
+    "--webhook-url",
+    metavar="URL",
+    help="Print the webhook's configuration instead, for a `run --shield-listen` at this https URL.",
+)
+@click.option(
+    "--webhook-ca",
+    metavar="FILE",
+    type=click.File("rb"),
+    help="The authority that signed the certificate of --shield-certs, as PEM.",
+)
+def shield(
+    config_paths: Sequence[Path],
+    agent_namespace: str | None,
+    api_version: str,
+    webhook_url: str | None,
+    webhook_ca: BinaryIO | None,
+) -> None:
+    """Print the admission policy or webhook that stops the Fleet agent deleting other people's keys."""
+    from fleetns._admission.shield import client_config, shield, shield_webhook
     from fleetns._api.options import default_agent_namespace
     from fleetns._sources.configuration import load_configuration
 
     # No setting shapes the shield, but a configuration that fleetns cannot run on should not get one.
     load_configuration(config_paths)
     namespace = default_agent_namespace() if agent_namespace is None else agent_namespace
-    _print(shield(namespace, api_version=api_version))
+    if webhook_url is not None and webhook_ca:
+        _print([shield_webhook(namespace, client_config(webhook_url, webhook_ca.read()))])
+    elif webhook_url is not None or webhook_ca:
+        raise click.UsageError("--webhook-url and --webhook-ca go together.")
+    else:
+        _print(shield(namespace, api_version=api_version))
 
 
 def _print(manifests: Sequence[dict[str, Any]]) -> None:

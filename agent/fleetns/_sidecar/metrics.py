@@ -93,6 +93,36 @@ class Metrics:
         return Gauge(f"fleetns_{name}", text, registry=self.registry)
 
 
+class ShieldMetrics:
+    """Published only where the webhook is served."""
+
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self.reviews = Counter(
+            "fleetns_shield_reviews", "Reviews answered.", ["operation", "result"], registry=registry
+        )
+        self.seconds = Histogram(
+            "fleetns_shield_review_duration_seconds",
+            "Time to answer a review.",
+            ["operation"],
+            buckets=(0.001, 0.005, 0.02, 0.1, 0.5, 3, 5),
+            registry=registry,
+        )
+        self.refusals = Counter(
+            "fleetns_shield_refusals", "Calls that got no review.", ["cause"], registry=registry
+        )
+        self.expiry = Gauge(
+            "fleetns_shield_certificate_expiry_timestamp_seconds",
+            "When the certificate that the shield serves expires.",
+            registry=registry,
+        )
+        for operation in ("create", "update"):
+            self.seconds.labels(operation)
+            for result in ("changed", "unchanged", "busy", "error"):
+                self.reviews.labels(operation, result)
+        for cause in ("handshake", "oversized", "malformed", "slow", "busy"):
+            self.refusals.labels(cause)
+
+
 @dataclass(frozen=True)
 class _StateCollector:
     """The gauges that are worked out at each scrape, so that none can be left stale."""

@@ -3,9 +3,13 @@
 import logging
 import secrets
 import socket
+import threading
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import TYPE_CHECKING, Any
+from contextlib import ExitStack
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fleetns._config.flags import Flags
 from fleetns._kube.client import ApiError, Kube
@@ -17,8 +21,9 @@ from fleetns._plan.records import RUN
 from fleetns._reconcile.cluster import ClusterState
 from fleetns._sidecar.controller import Controller
 from fleetns._sidecar.journal import Journal
-from fleetns._sidecar.metrics import Metrics
+from fleetns._sidecar.metrics import Metrics, ShieldMetrics
 from fleetns._sidecar.pushes import Pushes
+from fleetns._sidecar.shield import Shield
 from fleetns._sidecar.status import HealthMonitor, StatusWriter
 from fleetns._sidecar.summary import SummaryWriter
 from fleetns._sidecar.threads import Threads
@@ -29,6 +34,7 @@ from fleetns._status.reporter import Reporter
 if TYPE_CHECKING:
     from fleetns._identity.certificate import Identity
     from fleetns._sidecar.server import Server
+    from fleetns._sidecar.shieldserver import ShieldServer
 
 _log = logging.getLogger("fleetns")
 
@@ -36,6 +42,13 @@ _log = logging.getLogger("fleetns")
 _WORKERS = 3
 _STATUS_WRITERS = 4
 _STOP_SECONDS = 3.5
+# Of those. The API server goes on calling a pod that has been told to stop, until its endpoint has gone.
+DRAIN_SECONDS = 2.5
+
+
+class ShieldEndpoint(NamedTuple):
+    listen: str
+    certificates: Path
 
 
 class Runtime:
@@ -49,6 +62,7 @@ class Runtime:
         *,
         dry_run: bool,
         listen: str | None,
+        shield: ShieldEndpoint | None,
         on_result: Callable[[Result], None] | None,
     ) -> None:
         """Raises `FleetnsError` for what no retry would mend, and otherwise starts."""
@@ -57,8 +71,8 @@ class Runtime:
         self._dry_run = dry_run
         self._leadership = leadership
         self._identity = identity
-        self._dry_run = dry_run
         self._threads = Threads()
+        self._stopping = threading.Event()
         self._lease: Lease | None = None
         self._misplaced: str | None = None
         self._mirrors: list[Mirror[Any]] = []
@@ -71,8 +85,13 @@ class Runtime:
         self._monitor = HealthMonitor(self._controller, journal, cluster)
         metrics.leader.set_function(leadership.held)
         metrics.queue_depth.set_function(self._controller.queue.__len__)
-        self._server = self._serve(listen) if listen else None
+        self._shield = Shield(source, cluster, dry_run=dry_run) if shield else None
+        with ExitStack() as undo:
+            self._shield_server = self._serve_shield(shield, undo) if shield else None
+            self._server = self._serve(listen) if listen else None
+            undo.pop_all()
         self.address = self._server.address if self._server else None
+        self.shield_address = self._shield_server.address if self._shield_server else None
         self._threads.start("callback", lambda: journal.deliver(self._threads.stop))
         self._threads.start("start-up", self._come_up)
 
@@ -83,7 +102,7 @@ class Runtime:
         return f"the {self._threads.died[0]} thread has died" if self._threads.died else None
 
     def unready(self) -> str | None:
-        if self._threads.stop.is_set():
+        if self._stopping.is_set():
             return "stopping"
         if self._misplaced:
             return self._misplaced
@@ -101,7 +120,13 @@ class Runtime:
         return None
 
     def stop(self) -> None:
+        deadline = time.monotonic() + _STOP_SECONDS
         self._leadership.resign()
+        self._stopping.set()
+        if self._shield_server:
+            self._shield_server.drain()
+            time.sleep(DRAIN_SECONDS)
+            self._shield_server.close()
         self._threads.stop.set()
         if self._server:
             self._server.close()
@@ -111,7 +136,7 @@ class Runtime:
         self._journal.undelivered.set()
         for mirror in self._mirrors:
             mirror.close()
-        self._threads.join(_STOP_SECONDS)
+        self._threads.join(deadline - time.monotonic())
         for pool in (self._writers, self._status_pool):
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -123,6 +148,22 @@ class Runtime:
         self._threads.start("http", server.run)
         _log.info("listening on %s:%d", *server.address)
         return server
+
+    def _serve_shield(self, endpoint: ShieldEndpoint, undo: ExitStack) -> "ShieldServer":
+        from fleetns._sidecar.shieldserver import ShieldServer
+
+        assert self._shield
+        server = ShieldServer(*endpoint, self._shield, ShieldMetrics(self._metrics.registry))
+        undo.callback(self._threads.start("shield", server.run).join)
+        undo.callback(server.close)
+        _log.info("the shield is on %s:%d", *server.address)
+        return server
+
+    def _source_changed(self) -> None:
+        # The shield comes first, since the controller may be busy.
+        if self._shield:
+            self._shield.update()
+        self._controller.update()
 
     def _pass_on_push(self) -> None:
         """A Service may hand a delivery to a replica that does not write."""
@@ -149,7 +190,7 @@ class Runtime:
             _log.error("%s", error)
             self._misplaced = str(error)
             return
-        self.source.watch(Watcher(threads.start, threads.stop, controller.update, self._metrics.fetched))
+        self.source.watch(Watcher(threads.start, threads.stop, self._source_changed, self._metrics.fetched))
         for _ in range(_WORKERS):
             threads.start("worker", controller.work)
 
@@ -169,7 +210,7 @@ class Runtime:
             elected=controller.begin_term,
             nudged=self.source.refresh,
         )
-        self._lease.run(threads.stop)
+        self._lease.run(self._stopping)
 
     def _summarize(self) -> None:
         cluster, stop = self._cluster, self._threads.stop

@@ -1,9 +1,6 @@
 """The HTTP endpoints: webhook, probes and metrics."""
 
 import asyncio
-import logging
-import re
-import socket
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
@@ -11,7 +8,7 @@ from contextlib import nullcontext, suppress
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from fleetns._model.problems import usage
+from fleetns._sidecar.listening import bind, started
 from fleetns._sidecar.metrics import Metrics
 from fleetns._sidecar.pushes import Answer, Pushes
 from fleetns._sidecar.webhook import MAX_BODY
@@ -31,7 +28,7 @@ class Server:
         self, listen: str, pushes: Pushes, metrics: Metrics, *, unhealthy: Probe, unready: Probe
     ) -> None:
         """Binds at once, so that a port in use is an error for the caller."""
-        self._socket = _bind(listen)
+        self._socket = bind("--listen", listen)
         self._pushes = pushes
         self._metrics = metrics
         self._probes = {"/healthz": unhealthy, "/readyz": unready}
@@ -56,18 +53,9 @@ class Server:
     async def _serve(self) -> None:
         app = web.Application(client_max_size=MAX_BODY + 1)
         app.add_routes([web.get(path, self._probe) for path in self._probes])
-        app.add_routes([web.get("/metrics", self._scrape), web.post("/webhook", self._webhook)])
-        # A stranger's malformed request is not worth a traceback in the log.
-        quiet = logging.Logger("fleetns.http", logging.CRITICAL)
-        runner = web.AppRunner(
-            app,
-            access_log=None,
-            logger=quiet,
-            auto_decompress=False,
-            keepalive_timeout=30,
-            shutdown_timeout=0.5,
-        )
-        await runner.setup()
+        # As in Fleet, a push may come to any path, since an ingress may have rewritten it.
+        app.add_routes([web.get("/metrics", self._scrape), web.post("/{path:.*}", self._webhook)])
+        runner = await started(app, idle_seconds=30)
         await web.SockSite(runner, self._socket).start()
         await self._closed.wait()
         await runner.cleanup()
@@ -109,16 +97,3 @@ class Server:
 
 
 _TOO_LARGE = Answer(413, f"the body is larger than the limit of {MAX_BODY:,} bytes")
-
-
-def _bind(listen: str) -> socket.socket:
-    parts = re.fullmatch(r"(?:\[(.+)\]|([^:]*)):([0-9]{1,5})", listen)
-    if not parts or int(parts[3]) > 65535:
-        raise usage(f"--listen {listen!r} is not HOST:PORT", "Write it like 127.0.0.1:8090 or [::]:8090.")
-    family = socket.AF_INET6 if parts[1] else socket.AF_INET
-    try:
-        return socket.create_server((parts[1] or parts[2], int(parts[3])), family=family)
-    except OSError as error:
-        raise usage(
-            f"cannot listen on {listen}: {error.strerror}", "Give --listen another address."
-        ) from error

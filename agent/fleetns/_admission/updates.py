@@ -1,0 +1,74 @@
+"""What the webhook does to an update of a namespace. shield.yaml does the same in CEL."""
+
+import re
+from collections.abc import Collection, Set
+
+from fleetns._admission.reviews import Entry, Metadata, Patch
+from fleetns._model.keys import Field, Key, keyed
+from fleetns._model.managers import BUNDLE_PREFIX, PINS, RESTORED
+
+# Released agents name no field manager. Later ones apply the two maps under this name.
+_AGENT = ("", "fleet-agent-namespace-metadata")
+
+
+def is_ours(manager: str) -> bool:
+    return bool(re.match(r"fleetns($|[/-])", manager))
+
+
+def shield_update(manager: str, old: Metadata, new: Metadata, declared: Set[Key]) -> Patch:
+    """`declared` has the keys that fleetns is to keep in that namespace, whether or not it holds them yet."""
+    if not (declared or any(map(_is_a_hold, old.managed_fields))) or manager.startswith("kubectl"):
+        return []
+    if manager in _AGENT:
+        return _undo(old, new)
+    before, after = keyed(old.labels, old.annotations), keyed(new.labels, new.annotations)
+    removed = before.keys() - after.keys()
+    holdings = [(entry, _held(entry)) for entry in old.managed_fields]
+    helms = {key for entry, held in holdings if entry.manager == manager for key in held}
+    others = {key for entry, held in holdings if entry.manager != manager for key in held}
+    kept = removed - (helms - others - declared)
+    if not kept:
+        return []
+    after |= {key: before[key] for key in kept}
+    if after == before:
+        return _undo(old, new)
+    # The server has already struck the removed keys from their owners' entries.
+    taken = {key for key, value in before.items() if after.get(key) != value}
+    owners = [_without(entry, taken) for entry, held in holdings if entry.manager != manager and held & kept]
+    replaced = set(map(_identity, owners))
+    entries = [*owners, *(entry for entry in new.managed_fields if _identity(entry) not in replaced)]
+    labels, annotations = ({k.name: v for k, v in after.items() if k.field is field} for field in Field)
+    return _set(labels, annotations, entries)
+
+
+def _is_a_hold(entry: Entry) -> bool:
+    return entry.manager.startswith(BUNDLE_PREFIX) or entry.manager in (PINS, RESTORED)
+
+
+def _identity(entry: Entry) -> tuple[str, str, str]:
+    return entry.manager, entry.operation, entry.subresource
+
+
+def _held(entry: Entry) -> set[Key]:
+    owned = entry.fields_v1.get("f:metadata", {})
+    return {Key(field, name[2:]) for field in Field for name in owned.get(f"f:{field.plural}", ())}
+
+
+def _without(entry: Entry, keys: Set[Key]) -> Entry:
+    owned = dict(entry.fields_v1["f:metadata"])
+    for field in Field:
+        held = owned.pop(f"f:{field.plural}", {})
+        if left := {name: value for name, value in held.items() if Key(field, name[2:]) not in keys}:
+            owned[f"f:{field.plural}"] = left
+    return entry.model_copy(update={"fields_v1": {**entry.fields_v1, "f:metadata": owned}})
+
+
+def _undo(old: Metadata, new: Metadata) -> Patch:
+    # Without managedFields the keys would survive, but lose their owners.
+    return [] if old == new else _set(old.labels, old.annotations, old.managed_fields)
+
+
+def _set(labels: dict[str, str], annotations: dict[str, str], entries: Collection[Entry]) -> Patch:
+    owners = [entry.model_dump(by_alias=True, exclude_unset=True) for entry in entries]
+    values = {"labels": labels, "annotations": annotations, "managedFields": owners}
+    return [{"op": "add", "path": f"/metadata/{name}", "value": value} for name, value in values.items()]

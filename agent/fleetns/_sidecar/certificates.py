@@ -1,0 +1,75 @@
+"""The webhook's serving certificate, read again whenever its files change."""
+
+import logging
+import re
+import ssl
+from base64 import b64decode
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+from fleetns._model.problems import usage
+
+_log = logging.getLogger("fleetns")
+
+_PEM = re.compile(rb"-----BEGIN CERTIFICATE-----(.*?)-----END", re.DOTALL)
+# In DER, the validity is the first pair of times. `ssl` tells it only of a certificate that it has verified.
+_VALIDITY = re.compile(rb"(?:\x17\x0d\d{12}|\x18\x0f\d{14})Z(?:\x17\x0d(\d{12})|\x18\x0f(\d{14}))Z")
+
+
+class ServingCertificate:
+    def __init__(self, directory: Path) -> None:
+        """Raises `FleetnsError` if there is none to begin with."""
+        self._files = directory / "tls.crt", directory / "tls.key"
+        self._stamps = self._stamp()
+        try:
+            self.context, self.expires_at = self._load()
+        except (OSError, ValueError) as error:
+            remedy = "Give --shield-certs a directory with tls.crt and its unencrypted tls.key, as PEM."
+            raise usage(self._explain(error), remedy) from error
+
+    def refresh(self) -> None:
+        """Files that cannot be used, as between the writing of one and the other, leave the last in force."""
+        stamps = self._stamp()
+        if stamps != self._stamps:
+            self._stamps = stamps
+            try:
+                self.context, self.expires_at = self._load()
+                _log.info("the shield has read its new certificate")
+            except (OSError, ValueError) as error:
+                _log.warning("%s; the last one stays in use", self._explain(error))
+
+    def _load(self) -> tuple[ssl.SSLContext, float]:
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        context.load_cert_chain(*self._files, password="")  # With none, OpenSSL would ask the terminal.
+        context.sni_callback = self._greet
+        return context, min(_expiry(b64decode(each)) for each in _PEM.findall(self._files[0].read_bytes()))
+
+    def _greet(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
+        """OpenSSL calls it in each handshake, also when the client names no server."""
+        self.refresh()
+        connection.context = self.context
+
+    def _stamp(self) -> list[tuple[int, int, int]]:
+        stamps = []
+        for file in self._files:
+            with suppress(OSError):
+                status = file.stat()
+                stamps.append((status.st_ino, status.st_ctime_ns, status.st_size))
+        return stamps
+
+    def _explain(self, error: Exception) -> str:
+        if isinstance(error, OSError) and not isinstance(error, ssl.SSLError):
+            cause = str(error.strerror)
+        else:
+            cause = "tls.crt and tls.key are not a certificate and its key"
+        return f"cannot use the shield's certificate in {self._files[0].parent}: {cause}"
+
+
+def _expiry(certificate: bytes) -> float:
+    validity = _VALIDITY.search(certificate)
+    if not validity:
+        raise ValueError("no validity")
+    short, full = validity.groups()
+    digits = full or (b"20" if short < b"50" else b"19") + short
+    return datetime.strptime(digits.decode(), "%Y%m%d%H%M%S").replace(tzinfo=UTC).timestamp()

@@ -1,0 +1,191 @@
+"""`POST /shield`, over TLS. It has an event loop to itself, so that no other endpoint can hold it up."""
+
+import asyncio
+import logging
+import socket
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from aiohttp import web
+
+from fleetns._admission.reviews import Patch, Request, admit, parse_review
+from fleetns._admission.shield import PATH
+from fleetns._sidecar.certificates import ServingCertificate
+from fleetns._sidecar.listening import bind, started
+from fleetns._sidecar.metrics import ShieldMetrics
+from fleetns._sidecar.shield import Shield
+
+_log = logging.getLogger("fleetns")
+
+MAX_REVIEW = 3 * 2**20
+"""A review has two copies of an object, and etcd stores none above 1.5 MiB."""
+# Parsing takes its time and memory by the value, not by the byte. A usual review has a few hundred.
+_MOST_VALUES = 100_000
+# Bodies are held in memory, and so is a TLS buffer for each connection.
+_SMALL_REVIEW = 64 * 1024
+_MOST_LARGE_REVIEWS = 4
+MOST_CONNECTIONS = 192
+# The Fleet agent deploys 50 bundles at once.
+_MOST_BIRTHS = 64
+_ARRIVAL_SECONDS = 2
+# Longer than the API server keeps an idle connection, so that none is closed under a new review.
+_IDLE_SECONDS = 120
+
+
+class ShieldServer:
+    def __init__(self, listen: str, certificates: Path, shield: Shield, metrics: ShieldMetrics) -> None:
+        """Reads the certificate and binds at once, so that a fault in either is an error for the caller."""
+        self._certificate = ServingCertificate(certificates)
+        self._socket = bind("--shield-listen", listen)
+        self._socket.setblocking(False)
+        self._shield = shield
+        self._metrics = metrics
+        self._loop = asyncio.new_event_loop()
+        self._closed = asyncio.Event()
+        self._connections: dict[socket.socket, asyncio.Task[None]] = {}
+        """The oldest first, each with its handshake."""
+        self._large = self._births = 0
+        self._workers = ThreadPoolExecutor(_MOST_BIRTHS, "fleetns birth")
+        self._draining = False
+        self.address: tuple[str, int] = self._socket.getsockname()[:2]
+        metrics.expiry.set_function(lambda: self._certificate.expires_at)
+
+    def run(self) -> None:
+        try:
+            with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
+                runner.run(self._serve())
+        finally:
+            self._workers.shutdown(wait=False, cancel_futures=True)
+
+    def drain(self) -> None:
+        """Each answer ends its connection, so that the API server's next one goes to another replica."""
+        self._draining = True
+
+    def close(self) -> None:
+        self._shield.births.close()
+        with suppress(RuntimeError):  # The loop has ended already.
+            self._loop.call_soon_threadsafe(self._closed.set)
+
+    async def _serve(self) -> None:
+        app = web.Application(client_max_size=MAX_REVIEW + 1)
+        app.add_routes([web.post(PATH, self._review)])
+        runner = await started(app, idle_seconds=_IDLE_SECONDS)
+        assert runner.server
+        with self._socket:
+            async with asyncio.TaskGroup() as group:
+                chores = group.create_task(self._accept(runner.server)), group.create_task(self._renew())
+                await self._closed.wait()
+                for chore in chores:
+                    chore.cancel()
+        await runner.cleanup()
+        for connection in self._connections:
+            _hang_up(connection)
+
+    async def _renew(self) -> None:
+        """Keeps the expiry's metric right while no new connection comes."""
+        while True:
+            await asyncio.sleep(1)
+            self._certificate.refresh()
+
+    async def _accept(self, server: web.Server) -> None:
+        """The oldest connection makes way, so idle ones cannot keep the API server out."""
+        while True:
+            try:
+                connection, _ = await self._loop.sock_accept(self._socket)
+            except OSError:  # It was reset while it waited, or file descriptors have run out.
+                await asyncio.sleep(0.01)
+                continue
+            self._connections = {each: task for each, task in self._connections.items() if each.fileno() >= 0}
+            self._connections[connection] = asyncio.create_task(self._shake_hands(server, connection))
+            if len(self._connections) > MOST_CONNECTIONS:
+                _hang_up(oldest := next(iter(self._connections)))
+                del self._connections[oldest]
+            await asyncio.sleep(0)  # An accept that need not wait lets nothing else run.
+
+    async def _shake_hands(self, server: web.Server, connection: socket.socket) -> None:
+        try:
+            await self._loop.connect_accepted_socket(
+                server,
+                connection,
+                ssl=self._certificate.context,
+                ssl_handshake_timeout=_ARRIVAL_SECONDS,
+                ssl_shutdown_timeout=_ARRIVAL_SECONDS,
+            )
+        except OSError:
+            self._metrics.refusals.labels("handshake").inc()
+
+    async def _review(self, http: web.Request) -> web.Response:
+        began = time.monotonic()
+        request = await self._read(http)
+        patch: Patch = []
+        if request.operation in ("CREATE", "UPDATE"):
+            operation = request.operation.lower()
+            try:
+                patch = await self._patch_for(request)
+                result = "changed" if patch else "unchanged"
+            except _BusyError:
+                result = "busy"
+            except Exception:
+                _log.exception("the shield failed unexpectedly, and let a write through as it was")
+                result = "error"
+            self._metrics.reviews.labels(operation, result).inc()
+            self._metrics.seconds.labels(operation).observe(time.monotonic() - began)
+        body = admit(request, patch, self._shield.warnings_for(request))
+        response = web.Response(body=body, content_type="application/json")
+        if self._draining:
+            response.force_close()
+        return response
+
+    async def _patch_for(self, request: Request) -> Patch:
+        if not self._shield.acts_on(request):
+            return []
+        if request.operation == "UPDATE":
+            return self._shield.patch_for_update(request)
+        if self._births >= _MOST_BIRTHS:
+            raise _BusyError
+        self._births += 1
+        try:
+            return await self._loop.run_in_executor(self._workers, self._shield.births.patch_for, request)
+        finally:
+            self._births -= 1
+
+    async def _read(self, http: web.Request) -> Request:
+        size = MAX_REVIEW if http.content_length is None else http.content_length
+        too_large = web.HTTPRequestEntityTooLarge(MAX_REVIEW, size)
+        if size > MAX_REVIEW:
+            raise self._refusal("oversized", too_large)
+        is_large = size > _SMALL_REVIEW
+        if is_large and self._large >= _MOST_LARGE_REVIEWS:
+            raise self._refusal("busy", web.HTTPTooManyRequests(text="too many large reviews at once\n"))
+        self._large += is_large
+        try:
+            async with asyncio.timeout(_ARRIVAL_SECONDS):
+                body = await http.read()
+        except web.HTTPRequestEntityTooLarge:
+            raise self._refusal("oversized", too_large) from None
+        except TimeoutError:
+            raise self._refusal("slow", web.HTTPRequestTimeout(text="the review took too long\n")) from None
+        finally:
+            self._large -= is_large
+        if sum(map(body.count, (b",", b"{", b"["))) > _MOST_VALUES:
+            raise self._refusal("oversized", too_large)
+        if request := parse_review(body):
+            return request
+        raise self._refusal("malformed", web.HTTPBadRequest(text="not an AdmissionReview of a namespace\n"))
+
+    def _refusal(self, cause: str, answer: web.HTTPException) -> web.HTTPException:
+        self._metrics.refusals.labels(cause).inc()
+        answer.force_close()
+        return answer
+
+
+class _BusyError(Exception):
+    pass
+
+
+def _hang_up(connection: socket.socket) -> None:
+    """Its transport then sees the end, and closes it."""
+    with suppress(OSError):
+        connection.shutdown(socket.SHUT_RDWR)

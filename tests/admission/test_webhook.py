@@ -1,0 +1,294 @@
+"""What only the webhook does, and how it fails: always with the write going through."""
+
+import base64
+import json
+import signal
+import socket
+import ssl
+import time
+from contextlib import ExitStack, closing, suppress
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
+
+import pytest
+import urllib3
+
+import fleetns
+from fleetns._admission.shield import ACTING, ONLY_WATCHING, PROBE_MANAGER
+from fleetns._sidecar import runtime, shieldserver
+from tests.support.cluster import Cluster, eventually
+from tests.support.fleet_agent import FleetAgent
+from tests.support.scene import Scene, settings
+from tests.support.shield_webhook import (
+    CONFIGURATIONS,
+    Certificates,
+    probe,
+    shield_url,
+    shielding_sidecar,
+    webhook_installed,
+)
+
+EXPIRY = "fleetns_shield_certificate_expiry_timestamp_seconds"
+
+
+class Stage:
+    """The bundles' account may write nothing, so fleetns stays about to hold their keys."""
+
+    def __init__(self, scene):
+        self.scene, self.cluster = scene, scene.cluster
+        self.fleet = FleetAgent(self.cluster, filters_pod_security=False)
+        self.cluster.account("fleet-default")
+        self.declared, self.keyless, self.paused = (self.cluster.namespace() for _ in range(3))
+        scene.repo.bundle("declared", self.declared, {"team": "a"})
+        scene.repo.bundle("keyless", self.keyless)
+        scene.repo.bundle("paused", self.paused, {"team": "a"}, paused=True)
+
+    def is_shielded(self, name=None):
+        """Whether somebody else's label survives the agent's update, which must succeed."""
+        name = name or self.declared
+        self.cluster.edit(name, {"foreign": "1"})
+        assert self.fleet.sync(name, {"team": "b"}).status == 200
+        return "foreign" in self.cluster.labels(name)
+
+    def review(self, **more):
+        metadata = {"name": self.declared, "labels": {"foreign": "1"}}
+        request = {
+            "uid": "1",
+            "operation": "UPDATE",
+            "userInfo": {"username": self.fleet.user},
+            "oldObject": {"metadata": metadata},
+            "object": {"metadata": {**metadata, "labels": {"forged": "1"}}},
+        }
+        return json.dumps({"request": request | more}).encode()
+
+
+@pytest.fixture(scope="module")
+def stage(plane, tmp_path_factory):
+    with closing(Scene(Cluster(plane), tmp_path_factory.mktemp("webhook"))) as scene:
+        stage = Stage(scene)
+        with shielding_sidecar(scene, scene.repo.path) as stage.sidecar:
+            yield stage
+
+
+def trusting(sidecar):
+    return ssl.create_default_context(cadata=sidecar.certificates.authority.cert_pem.bytes().decode())
+
+
+def post(sidecar, body):
+    with urllib3.PoolManager(ssl_context=trusting(sidecar), retries=False) as client:
+        return client.request("POST", sidecar.shield_url, body=body)
+
+
+def connect(sidecar):
+    plain = socket.create_connection(("127.0.0.1", urlsplit(sidecar.shield_url).port), timeout=20)
+    return trusting(sidecar).wrap_socket(plain, server_hostname="127.0.0.1")
+
+
+def announce(connection, size):
+    connection.sendall(f"POST /shield HTTP/1.1\r\nHost: x\r\nContent-Length: {size}\r\n\r\n".encode())
+    return connection
+
+
+def status_on(connection):
+    return int(connection.recv(4096).split()[1])
+
+
+def answered(sidecar):
+    lines = sidecar.get("/metrics").data.decode().splitlines()
+    return sum(float(line.split()[1]) for line in lines if line.startswith("fleetns_shield_reviews_total"))
+
+
+def test_it_shields_where_a_bundle_declares_keys_that_fleetns_does_not_hold(stage):
+    assert stage.is_shielded()
+    assert "team" not in stage.cluster.labels(stage.declared)
+    assert not stage.is_shielded(stage.keyless)
+    assert not stage.is_shielded(stage.paused)
+
+
+def test_a_declared_key_stays_when_helm_drops_it(stage):
+    path, options = f"/api/v1/namespaces/{stage.declared}", {"params": {"fieldManager": "fleetagent"}}
+    options |= {"user": stage.fleet.user, "content_type": "application/apply-patch+yaml"}
+    for labels in ({"team": "a", "chart": "1"}, {"name": "x"}):
+        body = {
+            "apiVersion": "v1",
+            "kind": "Namespace",
+            "metadata": {"name": stage.declared, "labels": labels},
+        }
+        left = stage.cluster.plane.request("PATCH", path, body, **options).body["metadata"]["labels"]
+    stage.cluster.edit(stage.declared, {"team": None})
+    assert (left["team"], "chart" in left) == ("a", False)
+
+
+def test_the_server_calls_it_only_for_the_agents_accounts_and_never_for_fleetns(stage):
+    cluster, agent = stage.cluster, stage.fleet.user
+
+    def calls(user, name, manager):
+        before = answered(stage.sidecar)
+        options = {"user": user, "params": {"fieldManager": manager, "dryRun": "All"}}
+        options["content_type"] = "application/merge-patch+json"
+        assert cluster.plane.request("PATCH", f"/api/v1/namespaces/{name}", {}, **options).status == 200
+        return answered(stage.sidecar) - before
+
+    assert calls(agent, stage.declared, "fleetagent") == 1
+    assert calls(None, stage.declared, "fleetagent") == 0
+    assert calls(agent, cluster.agent_namespace, "fleetagent") == 0
+    for manager in ("fleetns", "fleetns/a/b", "fleetns-pins"):
+        assert calls(agent, stage.declared, manager) == 0
+
+
+def test_a_probe_is_told_that_it_acts(stage):
+    assert probe(stage.cluster, stage.fleet.user) == (ACTING,)
+    assert stage.fleet.sync(stage.declared, {"team": "b"}).warnings == ()
+    stranger = stage.review(userInfo={"username": "x"}, dryRun=True, options={"fieldManager": PROBE_MANAGER})
+    assert "warnings" not in post(stage.sidecar, stranger).json()["response"]
+
+
+def test_a_forged_review_is_answered_and_sets_nothing_off(stage):
+    mark, fetches = stage.cluster.mark(), 'fleetns_fetches_total{result="unchanged"}'
+    before = stage.sidecar.metric(fetches)
+    response = post(stage.sidecar, stage.review()).json()["response"]
+    assert json.loads(base64.b64decode(response["patch"]))[0]["value"] == {"foreign": "1"}
+    assert post(stage.sidecar, stage.review(userInfo={"username": "x"})).json()["response"] == {
+        "uid": "1",
+        "allowed": True,
+    }
+    assert (stage.cluster.writes(mark), stage.sidecar.metric(fetches)) == ([], before)
+
+
+def test_malformed_reviews_are_refused(stage):
+    odd = {"labels": {"a": 1}}, {"managedFields": [{"fieldsV1": {"f:metadata": []}}]}, {"name": None}, []
+    bodies = [b"", b"\xff", b"[]", b"{}", b"[" * 50_000, stage.review(uid=None), stage.review(uid="\ud800")]
+    bodies += [stage.review(object={"metadata": metadata}) for metadata in odd]
+    bodies += [stage.review(object={"kind": "Pod", "metadata": {}})]
+    assert [post(stage.sidecar, body).status for body in bodies] == [400] * len(bodies)
+    assert stage.sidecar.metric('fleetns_shield_refusals_total{cause="malformed"}') == len(bodies)
+
+
+def test_oversized_reviews_are_refused(stage):
+    with connect(stage.sidecar) as connection:
+        assert status_on(announce(connection, shieldserver.MAX_REVIEW + 1)) == 413
+    assert post(stage.sidecar, iter([b" " * 2**20] * 4)).status == 413
+    crowded = {"metadata": {"managedFields": [{}] * 200_000}}
+    assert post(stage.sidecar, stage.review(object=crowded)).status == 413
+
+
+def test_slow_and_idle_callers_do_not_keep_the_server_out(stage):
+    with ExitStack() as stack:
+        idle = [stack.enter_context(connect(stage.sidecar)) for _ in range(shieldserver.MOST_CONNECTIONS + 1)]
+        with suppress(ConnectionError, ssl.SSLError):
+            assert idle[0].recv(1) == b""
+        slow = [announce(each, 2**20) for each in idle[-6:]]
+        assert stage.is_shielded()
+        assert sorted(map(status_on, slow)) == [408] * 4 + [429] * 2
+
+
+def test_a_new_certificate_is_served_and_a_broken_one_is_not(stage):
+    sidecar = stage.sidecar
+
+    def served():
+        with connect(sidecar) as connection:
+            return ssl.cert_time_to_seconds(connection.getpeercert()["notAfter"])
+
+    for year in (2049, 2051):  # X.509 changes its way of writing a time between these.
+        end = datetime(year, 2, 3, 4, 5, 6, tzinfo=UTC)
+        sidecar.certificates.issue(not_after=end)
+        assert served() == sidecar.metric(EXPIRY) == end.timestamp()
+    sidecar.certificates.mount(b"half written", b"")
+    assert served() == end.timestamp()
+    assert "the last one stays in use" in sidecar.log
+    sidecar.certificates.issue()
+    eventually(lambda: sidecar.metric(EXPIRY) != end.timestamp())
+    assert stage.is_shielded()
+
+
+def test_a_standby_through_an_expired_certificate_a_hang_and_its_end(stage):
+    """The API server is pointed at a second replica, as a Service would."""
+    scene, cluster, leader = stage.scene, stage.cluster, stage.sidecar
+    eventually(lambda: leader.metric("fleetns_leader"))
+    path = f"{CONFIGURATIONS}/fleetns-shield.{cluster.agent_namespace}"
+    original = cluster.get(path)["webhooks"]
+
+    def configure(**changes):
+        body = {"webhooks": [original[0] | changes]}
+        cluster.plane.request("PATCH", path, body, content_type="application/merge-patch+json")
+
+    certificates = Certificates(scene.directory / "standby")
+    certificates.authority = leader.certificates.authority
+    yesterday = datetime.now(UTC) - timedelta(days=1)
+    certificates.issue(not_before=yesterday - timedelta(days=1), not_after=yesterday)
+    standby = scene.sidecar(scene.repo.path, *certificates.flags)
+    try:
+        configure(clientConfig=original[0]["clientConfig"] | {"url": shield_url(standby)}, timeoutSeconds=2)
+        eventually(lambda: not stage.is_shielded())
+        assert standby.metric(EXPIRY) < time.time()
+        assert standby.metric('fleetns_shield_refusals_total{cause="handshake"}')
+
+        certificates.issue()
+        assert stage.is_shielded()
+        assert (standby.metric("fleetns_leader"), answered(standby)) == (0, 1)
+
+        standby.process.send_signal(signal.SIGSTOP)
+        assert not stage.is_shielded()
+        standby.process.send_signal(signal.SIGCONT)
+
+        standby.process.terminate()
+        eventually(lambda: standby.get("/readyz").data == b"stopping\n")
+        assert stage.is_shielded()
+        assert standby.process.wait(30) == 0
+        assert not stage.is_shielded()
+    finally:
+        configure()
+        eventually(stage.is_shielded)
+
+
+@pytest.fixture
+def embedded(scene, monkeypatch):
+    """Starts an `Agent` whose webhook the server calls."""
+    monkeypatch.setattr(runtime, "DRAIN_SECONDS", 0)
+    certificates = Certificates(scene.directory / "tls")
+    options = {"shield_listen": "127.0.0.1:0", "shield_certs": certificates.directory, **scene.options()}
+    with ExitStack() as stack:
+
+        def start(**more):
+            agent = stack.enter_context(fleetns.Agent(scene.repo.path, **options, **more))
+            assert agent.wait_until_ready(20)
+            url = f"https://127.0.0.1:{agent.shield_address[1]}"
+            stack.enter_context(webhook_installed(scene.cluster, url, certificates))
+            return agent
+
+        yield start
+
+
+def test_a_dry_run_changes_nothing_and_says_so(scene, embedded):
+    stage = Stage(scene)
+    embedded(dry_run=True)
+    assert probe(stage.cluster, stage.fleet.user) == (ONLY_WATCHING,)
+    assert not stage.is_shielded()
+
+
+def test_it_answers_while_the_controller_is_stuck_and_after_a_reading_is_withdrawn(scene, embedded):
+    stage, pinned = Stage(scene), scene.cluster.unique("pinned")
+    scene.configure(settings(pins=[{"namespaces": [pinned], "labels": {"pin": "1"}}]))
+    running = embedded(config=[scene.config])._runtime
+    with running._controller._lock:
+        stage.cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": pinned}})
+        assert stage.is_shielded(pinned)
+        running.source.distrust()
+        running._shield.update()
+        assert stage.is_shielded()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"shield_listen": None}, "go together"),
+        ({"shield_certs": None}, "go together"),
+        ({"shield_listen": "8443"}, "--shield-listen '8443' is not HOST:PORT"),
+        ({"shield_certs": "/nonexistent"}, "No such file"),
+        ({"listen": "8090"}, "--listen '8090' is not HOST:PORT"),
+    ],
+)
+def test_bad_options_are_errors_at_the_start(scene, options, message):
+    good = {"shield_listen": "127.0.0.1:0", "shield_certs": Certificates(scene.directory / "tls").directory}
+    with pytest.raises(fleetns.FleetnsError, match=message):
+        fleetns.Agent(scene.repo.path, **scene.options(), **good | options).start()
