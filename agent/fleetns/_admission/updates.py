@@ -34,11 +34,11 @@ def shield_update(manager: str, old: Metadata, new: Metadata, declared: Set[Key]
         return _undo(old, new)
     # The server has already struck the removed keys from their owners' entries.
     taken = {key for key, value in before.items() if after.get(key) != value}
-    owners = [_without(entry, taken) for entry, held in holdings if entry.manager != manager and held & kept]
+    owners = [without(entry, taken) for entry, held in holdings if entry.manager != manager and held & kept]
     replaced = set(map(_identity, owners))
     entries = [*owners, *(entry for entry in new.managed_fields if _identity(entry) not in replaced)]
     labels, annotations = ({k.name: v for k, v in after.items() if k.field is field} for field in Field)
-    return _set(labels, annotations, entries)
+    return set_metadata(labels, annotations, entries)
 
 
 def _is_a_hold(entry: Entry) -> bool:
@@ -54,7 +54,7 @@ def _held(entry: Entry) -> set[Key]:
     return {Key(field, name[2:]) for field in Field for name in owned.get(f"f:{field.plural}", ())}
 
 
-def _without(entry: Entry, keys: Set[Key]) -> Entry:
+def without(entry: Entry, keys: Set[Key]) -> Entry:
     owned = dict(entry.fields_v1["f:metadata"])
     for field in Field:
         held = owned.pop(f"f:{field.plural}", {})
@@ -65,10 +65,10 @@ def _without(entry: Entry, keys: Set[Key]) -> Entry:
 
 def _undo(old: Metadata, new: Metadata) -> Patch:
     # Without managedFields the keys would survive, but lose their owners.
-    return [] if old == new else _set(old.labels, old.annotations, old.managed_fields)
+    return [] if old == new else set_metadata(old.labels, old.annotations, old.managed_fields)
 
 
-def _set(labels: dict[str, str], annotations: dict[str, str], entries: Collection[Entry]) -> Patch:
+def set_metadata(labels: dict[str, str], annotations: dict[str, str], entries: Collection[Entry]) -> Patch:
     owners = [entry.model_dump(by_alias=True, exclude_unset=True) for entry in entries]
     values = {"labels": labels, "annotations": annotations, "managedFields": owners}
     return [{"op": "add", "path": f"/metadata/{name}", "value": value} for name, value in values.items()]
