@@ -1,13 +1,14 @@
 """Keys that a Namespace manifest sets too. Helm fails if another manager holds one with another value."""
 
 from dataclasses import replace
+from random import Random
 
 import pytest
 
-from fleetns._model.managers import FLEET
+from fleetns._model.managers import FLEET, RESTORED
 from fleetns._model.pins import Pin
 from fleetns._model.readings import ManifestKey
-from fleetns._podsecurity.levels import ENFORCE
+from fleetns._podsecurity.levels import ENFORCE, LEVELS
 from fleetns._podsecurity.policy import PodSecurity
 from tests.support.world import World, label, reasons
 
@@ -126,3 +127,32 @@ def test_another_repos_manifest_has_no_say(world):
 def test_the_name_that_helm_gives_every_namespace_shows_no_manifest(world):
     world.helm("name", "ns")
     assert (world.apply("x", {"name": "other"}).errors, world.labels) == ([], {"name": "other"})
+
+
+@pytest.mark.parametrize(("name", "values"), [("a", ("1", "2")), (ENFORCE, LEVELS)])
+def test_in_any_order_of_commits_deployments_and_drift_helm_gets_through_and_no_level_is_weak(name, values):
+    for seed in range(60):
+        world, random, ours, theirs = HelmWorld(), Random(seed), None, None
+        for _ in range(8):
+            step = random.choice(["declare", "manifest", "drift", "deploy"])
+            value = random.choice([*values, None])
+            if step == "declare":
+                ours = value
+            elif step == "manifest":
+                theirs = value
+            elif step == "drift":
+                world.edit("admin", name, value)
+            world.declare("x", {name: ours} if ours else {})
+            world.repos["repo"] = {}
+            if theirs:
+                world.manifest(name, theirs)
+            world.settled()
+            is_weaker = name == ENFORCE and ours and theirs and LEVELS.index(theirs) < LEVELS.index(ours)
+            strangers = world.live.holders(label(name)) & {"admin", RESTORED}
+            if step == "deploy" and theirs and not strangers:
+                assert world.helm(name, theirs) != bool(is_weaker), seed
+                world.settled()
+            if ours and (is_weaker or label(name) not in world.live.applied_by_fleet):
+                assert world.labels[name] == ours, seed
+            if ours and name == ENFORCE:
+                assert LEVELS.index(world.labels[name]) >= LEVELS.index(ours), seed

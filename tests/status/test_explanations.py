@@ -48,6 +48,8 @@ CASES = [
     ("forbidden", 1, "team", "Forbidden", "tenant may not patch", "Bind it to a role"),
     ("refused", 1, "team", "Refused", "no teams here", "Change what is declared"),
     ("overruled", 1, "team", "Overruled", "'forced'", "'ml'"),
+    ("manifest", 0, None, None, "bundle shop-manifest leaves it to Helm"),
+    ("contradicted", 1, "team", "SetByHelm", "a Namespace manifest sets it to 'ai'", "Make them agree"),
     ("paused", 1, "team", "Paused", "paused/fleet.yaml:3", "Remove `paused`"),
     ("paymnets", 1, "team", "NamespaceMissing", "does not exist", "Create it"),
     ("payments", 1, None, "NamespaceMissing", "for the namespace paymnets", "If payments was meant"),
@@ -107,7 +109,7 @@ def shop_repo(scene):
     shop.bundle("typo", "typo", namespaceLables=TEAM)
     for name, level in (("invalid", "restriced"), ("floor", "privileged"), ("pods", "restricted")):
         shop.bundle(name, name, {ENFORCE: level})
-    for name in ("held", "pinned", "shared", "refused", "overruled", "paymnets"):
+    for name in ("held", "pinned", "shared", "refused", "overruled", "paymnets", "manifest", "contradicted"):
         shop.bundle(name, name, TEAM)
     shop.bundle("rival", "shared", {"team": "ai"})
     shop.bundle("forbidden", "forbidden", TEAM, serviceAccount="tenant")
@@ -177,6 +179,11 @@ def scenes(tmp_path_factory):
         install_crds(cluster)
         for name in {case[0] for case in CASES} - {"paymnets"}:
             cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+        for name, value in (("manifest", "ml"), ("contradicted", "ai")):
+            metadata = {"name": name, "labels": {"team": value}}
+            cluster.apply(
+                {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}, manager="fleetagent"
+            )
         cluster.account("tenant")
         cluster.privileged_pod("pods", "legacy")
         stack.enter_context(installed(cluster, admission_policies()))

@@ -7,9 +7,9 @@ from fleetns._api.options import ClusterOptions, flags_of
 from fleetns._config.flags import check_name
 from fleetns._kube.connections import Connections
 from fleetns._status.explanation import Explanation
+from fleetns._status.observation import observe
 from fleetns._status.overview import Overview
 from fleetns._status.rows import Status
-from fleetns._status.survey import survey
 
 
 def status(namespace: str | None = None, **options: Unpack[ClusterOptions]) -> Status:
@@ -20,5 +20,5 @@ def status(namespace: str | None = None, **options: Unpack[ClusterOptions]) -> S
     check_name("--namespace", namespace, dots=False)
     flags = flags_of(options)
     with closing(Connections(flags)) as connections:
-        overview = Overview(survey(connections.kube, flags.agent_namespace, namespace))
+        overview = Overview(observe(connections.kube, flags.agent_namespace, namespace))
     return Explanation(overview, namespace).status() if namespace else overview.of_cluster()

@@ -12,7 +12,7 @@ from fleetns._model.text import counted
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.records import Record
 from fleetns._status.health import UNSET, count_levels
-from fleetns._status.overview import Overview, not_verified, verdict
+from fleetns._status.overview import Overview, not_verified, readiness_fields
 from fleetns._status.provenance import key_row
 from fleetns._status.reports import BundleReport
 from fleetns._status.rows import Status
@@ -52,7 +52,7 @@ class Explanation:
         troubles, causes, suspects = self._causes()
         row = overview.namespace_row(self._name)
         if troubles or self._unreported:
-            row = replace(row, **verdict(list(map(_with_remedy, troubles[:1]))))
+            row = replace(row, **readiness_fields(list(map(_with_remedy, troubles[:1]))))
         declaring = [bundle for bundle in self._bundles if bundle.namespace == self._name]
         keys = set(live.values).union(*(b.declared for b in declaring), *(r.keys for r in self._unreported))
         rows = [
@@ -162,7 +162,7 @@ class Explanation:
 
     def _lost(self) -> Iterator[Problem]:
         for record in self._unreported:
-            if lost := sorted(record.keys - self._live.held_by(record.manager), key=Key.order):
+            if lost := sorted(record.lost_in(self._live), key=Key.order):
                 yield Problem(
                     message=f"the ledger has {', '.join(map(str, lost))} for it, which it does not hold",
                     remedy="`fleetns diff` says whether that is drift, which `fleetns sync` repairs.",

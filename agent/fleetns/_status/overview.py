@@ -12,10 +12,10 @@ from fleetns._model.reasons import Reason
 from fleetns._model.text import counted
 from fleetns._plan.records import RUN
 from fleetns._status.health import UNSET, count_levels
+from fleetns._status.observation import Difference, Observation
 from fleetns._status.reports import BundleReport, RepoReport
 from fleetns._status.rows import BundleStatus, NamespaceStatus, RepoStatus, Status
 from fleetns._status.states import PINS_REPORT
-from fleetns._status.survey import Difference, Survey
 
 _SYNC = "sync"
 _MOST_NAMED = 5
@@ -25,7 +25,7 @@ _NOT_AS_REPORTED = (
 
 
 class Overview:
-    def __init__(self, seen: Survey) -> None:
+    def __init__(self, seen: Observation) -> None:
         self.seen = seen
         self.leader = seen.tenure.holder if seen.tenure and seen.tenure.is_live else None
         self._repos = {repo.name: repo for repo in seen.repos}
@@ -65,7 +65,7 @@ class Overview:
             *(() if self.leader else silence),
         ]
         return Status(
-            **verdict(troubles),
+            **readiness_fields(troubles),
             dry_run=self.is_dry_run(self.repo_names),
             leader=self.leader,
             levels=count_levels(each.level for each in self.seen.namespaces.values()),
@@ -107,7 +107,7 @@ class Overview:
             exists=live is not None,
             enforce=live.level if live and live.level != UNSET else None,
             bundles=tuple(bundle.name for bundle in bundles),
-            **verdict(troubles, Reason.APPLIED if bundles else ""),
+            **readiness_fields(troubles, Reason.APPLIED if bundles else ""),
         )
 
     def is_dry_run(self, repos: Iterable[str]) -> bool:
@@ -256,7 +256,7 @@ class Overview:
             yield from (note for note in repo.notes if note.reason == Reason.IGNORED and note.namespace)
 
 
-def verdict(troubles: Sequence[Problem], otherwise: str = Reason.APPLIED) -> dict[str, Any]:
+def readiness_fields(troubles: Sequence[Problem], otherwise: str = Reason.APPLIED) -> dict[str, Any]:
     """The fields `ready`, `reason` and `message`, from the first of the troubles."""
     if not troubles:
         return {"ready": True, "reason": str(otherwise), "message": ""}

@@ -33,6 +33,8 @@ def key_row(
     whys = [_holding(key, manager, records.get(manager)) for manager in managers]
     whys += (
         f"bundle {record.bundle} set it, but no longer holds it"
+        if key in record.lost_in(live)
+        else f"bundle {record.bundle} leaves it to Helm, for a Namespace manifest"
         for manager, record in records.items()
         if key in record.keys and manager not in (*managers, *unmet)
     )

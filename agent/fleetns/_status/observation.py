@@ -41,7 +41,7 @@ class SeenNamespace(NamedTuple):
 
 
 @dataclass(slots=True)
-class Survey:
+class Observation:
     home: str
     """Where the status objects and the Lease are."""
     agent_namespace: str
@@ -61,9 +61,9 @@ class Survey:
     """Why each of `Lease`, `ledger`, `NamespaceRepo` and `NamespaceBundle` could not be read."""
 
 
-def survey(kube: Kube, agent_namespace: str, namespace: str | None) -> Survey:
+def observe(kube: Kube, agent_namespace: str, namespace: str | None) -> Observation:
     named = _items(kube, _NAMESPACES, {"fieldSelector": f"metadata.name={agent_namespace}"}, bare=True)
-    seen = Survey(agent_namespace if list(named) else FALLBACK_NAMESPACE, agent_namespace)
+    seen = Observation(agent_namespace if list(named) else FALLBACK_NAMESPACE, agent_namespace)
     # Reports come first: a namespace is written before its report, so it is then never the older of the two.
     seen.repos = _reports(kube, seen, "NamespaceRepo", repo_report, may_be_forbidden=bool(namespace))
     seen.bundles = _reports(kube, seen, "NamespaceBundle", lambda obj: bundle_report(obj, namespace))
@@ -94,7 +94,7 @@ def _items(
 
 
 def _reports(
-    kube: Kube, seen: Survey, kind: str, convert: Callable[[Json], T], *, may_be_forbidden: bool = False
+    kube: Kube, seen: Observation, kind: str, convert: Callable[[Json], T], *, may_be_forbidden: bool = False
 ) -> list[T]:
     try:
         return list(map(convert, _items(kube, collection(seen.home, kind))))
@@ -109,7 +109,7 @@ def _reports(
     return []
 
 
-def _read_namespaces(kube: Kube, seen: Survey, asked_about: str | None) -> None:
+def _read_namespaces(kube: Kube, seen: Observation, asked_about: str | None) -> None:
     declaring = defaultdict(list)
     for bundle in seen.bundles:
         declaring[bundle.namespace].append(bundle)
@@ -129,7 +129,7 @@ def _read_namespaces(kube: Kube, seen: Survey, asked_about: str | None) -> None:
             seen.live = live
 
 
-def _read_ledger(kube: Kube, seen: Survey, asked_about: str | None) -> None:
+def _read_ledger(kube: Kube, seen: Observation, asked_about: str | None) -> None:
     """What was recorded in kube-system before the agent's namespace existed counts, if it may be read."""
     found: list[tuple[int, Mapping[str, Record]]] = []
     for home in dict.fromkeys((FALLBACK_NAMESPACE, seen.home)):
