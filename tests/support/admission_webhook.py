@@ -15,24 +15,57 @@ from tests.support.cluster import Cluster, eventually
 _CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations"
 
 
-class AdmissionWebhook(ThreadingHTTPServer):
+class ReviewServer(ThreadingHTTPServer):
+    """Answers admission reviews over TLS. `respond` gives the HTTP status and the response to a request."""
+
+    request_queue_size = 128
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), _Handler)
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        self.authority = trustme.CA()
+        self.authority.issue_cert("127.0.0.1").configure_cert(context)
+        self.socket = context.wrap_socket(self.socket, server_side=True)
+
+    def server_bind(self):
+        self.socket.bind(self.server_address)  # Without the base class's look-up of its own name.
+        self.url = f"https://127.0.0.1:{self.socket.getsockname()[1]}"
+
+    def entry(self, name, operations, concerns):
+        """An item of a configuration's `webhooks`. `concerns` is a CEL condition."""
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["namespaces"]}
+        authority = base64.b64encode(self.authority.cert_pem.bytes()).decode()
+        return {
+            "name": name,
+            "admissionReviewVersions": ["v1"],
+            "sideEffects": "None",
+            "clientConfig": {"url": self.url, "caBundle": authority},
+            "rules": [{**rule, "operations": operations}],
+            "matchConditions": [{"name": "ours", "expression": concerns}],
+        }
+
+
+class AdmissionWebhook(ReviewServer):
     """It is called for namespaces whose name starts with `prefix`, except when `operator` writes them.
 
     `admit` is given the new metadata, which it may change, and the request. It may return warnings.
     """
 
     def __init__(self, prefix):
-        super().__init__(("127.0.0.1", 0), _Handler)
-        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-        self.authority = trustme.CA()
-        self.authority.issue_cert("127.0.0.1").configure_cert(context)
-        self.socket = context.wrap_socket(self.socket, server_side=True)
+        super().__init__()
         self.prefix = prefix
         self.force({})
 
-    def server_bind(self):
-        self.socket.bind(self.server_address)  # Without the base class's look-up of its own name.
-        self.url = f"https://127.0.0.1:{self.socket.getsockname()[1]}"
+    def respond(self, request):
+        metadata = copy.deepcopy(request["object"]["metadata"])
+        warnings = self.admit(metadata, request)
+        patch = json.dumps([{"op": "replace", "path": "/metadata", "value": metadata}])
+        return 200, {
+            "allowed": True,
+            "warnings": warnings or [],
+            "patchType": "JSONPatch",
+            "patch": base64.b64encode(patch.encode()).decode(),
+        }
 
     def force(self, labels):
         """From now on each write leaves these labels. None strips one."""
@@ -51,18 +84,9 @@ class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         request = review.pop("request")
-        metadata = copy.deepcopy(request["object"]["metadata"])
-        warnings = self.server.admit(metadata, request)
-        patch = json.dumps([{"op": "replace", "path": "/metadata", "value": metadata}])
-        review["response"] = {
-            "uid": request["uid"],
-            "allowed": True,
-            "warnings": warnings or [],
-            "patchType": "JSONPatch",
-            "patch": base64.b64encode(patch.encode()).decode(),
-        }
-        body = json.dumps(review).encode()
-        self.send_response_only(200)
+        status, response = self.server.respond(request)
+        body = json.dumps({**review, "response": {"uid": request["uid"], **response}}).encode()
+        self.send_response_only(status)
         self.send_header("Content-Type", "application/json")
         self.send_header("Content-Length", len(body))
         self.end_headers()
@@ -92,21 +116,10 @@ def serve_admission_webhook(plane):
 
 
 def _configuration(webhook):
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["namespaces"]}
     concerns = f"request.name.startsWith('{webhook.prefix}') && request.userInfo.username != 'operator'"
-    authority = base64.b64encode(webhook.authority.cert_pem.bytes()).decode()
     return {
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "MutatingWebhookConfiguration",
         "metadata": {"name": webhook.prefix},
-        "webhooks": [
-            {
-                "name": "namespaces.example.com",
-                "admissionReviewVersions": ["v1"],
-                "sideEffects": "None",
-                "clientConfig": {"url": webhook.url, "caBundle": authority},
-                "rules": [{**rule, "operations": ["CREATE", "UPDATE"]}],
-                "matchConditions": [{"name": "ours", "expression": concerns}],
-            }
-        ],
+        "webhooks": [webhook.entry("namespaces.example.com", ["CREATE", "UPDATE"], concerns)],
     }

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 
 from fleetns._model.declarations import Declaration
-from fleetns._model.keys import Field, Key, keyed
+from fleetns._model.keys import Field, keyed
 from fleetns._model.managers import FLEET, is_bystander
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
 from fleetns._plan.live import LiveNamespace, is_pod_security
-
-_PROJECT = Key(Field.ANNOTATION, "field.cattle.io/projectId")
+from fleetns._podsecurity.rancher import PROJECT
 
 
 def losses(old: LiveNamespace, new: LiveNamespace, bundles: Sequence[Declaration]) -> Iterator[Problem]:
@@ -21,7 +20,7 @@ def losses(old: LiveNamespace, new: LiveNamespace, bundles: Sequence[Declaration
         return
     for key in sorted(old.values.keys() - new.values.keys()):
         holders = old.holders(key)
-        if not (is_pod_security(key) or key == _PROJECT) or (holders and not any(map(is_bystander, holders))):
+        if not (is_pod_security(key) or key == PROJECT) or (holders and not any(map(is_bystander, holders))):
             continue
         if bundle := _culprit(key.field, old, new, bundles):
             yield Problem(
