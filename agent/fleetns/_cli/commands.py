@@ -127,9 +127,7 @@ def run(source: str | None, log_format: str, **options: Any) -> int:
         # A process that stays must collect its garbage promptly, though not look through its imports again.
         gc.freeze()
         gc.set_threshold(2000)
-        # A signal that the kernel hands to another thread does not wake this one, which must handle it.
-        while not stop.wait(0.25):
-            pass
+        stop.wait()
     if any(not thread.daemon for thread in threading.enumerate() if thread is not threading.main_thread()):
         # Python would wait for a request that hangs. It can no longer write, and the lease is free.
         logging.shutdown()

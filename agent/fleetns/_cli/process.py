@@ -2,9 +2,9 @@
 
 import json
 import logging
+import os
 import signal
 import threading
-from collections.abc import Callable
 from datetime import UTC, datetime
 
 import click
@@ -26,10 +26,18 @@ def log_to_stderr(log_format: str) -> None:
 def stop_on_signals() -> threading.Event:
     """An event that SIGTERM and SIGINT set."""
     stop = threading.Event()
-    # From another thread, since the handler may interrupt this one while it holds the event's lock.
-    handler: Callable[..., None] = lambda *_: threading.Thread(target=stop.set).start()  # noqa: E731
-    signal.signal(signal.SIGTERM, handler)
-    signal.signal(signal.SIGINT, handler)
+    # A handler runs on the main thread, which sleeps on if the kernel has handed the signal to another.
+    signalled, wakeup = os.pipe()
+    os.set_blocking(wakeup, False)
+    signal.set_wakeup_fd(wakeup)
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    signal.signal(signal.SIGINT, lambda *_: None)
+
+    def relay() -> None:
+        os.read(signalled, 1)
+        stop.set()
+
+    threading.Thread(target=relay, name="fleetns signals", daemon=True).start()
     return stop
 
 
