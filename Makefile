@@ -17,6 +17,7 @@ test-fast: bytecode
 		tests/git/test_urls.py tests/identity/test_decision.py tests/doctor/test_judgements.py
 
 # FLEETNS_TEST_FLEET has a folder for each release, such as v0.16.1, with fleet, fleetcontroller, fleetagent and crds.yaml.
+# FLEETNS_TEST_KUBERNETES, such as 1.30.3, runs it on that version with default feature gates.
 test-fleet: bytecode
 	$(BIN)/pytest tests/beside_fleet/scenarios -k real_fleet
 

@@ -1,5 +1,7 @@
 """A double of the Fleet agent's namespace sync, and the shield against it."""
 
+import pytest
+
 from fleetns._admission.shield import shield
 from fleetns._podsecurity.levels import PREFIX
 from tests.support.policies import installed
@@ -45,4 +47,6 @@ class FleetAgent:
 
 def install_shield(cluster):
     """A context manager, entered once the shield acts on the accounts of the cluster's agent namespace."""
+    if not cluster.get("/apis/admissionregistration.k8s.io/v1beta1"):
+        pytest.skip("with its default gates, this server has no MutatingAdmissionPolicy")
     return installed(cluster, shield(cluster.agent_namespace, api_version="v1beta1"))

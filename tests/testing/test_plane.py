@@ -90,3 +90,14 @@ def test_warnings_arrive_as_the_server_wrote_them(plane, cluster):
 def test_a_missing_account_has_no_kubeconfig(plane):
     with pytest.raises(ControlPlaneError, match="no token for default/nobody"):
         plane.kubeconfig_for("default", "nobody")
+
+
+def test_an_older_kubernetes_runs_with_its_default_gates():
+    with ControlPlane(kubernetes="1.30.3", default_gates=True) as plane:
+        assert plane.request("GET", "/version").body["minor"] == "30" or "KUBEBUILDER_ASSETS" in os.environ
+        assert plane.request("GET", "/apis/admissionregistration.k8s.io/v1beta1").status == 404
+
+
+def test_a_version_must_be_whole():
+    with pytest.raises(ControlPlaneError, match=r"'1\.30' is not a version of kube-apiserver.*such as"):
+        ControlPlane(kubernetes="1.30").start()

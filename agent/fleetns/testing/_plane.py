@@ -17,9 +17,13 @@ import urllib3
 
 from fleetns.testing._audit import POLICY, AuditLog
 from fleetns.testing._process import Server, free_port
-from fleetns.testing._programs import ControlPlaneError, find_program, missing_extra
+from fleetns.testing._programs import KUBERNETES, ControlPlaneError, find_program, find_version, missing_extra
 
 _ADMINISTRATORS = ("admin", "operator", "system:kube-controller-manager")
+_MUTATING_POLICIES = (
+    "--feature-gates=MutatingAdmissionPolicy=true",
+    "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
+)
 _WARNING = re.compile(r'299 - "((?:[^"\\]|\\.)*)"')
 
 
@@ -37,7 +41,8 @@ class ControlPlane:
     """A throwaway cluster with RBAC and an audit log, and no nodes. Use it in a `with` block.
 
     `controllers` names those of kube-controller-manager to run, such as `csrsigning` and `namespace`.
-    `apiserver_args` and `controller_args` are further flags for the two programs.
+    `apiserver_args` and `controller_args` are further flags for the two programs, and `kubernetes` is their
+    version. MutatingAdmissionPolicy is turned on unless `default_gates` is set, as it must be before 1.34.
     """
 
     url: str
@@ -51,8 +56,11 @@ class ControlPlane:
         apiserver_args: Sequence[str] = (),
         controllers: Sequence[str] = (),
         controller_args: Sequence[str] = (),
+        kubernetes: str = KUBERNETES,
+        default_gates: bool = False,
     ) -> None:
-        self._apiserver_args = tuple(apiserver_args)
+        self._kubernetes = kubernetes
+        self._apiserver_args = (*(() if default_gates else _MUTATING_POLICIES), *apiserver_args)
         self._controllers = tuple(controllers)
         self._controller_args = tuple(controller_args)
         self._tokens = {user: secrets.token_hex(16) for user in _ADMINISTRATORS}
@@ -176,14 +184,12 @@ class ControlPlane:
             "--service-account-issuer=https://kubernetes.default.svc",
             "--disable-admission-plugins=ServiceAccount",
             "--allow-privileged",
-            "--feature-gates=MutatingAdmissionPolicy=true",
-            "--runtime-config=admissionregistration.k8s.io/v1beta1=true",
             "--audit-policy-file=audit-policy.json",
             "--audit-log-path=audit.log",
             "--audit-log-maxsize=1000000",  # megabytes: never rotate under the reader
             *self._apiserver_args,
         ]
-        self._apiserver = Server(find_program("kube-apiserver"), args, self._directory)
+        self._apiserver = Server(find_version("kube-apiserver", self._kubernetes), args, self._directory)
         self._apiserver.wait_until(self._serves)
 
     def _prepare(self) -> None:
@@ -233,7 +239,7 @@ class ControlPlane:
             "--cluster-signing-key-file=ca.key",
             *self._controller_args,
         ]
-        manager = Server(find_program("kube-controller-manager"), args, self._directory)
+        manager = Server(find_version("kube-controller-manager", self._kubernetes), args, self._directory)
         cleanup.callback(manager.stop)
         # It has no readiness check. Its first request shows that it accepted its flags.
         manager.wait_until(lambda: any(event["user"].get("username") == user for event in self.audit()))

@@ -4,18 +4,19 @@ import asyncio
 import fcntl
 import os
 import platform
+import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-_KUBERNETES = "1.34.3"
+KUBERNETES = "1.34.3"
 _PACKAGES = {
     "etcd": ("etcd", "3.4.16"),
     "gitea": ("gitea", "1.25.5"),
     "helm": ("kubernetes-helm", "3.19.0"),
-    "kube-apiserver": ("kubernetes-server", _KUBERNETES),
-    "kube-controller-manager": ("kubernetes-server", _KUBERNETES),
-    "kubectl": ("kubernetes-client", _KUBERNETES),
+    "kube-apiserver": ("kubernetes-server", KUBERNETES),
+    "kube-controller-manager": ("kubernetes-server", KUBERNETES),
+    "kubectl": ("kubernetes-client", KUBERNETES),
     "kustomize": ("kustomize", "5.8.1"),
 }
 
@@ -38,10 +39,16 @@ def find_program(name: str) -> Path:
     """
     if name not in _PACKAGES:
         raise ControlPlaneError(f"{name!r} is not a known program. Choose one of {', '.join(_PACKAGES)}.")
+    return find_version(name, _PACKAGES[name][1])
+
+
+def find_version(name: str, version: str) -> Path:
+    if not re.fullmatch(r"\d+\.\d+\.\d+", version):
+        raise ControlPlaneError(f"{version!r} is not a version of {name}. Give one such as {KUBERNETES}.")
     if (assets := os.environ.get("KUBEBUILDER_ASSETS")) and (found := shutil.which(name, path=assets)):
         return Path(found).absolute()
 
-    package, version = _PACKAGES[name]
+    package, _ = _PACKAGES[name]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "fleetns"
     prefix = cache / "programs" / f"{package}-{version}"
     try:

@@ -1,6 +1,7 @@
 """Runs one release of Fleet as plain processes, on a control plane of its own."""
 
 import json
+import os
 import shutil
 import subprocess
 import time
@@ -12,6 +13,7 @@ import yaml
 
 from fleetns.testing import ControlPlane
 from fleetns.testing._process import Server, free_port
+from fleetns.testing._programs import KUBERNETES
 from tests.support.cluster import Cluster, eventually
 from tests.support.fleet.interface import AUDIT_POLICY, CLUSTER_NAME, core_object
 from tests.support.fleet.tunnel import serve_tunnel
@@ -36,14 +38,24 @@ _AS_IN_A_POD = (
 def running(folder, directory):
     """Starts the release in `folder`, and yields once its agent has registered. Logs go to `directory`."""
     plane = ControlPlane(
-        # This etcd cannot serve streaming lists, and the agent's watches would fail.
-        apiserver_args=[AUDIT_POLICY, "--feature-gates=WatchList=false"],
+        **_server_options(os.environ.get("FLEETNS_TEST_KUBERNETES")),
         controllers=["serviceaccount", "serviceaccount-token", "namespace", "garbagecollector"],
         controller_args=["--service-account-private-key-file=accounts.key", "--root-ca-file=ca.crt"],
     )
     with plane, serve_tunnel(plane) as tunnel, ExitStack() as processes:
         yield Programs(folder, directory, plane, tunnel, processes)
     assert tunnel.refused == [], "Fleet tried to reach another host"
+
+
+def _server_options(kubernetes):
+    """A version that is asked for runs with its default gates, so without the shield's policy."""
+    # conda-forge's etcd cannot serve streaming lists, which are on from 1.32: the agent's watches would fail.
+    streams = int((kubernetes or KUBERNETES).split(".")[1]) >= 32
+    return {
+        "kubernetes": kubernetes or KUBERNETES,
+        "default_gates": bool(kubernetes),
+        "apiserver_args": [AUDIT_POLICY, *(["--feature-gates=WatchList=false"] if streams else [])],
+    }
 
 
 class Programs:
