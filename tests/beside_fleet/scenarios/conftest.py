@@ -1,6 +1,5 @@
 """Each scenario runs beside the double, and beside each real Fleet in the folder FLEETNS_TEST_FLEET."""
 
-import os
 from pathlib import Path
 
 import pytest
@@ -10,7 +9,7 @@ from tests.support.cluster import Cluster
 from tests.support.fleet.crds import small_crds
 from tests.support.fleet.double import FleetDouble
 from tests.support.fleet.interface import AUDIT_POLICY
-from tests.support.fleet.programs import running
+from tests.support.fleet.programs import real_releases, running
 from tests.support.fleet.real import RealFleet
 from tests.support.fleet.repo import FleetScene
 from tests.support.scene import install_crds
@@ -18,11 +17,7 @@ from tests.support.scene import install_crds
 
 def fleets():
     doubles = [pytest.param(release, id=f"double-{release}") for release in ("v0.16.1", "v0.15.1")]
-    root = os.environ.get("FLEETNS_TEST_FLEET")
-    folders = sorted(Path(root).absolute().glob("v*/"), reverse=True) if root else []
-    real = [pytest.param(folder, id=f"real_fleet-{folder.name}") for folder in folders]
-    absent = pytest.mark.skip(reason="FLEETNS_TEST_FLEET names no folder with releases of Fleet")
-    return doubles + (real or [pytest.param(None, id="real_fleet", marks=absent)])
+    return doubles + real_releases()
 
 
 @pytest.fixture(scope="session")

@@ -9,6 +9,7 @@ from base64 import b64decode, b64encode
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import pytest
 import yaml
 
 from fleetns.testing import ControlPlane
@@ -34,12 +35,21 @@ _AS_IN_A_POD = (
 )
 
 
+def real_releases():
+    """A test parameter for each release in the folder FLEETNS_TEST_FLEET."""
+    root = os.environ.get("FLEETNS_TEST_FLEET")
+    folders = sorted(Path(root).absolute().glob("v*/"), reverse=True) if root else []
+    real = [pytest.param(folder, id=f"real_fleet-{folder.name}") for folder in folders]
+    absent = pytest.mark.skip(reason="FLEETNS_TEST_FLEET names no folder with releases of Fleet")
+    return real or [pytest.param(None, id="real_fleet", marks=absent)]
+
+
 @contextmanager
-def running(folder, directory):
+def running(folder, directory, *, controllers=(), apiserver_args=()):
     """Starts the release in `folder`, and yields once its agent has registered. Logs go to `directory`."""
     plane = ControlPlane(
-        **_server_options(os.environ.get("FLEETNS_TEST_KUBERNETES")),
-        controllers=["serviceaccount", "serviceaccount-token", "namespace", "garbagecollector"],
+        **_server_options(os.environ.get("FLEETNS_TEST_KUBERNETES"), apiserver_args),
+        controllers=["serviceaccount", "serviceaccount-token", "namespace", "garbagecollector", *controllers],
         controller_args=["--service-account-private-key-file=accounts.key", "--root-ca-file=ca.crt"],
     )
     with plane, serve_tunnel(plane) as tunnel, ExitStack() as processes:
@@ -47,14 +57,14 @@ def running(folder, directory):
     assert tunnel.refused == [], "Fleet tried to reach another host"
 
 
-def _server_options(kubernetes):
+def _server_options(kubernetes, args):
     """A version that is asked for runs with its default gates, so without the shield's policy."""
     # conda-forge's etcd cannot serve streaming lists, which are on from 1.32: the agent's watches would fail.
     streams = int((kubernetes or KUBERNETES).split(".")[1]) >= 32
     return {
         "kubernetes": kubernetes or KUBERNETES,
         "default_gates": bool(kubernetes),
-        "apiserver_args": [AUDIT_POLICY, *(["--feature-gates=WatchList=false"] if streams else [])],
+        "apiserver_args": [AUDIT_POLICY, *args, *(["--feature-gates=WatchList=false"] if streams else [])],
     }
 
 

@@ -29,12 +29,17 @@ class _Handler(StreamRequestHandler):
             return
         with suppress(ConnectionError), socket.create_connection(self.server.apiserver) as apiserver:
             self.wfile.write(b"HTTP/1.1 200 OK\r\n\r\n")
-            other_end = {self.connection: apiserver, apiserver: self.connection}
-            while True:
-                for end in select.select(list(other_end), [], [])[0]:
-                    if not (data := end.recv(65536)):
-                        return
-                    other_end[end].sendall(data)
+            relay(self.connection, apiserver)
+
+
+def relay(one, other):
+    """Copies between two sockets until either closes."""
+    other_end = {one: other, other: one}
+    while True:
+        for end in select.select(list(other_end), [], [])[0]:
+            if not (data := end.recv(65536)):
+                return
+            other_end[end].sendall(data)
 
 
 @contextmanager
