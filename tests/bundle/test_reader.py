@@ -23,7 +23,7 @@ def test_only_what_changed_is_listed_and_read(paths):
     before = read(FILES, reader=reader, paths=paths)
     tree = MemoryTree(FILES | {"apps/b/fleet.yaml": "namespace: new"})
     after = read(tree, reader=reader, paths=paths)
-    assert [path for _, path in tree.calls] == [".", "apps", "apps/b", "apps/b/fleet.yaml"]
+    assert {path for _, path in tree.calls} == {".", "apps", "apps/b", "apps/b/fleet.yaml"}
     assert [old is new for old, new in zip(before.bundles, after.bundles, strict=True)] == [True, False, True]
 
 

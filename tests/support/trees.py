@@ -10,6 +10,7 @@ from fleetns._config.configuration import Configuration
 from fleetns._config.fleet import GitRepo
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.tree import Entry, Kind
+from fleetns._model.unreadable import too_large
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class MemoryTree:
     def read(self, path, limit):
         self._access("read", path)
         if len(self.files[path]) > limit:
-            raise FleetnsError(Problem(message=f"the file is larger than {limit} bytes", file=path))
+            raise too_large(path, limit)
         return self.files[path]
 
     def link_target(self, path):

@@ -33,6 +33,9 @@ class BundleOptions:
     labels: Mapping[str, Value]
     annotations: Mapping[str, Value]
     keep_resources: bool
+    is_rendered: bool
+    """Whether it names a chart or a kustomization."""
+    overlays: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -140,6 +143,7 @@ def _customization(entry: "_Section[_BundleTarget]", *, coerces: bool) -> Custom
 def _options(section: "_Section[Any]", *, coerces: bool) -> BundleOptions:
     """`coerces` is whether Fleet turns an unquoted boolean or number in these maps into text."""
     given: BundleDeploymentOptions = section.parsed
+    helm, kustomize, plain = (_fields_of(section.fields.get(name)) for name in ("helm", "kustomize", "yaml"))
     return BundleOptions(
         namespace=section.value("namespace", given.namespace),
         default_namespace=section.value("defaultNamespace", given.default_namespace),
@@ -147,7 +151,13 @@ def _options(section: "_Section[Any]", *, coerces: bool) -> BundleOptions:
         labels=section.values("namespaceLabels", given.namespace_labels, coerces=coerces),
         annotations=section.values("namespaceAnnotations", given.namespace_annotations, coerces=coerces),
         keep_resources=given.keep_resources,
+        is_rendered=bool(helm.get("chart") or helm.get("repo") or kustomize.get("dir")),
+        overlays=tuple(_texts(plain.get("overlays"))),
     )
+
+
+def _fields_of(node: Any) -> Map:
+    return fold(node) if isinstance(node, Map) else Map()
 
 
 def _texts(node: Any) -> Iterator[str]:
@@ -164,7 +174,7 @@ class _Section(Generic[M]):
 
     def __init__(self, document: Document, model: type[M], report: Report) -> None:
         self.document = document
-        self.fields = fold(document.value) if isinstance(document.value, Map) else Map()
+        self.fields = _fields_of(document.value)
         self.parsed, errors = document.salvage(model)
         self._report = report
         report.add_errors(*errors)

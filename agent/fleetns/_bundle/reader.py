@@ -6,16 +6,17 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from fleetns._bundle import holds
+from fleetns._bundle import holds, manifests
 from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.discovery import Candidate, Discovery, Folder, malformed, unread_submodule
 from fleetns._bundle.files import Files, Limit, LimitError, Place, join
-from fleetns._bundle.fleetfile import FleetFile, parse_fleet_file
+from fleetns._bundle.fleetfile import BundleOptions, FleetFile, parse_fleet_file
 from fleetns._bundle.names import bundle_name
 from fleetns._bundle.notes import meant_namespace, notes_on
+from fleetns._bundle.overlaps import Deployed, manifest_keys, overlap_warnings
 from fleetns._bundle.policy import AdmittedRepo
 from fleetns._bundle.report import Report
-from fleetns._bundle.resolution import Context, applied_to, resolve
+from fleetns._bundle.resolution import Context, applied_to, named_namespace, resolve
 from fleetns._bundle.resources import has_resources
 from fleetns._config.fleet import GitRepoSpec
 from fleetns._config.yaml import Documents
@@ -26,6 +27,17 @@ from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.readings import Reading
 from fleetns._model.reasons import Reason
 from fleetns._model.tree import Kind, Tree
+
+_MOST_OVERLAYS = 100
+
+
+class _Deployment(NamedTuple):
+    """How Fleet deploys a bundle here, as far as that bears on its manifests."""
+
+    is_plain: bool = False
+    overlays: tuple[str, ...] = ()
+    names_namespace: bool = False
+    is_confined: bool = False
 
 
 class _ReadBundle(NamedTuple):
@@ -44,6 +56,7 @@ class _ReadBundle(NamedTuple):
     notes: tuple[Problem, ...] = ()
     namespace: str | None = None
     """The one that the file names at present, if that can be made out."""
+    deployment: _Deployment = _Deployment()
 
 
 class RepoReader:
@@ -54,6 +67,7 @@ class RepoReader:
         self._links: Mapping[str, str] = {}
         self._folders: Mapping[str, Folder] = {}
         self._bundles: Mapping[tuple[str, str | None], _ReadBundle] = {}
+        self._scans: Mapping[tuple[str, tuple[str, ...]], manifests.Scan] = {}
 
     def read(
         self,
@@ -91,7 +105,26 @@ class RepoReader:
             return _assemble(empty, [Problem(message=str(error), remedy=remedy, reason=Reason.TOO_LARGE)])
         self._context, self._links = context, files.links
         self._folders, self._bundles = discovery.folders, bundles
-        return _assemble(empty, discovery.errors, discovery.warnings, discovery.submodules, bundles.values())
+        found = list(bundles.values())
+        reading = _assemble(empty, discovery.errors, discovery.warnings, discovery.submodules, found)
+        deployed = self._deployed(tree, [each for each in found if reading.declaration_of(each.name)])
+        warnings = (*reading.warnings, *overlap_warnings(deployed))
+        return replace(reading, manifests=manifest_keys(deployed), warnings=warnings)
+
+    def _deployed(self, tree: Tree, bundles: Iterable[_ReadBundle]) -> list[Deployed]:
+        scans, deployed, left = {}, [], manifests.MAX_REPO_COST
+        # Those with keys go first, in case there is too much to read.
+        for bundle in sorted(bundles, key=lambda each: not (each.declaration and each.declaration.origins)):
+            assert bundle.declaration
+            how, directory = bundle.deployment, bundle.candidate.directory
+            found: Sequence[manifests.Manifest] = ()
+            if left > 0 and how.is_plain and (bundle.declaration.origins or not how.is_confined):
+                key = directory.path, how.overlays
+                scans[key] = scan = manifests.scan(tree, directory, how.overlays, self._scans.get(key))
+                found, left = scan.manifests, left - scan.cost
+            deployed.append(Deployed(bundle.declaration, found, how.names_namespace, how.is_confined))
+        self._scans = scans
+        return deployed
 
     def _discover(self, files: Files, spec: GitRepoSpec, scope: tuple[str, ...]) -> Discovery:
         discovery = Discovery(files, self._folders)
@@ -110,6 +143,7 @@ def _bundle(files: Files, candidate: Candidate, context: Context, earlier: _Read
         # It goes on as it last was, and under that name, which the file may be too broken to give.
         errors = tuple(replace(error, bundle=earlier.name) for error in bundle.errors)
         bundle = bundle._replace(name=earlier.name, declaration=earlier.declaration, errors=errors)
+        bundle = bundle._replace(deployment=earlier.deployment)
     elif earlier and _is_alike(earlier.declaration, bundle.declaration):
         bundle = bundle._replace(declaration=earlier.declaration)
     files.spend(Limit.VALUES, bundle.weight)
@@ -153,6 +187,7 @@ def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _ReadB
     bundle = _ReadBundle(
         candidate, report.bundle, sound, warnings, errors, linked, weight, notes=notes, namespace=named
     )
+    bundle = bundle._replace(deployment=_deployment([file.options, *(e.options for e in applied)], context))
     if not (errors or report.has_near_miss):
         return bundle
     words, namespace = holds.words_in(content), declaration.namespace if declaration else None
@@ -160,6 +195,16 @@ def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _ReadB
         () if errors else holds.for_near_miss(context.repo, bundle.name, report.file or "", namespace, words)
     )
     return bundle._replace(words=words, holds=tuple(near_miss), weight=weight + 4 * len(words or ()))
+
+
+def _deployment(layers: Sequence[BundleOptions], context: Context) -> _Deployment:
+    overlays = tuple(name for layer in layers for name in layer.overlays)
+    return _Deployment(
+        is_plain=len(overlays) <= _MOST_OVERLAYS and not any(layer.is_rendered for layer in layers),
+        overlays=overlays[:_MOST_OVERLAYS],
+        names_namespace=bool(context.target_namespace or named_namespace(layers)),
+        is_confined=bool(context.target_namespace or any(layer.namespace for layer in layers)),
+    )
 
 
 def _weight(file: FleetFile, declaration: Declaration | None, problems: int, notes: int) -> int:

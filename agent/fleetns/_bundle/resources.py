@@ -15,12 +15,12 @@ def has_resources(files: Files, directory: str, besides: Set[str]) -> bool:
         path = directory if relative == "." else join(directory, relative)
         entries = files.entries(path)
         if (ignore_file := entries.get(".fleetignore")) and ignore_file.kind is Kind.FILE:
-            ignored += _patterns(files.read(join(path, ".fleetignore")))
+            ignored += ignore_patterns(files.read(join(path, ".fleetignore")))
         for name, entry in entries.items():
             if name.startswith(".") or join(relative, name) in besides:
                 continue
             files.spend(Limit.ENTRIES, sum(map(len, ignored)))
-            if any(_ignores(pattern, name, entry.kind) for pattern in ignored):
+            if is_ignored(ignored, name, entry.kind):
                 continue
             if entry.kind is not Kind.DIRECTORY:
                 return True
@@ -28,7 +28,7 @@ def has_resources(files: Files, directory: str, besides: Set[str]) -> bool:
     return False
 
 
-def _patterns(content: bytes) -> tuple[str, ...]:
+def ignore_patterns(content: bytes) -> tuple[str, ...]:
     patterns = []
     for line in content.decode("utf-8-sig", errors="surrogateescape").splitlines():
         trimmed = line.rstrip(" \t")
@@ -38,5 +38,7 @@ def _patterns(content: bytes) -> tuple[str, ...]:
     return tuple(patterns)
 
 
-def _ignores(pattern: str, name: str, kind: Kind) -> bool:
-    return (kind is Kind.DIRECTORY and pattern == f"{name}/*") or globs.matches(pattern, name)
+def is_ignored(patterns: tuple[str, ...], name: str, kind: Kind) -> bool:
+    if kind is Kind.DIRECTORY and f"{name}/*" in patterns:
+        return True
+    return any(globs.matches(pattern, name) for pattern in patterns)
