@@ -1,6 +1,8 @@
 """BundleDeployments as a reading. Fleet has resolved them already; their labels can be forged."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from types import MappingProxyType
 from typing import Any
 
 from pydantic import Field
@@ -13,9 +15,9 @@ from fleetns._config.schema import Document, Flag, Model, Text
 from fleetns._config.syntax import Fault, listed, name_fault, namespace_fault
 from fleetns._model.declarations import Declaration, Origin
 from fleetns._model.holds import Hold
-from fleetns._model.keys import keyed
+from fleetns._model.keys import Key, keyed
 from fleetns._model.problems import FleetnsError, Problem
-from fleetns._model.readings import Reading, RepoPolicy
+from fleetns._model.readings import ManifestKey, Reading, RepoPolicy
 from fleetns._model.reasons import Reason
 from fleetns._podsecurity.levels import LABELS
 
@@ -47,14 +49,21 @@ class _BundleDeployment(Resource):
     spec: _DeploymentSpec = Field(default_factory=_DeploymentSpec)
 
 
-def read_deployments(objects: Iterable[Mapping[str, Any]], *, reserved_accounts: frozenset[str]) -> Reading:
+def read_deployments(
+    objects: Iterable[Mapping[str, Any]],
+    *,
+    reserved_accounts: frozenset[str],
+    conflicts: Mapping[str, Iterable[Key]] = MappingProxyType({}),
+) -> Reading:
+    """`conflicts` has what `helm_conflicts` found in each, by name."""
+    manifests = defaultdict[str, tuple[ManifestKey, ...]](tuple)
     bundles, broken, policies, namespaces, undeployed = [], {}, {}, {}, []
     holds: list[Hold] = []
     warnings: list[Problem] = []
     errors: list[Problem] = []
     for live in sorted(objects, key=_name):
         name = _name(live)
-        report = Report(AGENT_REPO, name, f"BundleDeployment {name}")
+        report = Report(AGENT_REPO, name, origin := f"BundleDeployment {name}")
         try:
             spec = Document(live).parse(_BundleDeployment).spec
         except FleetnsError as error:
@@ -72,6 +81,8 @@ def read_deployments(objects: Iterable[Mapping[str, Any]], *, reserved_accounts:
             else:
                 bundles.append(declaration)
                 policies[name] = _policy(spec.options)
+                if keys := [ManifestKey(key, None, name, origin) for key in conflicts.get(name, ())]:
+                    manifests[declaration.namespace] += tuple(keys)
         if report.failed:
             broken[name] = "."
         warnings += report.warnings
@@ -83,6 +94,7 @@ def read_deployments(objects: Iterable[Mapping[str, Any]], *, reserved_accounts:
         bundle_policies={name: policy for name, policy in policies.items() if policy != RepoPolicy()},
         broken=broken,
         namespaces=namespaces,
+        manifests=dict(manifests),
         holds=tuple(holds),
         warnings=tuple(warnings),
         errors=tuple(errors),

@@ -25,14 +25,18 @@ def telling_status(deployment: Mapping[str, Any]) -> dict[str, Any]:
     status = deployment.get("status") or {}
     if _halt(deployment):
         return {"appliedDeploymentID": status.get("appliedDeploymentID")}
-    conditions = (each for each in status.get("conditions") or () if isinstance(each, Mapping))
-    failing = {each.get("type"): each for each in conditions if each.get("status") == "False"}
-    # Installed has the errors that the agent does not retry, and is out of date while Deployed is False.
-    for kind in ("Deployed", "Installed"):
-        if kind in failing:
-            message = shortened(" ".join(str(failing[kind].get("message") or "").split()), _ROOM)
-            return {"conditions": [{"type": kind, "status": "False", "message": message}]}
+    if condition := failure(deployment):
+        message = shortened(" ".join(str(condition.get("message") or "").split()), _ROOM)
+        return {"conditions": [{"type": condition["type"], "status": "False", "message": message}]}
     return {}
+
+
+def failure(deployment: Mapping[str, Any]) -> Mapping[str, Any] | None:
+    """The condition that has the agent's error, unless the agent has been told to stop trying."""
+    conditions = () if _halt(deployment) else (deployment.get("status") or {}).get("conditions") or ()
+    failing = {c.get("type"): c for c in conditions if isinstance(c, Mapping) and c.get("status") == "False"}
+    # Installed has the errors that the agent does not retry, and is out of date while Deployed is False.
+    return failing.get("Deployed") or failing.get("Installed")
 
 
 def obstacle(deployment: Mapping[str, Any]) -> Fault | None:

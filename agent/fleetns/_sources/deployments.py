@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from fleetns._bundle.conflicts import helm_conflicts
 from fleetns._bundle.deployments import AGENT_REPO, read_deployments
 from fleetns._bundle.rollouts import telling_status
 from fleetns._config.flags import Flags
@@ -13,6 +14,7 @@ from fleetns._kube.connect import connect_with_token
 from fleetns._kube.connections import Connections
 from fleetns._kube.watch import Mirror
 from fleetns._model.holds import PruneKind
+from fleetns._model.keys import Key
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.readings import Location, Reading
 from fleetns._model.reasons import Reason
@@ -53,6 +55,7 @@ class _Deployment:
     status: Json = field(compare=False)
     gist: str
     """The status without the numbers in its message: ports and times differ each time that Fleet retries."""
+    conflicts: tuple[Key, ...]
 
 
 class _Upstream(NamedTuple):
@@ -130,7 +133,8 @@ class DeploymentSource(ConfiguredSource):
             {"metadata": {"name": name}, "spec": each.spec, "status": each.status}
             for name, each in snapshot.items()
         ]
-        reading = read_deployments(objects, reserved_accounts=self._reserved_accounts)
+        conflicts = {name: each.conflicts for name, each in snapshot.items()}
+        reading = read_deployments(objects, reserved_accounts=self._reserved_accounts, conflicts=conflicts)
         cause = "Fleet delivers a commit piece by piece, deletions first"
         found = [*reading.holds, holds.for_delay(cause, delayed, AGENT_REPO, flags)]
         if not flags.allow_empty:
@@ -185,4 +189,4 @@ def _deployment(obj: Json) -> _Deployment:
         slim["stagedOptions"] = staged
     status = telling_status(obj)
     commit = (obj["metadata"].get("labels") or {}).get("fleet.cattle.io/commit", "")
-    return _Deployment(slim, commit, status, re.sub(r"(?<![\w-])\d+", "", str(status)))
+    return _Deployment(slim, commit, status, re.sub(r"(?<![\w-])\d+", "", str(status)), helm_conflicts(obj))
