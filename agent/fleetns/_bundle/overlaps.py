@@ -28,7 +28,7 @@ class Deployed(NamedTuple):
 
 
 def manifest_keys(bundles: Iterable[Deployed]) -> dict[str, tuple[ManifestKey, ...]]:
-    found = defaultdict(list)
+    found = defaultdict[str, list[ManifestKey]](list)
     for bundle in bundles:
         for manifest in () if bundle.is_confined else bundle.manifests:
             found[manifest.namespace] += _keys(bundle, manifest)
