@@ -23,7 +23,7 @@ def shield_update(manager: str, old: Metadata, new: Metadata, declared: Set[Key]
         return _undo(old, new)
     before, after = keyed(old.labels, old.annotations), keyed(new.labels, new.annotations)
     removed = before.keys() - after.keys()
-    holdings = [(entry, _held(entry)) for entry in old.managed_fields]
+    holdings = [(entry, held_in(entry)) for entry in old.managed_fields]
     helms = {key for entry, held in holdings if entry.manager == manager for key in held}
     others = {key for entry, held in holdings if entry.manager != manager for key in held}
     kept = removed - (helms - others - declared)
@@ -49,7 +49,7 @@ def _identity(entry: Entry) -> tuple[str, str, str]:
     return entry.manager, entry.operation, entry.subresource
 
 
-def _held(entry: Entry) -> set[Key]:
+def held_in(entry: Entry) -> set[Key]:
     owned = entry.fields_v1.get("f:metadata", {})
     return {Key(field, name[2:]) for field in Field for name in owned.get(f"f:{field.plural}", ())}
 

@@ -8,6 +8,9 @@ RESTORED = "fleetns-restored"
 RELEASED = "fleetns-released"
 FLEET = "fleetagent"
 
+AT_BIRTH = "1970-01-01T00:00:00Z"
+"""The time in a manager's entry from a namespace's birth, until that manager first changes something."""
+
 
 def bundle_manager(repo: str, bundle: str) -> str:
     """At most 128 bytes, which is the API server's limit."""

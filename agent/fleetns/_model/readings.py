@@ -66,6 +66,8 @@ class Reading:
     """None once the repo has left the configuration."""
     read_at: float | None = field(default=0.0, compare=False)
     """When the look began, in monotonic seconds. None if it has not been read: then nothing is written."""
+    is_stale: bool = False
+    """Whether there should be a newer one."""
     revision: str | None = None
     delivery: int = 0
     """Where there is no revision: it changes whenever Fleet's agent is given something new to deploy."""
@@ -102,7 +104,7 @@ class Reading:
             repo=self.repo,
         )
         errors = (*(replace(error, repo=self.repo) for error in errors), *self.errors)
-        return replace(self, holds=(*self.holds, stale), errors=errors)
+        return replace(self, is_stale=True, holds=(*self.holds, stale), errors=errors)
 
     def confirmed_at(self, time: float) -> "Reading":
         """The same, read again."""

@@ -6,7 +6,7 @@ from sys import intern
 from typing import Any
 
 from fleetns._model.keys import Field, Key, labels_in
-from fleetns._model.managers import BUNDLE_PREFIX, FLEET, PINS, RESTORED
+from fleetns._model.managers import AT_BIRTH, BUNDLE_PREFIX, FLEET, PINS, RESTORED
 from fleetns._podsecurity.levels import PREFIX
 
 NAME_LABEL = Key(Field.LABEL, "kubernetes.io/metadata.name")
@@ -34,6 +34,8 @@ class LiveNamespace:
     """The manager of each entry in `managedFields`, in order."""
     applied_by_fleet: frozenset[Key] = _NOTHING
     """Fleet's Helm applies, under the same name as the agent, which only ever updates."""
+    born_with: tuple[str, ...] = field(default=(), compare=False)
+    """The managers that have just what the webhook gave them, of which the ledger may know nothing yet."""
 
     @classmethod
     def parse(cls, obj: Mapping[str, Any]) -> "LiveNamespace":
@@ -46,10 +48,12 @@ class LiveNamespace:
         values.pop(NAME_LABEL, None)
         paths = [(key, f"f:{key.field.plural}", f"f:{key.name}") for key in values]
         holdings: dict[str, frozenset[Key]] = {}
-        entries, applied = [], _NOTHING
+        entries, born_with, applied = [], [], _NOTHING
         for entry in metadata.get("managedFields") or ():
             manager = _manager_of(entry)
             entries.append(manager)
+            if entry.get("time") == AT_BIRTH:
+                born_with.append(manager)
             owned = entry.get("fieldsV1", {}).get("f:metadata", {})
             held = [key for key, kind, name in paths if name in owned.get(kind, ())]
             if held:
@@ -57,7 +61,7 @@ class LiveNamespace:
             if entry.get("manager") == FLEET and entry.get("operation") == "Apply":
                 applied = applied.union(held)
         name, uid, version = metadata["name"], metadata["uid"], metadata["resourceVersion"]
-        return cls(name, uid, version, values, holdings, tuple(entries), applied)
+        return cls(name, uid, version, values, holdings, tuple(entries), applied, tuple(born_with))
 
     @property
     def labels(self) -> dict[str, str]:

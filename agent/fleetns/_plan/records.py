@@ -76,7 +76,8 @@ def brought_up_to_date(
 ) -> Record:
     """With what the namespace shows of its past. `fallback` is None if that ledger may not be read."""
     held = live.held_by(record.manager)
-    if fallback is None and held and not record.keys:
+    # Keys that a namespace was born with displaced nothing.
+    if fallback is None and held and not record.keys and record.manager not in live.born_with:
         unknown = dict.fromkeys(filter(is_pod_security, held), UNKNOWN)
         return replace(record, displaced=unknown, uid=live.uid)
     if fallback is not None and UNKNOWN in record.displaced.values():

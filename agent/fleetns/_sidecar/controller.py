@@ -27,6 +27,7 @@ from fleetns._reconcile.cluster import ClusterState
 from fleetns._reconcile.reconciler import BATCH, Reconciler
 from fleetns._sidecar.fights import QUIET_SECONDS, Fights
 from fleetns._sidecar.journal import Journal
+from fleetns._sidecar.newborns import Newborns
 from fleetns._sources.source import Source
 
 _log = logging.getLogger("fleetns")
@@ -62,6 +63,7 @@ class Controller:
         self._reconciler = Reconciler(cluster, pool, dry_run=dry_run)
         self._journal = journal
         self._fights = Fights()
+        self._newborns = Newborns(source.refresh)
         self._lock = threading.RLock()
         self._desired: DesiredState | None = None
         self._configured: set[str] = set()
@@ -195,6 +197,7 @@ class Controller:
             desired = self._desired
             if desired is None or not self._may_write():
                 return
+            names = self._without_unexplained_births(names, desired)
             redeclared = self._redeclared.intersection(names)
             self._redeclared -= redeclared
             due = [name for name in names if name in redeclared or not self._backs_off(name, desired)]
@@ -206,6 +209,13 @@ class Controller:
                 self._follow_up(outcome, desired, redeclared=outcome.namespace in redeclared)
             self._follow_holds(outcomes, desired)
         self._journal.reconciled(outcomes, time.monotonic() - started)
+
+    def _without_unexplained_births(self, names: list[str], desired: DesiredState) -> list[str]:
+        """Like those with holds, they come back with the next state."""
+        ledger, lives = self._cluster.ledger.view(), map(self._cluster.namespace, names)
+        waiting = {live.name for live in lives if self._newborns.awaits_reading(live, ledger, desired)}
+        self._with_holds |= waiting
+        return [name for name in names if name not in waiting]
 
     def _backs_off(self, name: str, desired: DesiredState) -> bool:
         if not self._fights.pause(name, time.monotonic()):
