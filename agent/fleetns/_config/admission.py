@@ -17,6 +17,7 @@ from fleetns._podsecurity import levels
 from fleetns._podsecurity.policy import ClusterAdmission
 
 POD_SECURITY = "PodSecurity"
+_TEMPLATE = "PodSecurityAdmissionConfigurationTemplate"
 
 
 def _repetition_fault(names: tuple[str, ...]) -> Fault | None:
@@ -46,15 +47,28 @@ class Exemptions(Model):
     runtime_classes: Annotated[tuple[_RuntimeClass, ...], checked(_repetition_fault)] = ()
 
 
-class PodSecurityConfiguration(Model):
+class _Rules(Model):
+    defaults: Defaults = Field(default_factory=Defaults)
+    exemptions: Exemptions = Field(default_factory=Exemptions)
+
+
+class PodSecurityConfiguration(_Rules):
     api_version: Literal[
         "pod-security.admission.config.k8s.io/v1",
         "pod-security.admission.config.k8s.io/v1beta1",
         "pod-security.admission.config.k8s.io/v1alpha1",
     ]
     kind: Literal["PodSecurityConfiguration"]
-    defaults: Defaults = Field(default_factory=Defaults)
-    exemptions: Exemptions = Field(default_factory=Exemptions)
+
+
+class PodSecurityAdmissionConfigurationTemplate(Model):
+    """Rancher writes a cluster's PodSecurityConfiguration from this."""
+
+    api_version: Literal["management.cattle.io/v3"]
+    kind: Literal["PodSecurityAdmissionConfigurationTemplate"]
+    metadata: Any = None
+    description: Any = None
+    configuration: _Rules
 
 
 class _PluginField(Model):
@@ -75,7 +89,7 @@ class PluginEntry:
 
     name: str
     position: int | None
-    """Its index in `plugins`. None when the file is a bare PodSecurityConfiguration."""
+    """Its index in `plugins`. None when the file has only Pod Security's configuration."""
     file: Path
     line: int | None
     configuration: Document | None = None
@@ -98,12 +112,27 @@ def pod_security_entry(entries: Iterable[PluginEntry]) -> PluginEntry | None:
     return next((entry for entry in entries if entry.name == POD_SECURITY), None)
 
 
+def is_bare(document: Document) -> bool:
+    """Whether it is Pod Security's own configuration, with no list of plugins around it."""
+    return _kind(document) in ("PodSecurityConfiguration", _TEMPLATE)
+
+
+def _kind(document: Document) -> Any:
+    return fold(document.value).get("kind") if isinstance(document.value, Map) else None
+
+
+def _rules(document: Document) -> _Rules:
+    if _kind(document) == _TEMPLATE:
+        return document.strictly(PodSecurityAdmissionConfigurationTemplate).configuration
+    return document.strictly(PodSecurityConfiguration)
+
+
 def cluster_admission(entry: PluginEntry | None) -> ClusterAdmission:
     if entry and entry.problems:
         raise FleetnsError(*entry.problems)
     if entry is None or entry.configuration is None:
         return ClusterAdmission()
-    parsed = entry.configuration.strictly(PodSecurityConfiguration)
+    parsed = _rules(entry.configuration)
     defaults = parsed.defaults.model_dump(by_alias=True)
     return ClusterAdmission(
         {levels.PREFIX + name: value for name, value in defaults.items() if value},

@@ -10,6 +10,7 @@ from fleetns._config.admission import (
     AdmissionConfiguration,
     PluginEntry,
     cluster_admission,
+    is_bare,
     pod_security_entry,
 )
 from fleetns._config.configuration import Configuration, Identity, identity
@@ -19,7 +20,7 @@ from fleetns._config.schema import Document
 from fleetns._config.settings import parse_settings
 from fleetns._config.syntax import Fault, closest
 from fleetns._config.unread import holds_of_file
-from fleetns._config.yaml import Documents, Map, fold, line_of
+from fleetns._config.yaml import Documents, line_of
 from fleetns._model.holds import Hold
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
@@ -46,7 +47,7 @@ def load_configuration(paths: Sequence[Path], read_admission: AdmissionReader | 
 def load_admission_file(path: Path) -> tuple[PluginEntry, ...]:
     """Every plugin entry. Raises for the file itself; each entry carries its own problems."""
     document = _first_document(path)
-    if isinstance(document.value, Map) and fold(document.value).get("kind") == "PodSecurityConfiguration":
+    if is_bare(document):
         line = line_of(document.value, ())
         bare = PluginEntry(name=POD_SECURITY, position=None, file=path, line=line, configuration=document)
         return (_completed(bare),)
