@@ -39,6 +39,18 @@ def test_targets_that_miss_the_cluster_are_one_warning(repo):
     assert fleetns.render(repo.path, config=config).warnings == ()
 
 
+def test_with_both_a_branch_and_a_revision_the_branch_is_read_as_in_fleet(repo):
+    first, branch = repo.git("rev-parse", "HEAD").strip(), repo.git("branch", "--show-current").strip()
+    repo.bundle("web", "web", {"a": "2"})
+    repo.commit()
+    config = configured(repo, repo.git_repo(branch=branch, revision=first))
+    rendered = fleetns.render(config=config)
+    assert [each.labels["a"] for each in rendered.bundles] == ["1", "2"]
+    assert [(each.repo, each.field) for each in rendered.warnings] == [("repo", "spec.revision")]
+    rendered = fleetns.render(config=config, revision=first)
+    assert ([each.labels["a"] for each in rendered.bundles], rendered.warnings) == (["1", "1"], ())
+
+
 def test_a_gitrepo_of_another_workspace_is_named_as_the_reason(repo):
     config = configured(repo, repo.git_repo(), fleet_object("Cluster", "local", "fleet-local"))
     (warning,) = fleetns.render(repo.path, config=config).warnings

@@ -235,7 +235,7 @@ def _finished(spec: RepoSpec, reading: Reading) -> Reading:
         found.append(holds.for_emptiness(cause, PruneKind.VANISHED, spec.name))
     assert spec.admitted
     unmatched = () if reading.bundles else unmatched_targets(spec.admitted.repo, [spec.cluster])
-    warnings = (*unmatched, *reading.warnings)
+    warnings = (*spec.warnings, *unmatched, *reading.warnings)
     return replace(reading, location=spec.location, holds=tuple(found), warnings=warnings)
 
 

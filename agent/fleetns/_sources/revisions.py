@@ -66,10 +66,9 @@ class Revisions:
         """The warning is the same for each cluster, so that it is shown once."""
         assert spec.admitted
         repo = spec.admitted.repo
-        if reading.bundles:
-            return reading
-        unmatched = unmatched_targets(repo, [each for each in self._compared if repo.governs(each.namespace)])
-        return replace(reading, warnings=(*unmatched, *reading.warnings))
+        own = [] if reading.bundles else [each for each in self._compared if repo.governs(each.namespace)]
+        unmatched = unmatched_targets(repo, own) if own else ()
+        return replace(reading, warnings=(*spec.warnings, *unmatched, *reading.warnings))
 
     def _read(self, spec: RepoSpec) -> Reading:
         key = spec.name, spec.source, spec.branch, spec.revision

@@ -25,6 +25,7 @@ class RepoSpec:
     admitted: AdmittedRepo | None = None
     """None when `errors` say why it is not to be read."""
     errors: tuple[Problem, ...] = ()
+    warnings: tuple[Problem, ...] = ()
     source: str = ""
     """A URL, which may hold a password, or a directory."""
     is_directory: bool = False
@@ -150,15 +151,20 @@ def _spec(
 ) -> RepoSpec:
     given, own = fspath(flags.source or ""), repo.spec
     is_directory = bool(given) and not _is_remote(given)
+    warnings: tuple[Problem, ...] = ()
     if flags.branch or flags.revision or is_directory:
         branch, revision = flags.branch or "", flags.revision or ""
     elif given and not configuration.repos:
         branch, revision = "", ""
+    elif own.branch:
+        branch, revision = own.branch, ""
+        warnings = (_revision_is_ignored(repo),) if own.revision else ()
     else:
-        branch, revision = own.branch or ("" if own.revision else "master"), own.revision
+        branch, revision = "" if own.revision else "master", own.revision
     spec = RepoSpec(
         name=repo.metadata.name,
         cluster=target,
+        warnings=warnings,
         source=given or own.repo,
         is_directory=is_directory,
         branch=branch,
@@ -178,6 +184,16 @@ def _spec(
         return replace(spec, admitted=admit(repo, configuration))
     except FleetnsError as error:
         return replace(spec, errors=error.problems)
+
+
+def _revision_is_ignored(repo: GitRepo) -> Problem:
+    return Problem(
+        message=f"this is ignored: as in Fleet, the branch {shortened(repo.spec.branch)} is read",
+        remedy="Remove spec.branch to stay at the revision, or remove spec.revision.",
+        reason=Reason.IGNORED,
+        repo=repo.metadata.name,
+        field="spec.revision",
+    )
 
 
 def _is_remote(source: str) -> bool:
