@@ -97,9 +97,43 @@ def test_what_fleet_would_leak_is_a_warning_if_fleet_deploys_the_bundle():
     def lines(text, **arguments):
         return [each.line for each in reading_of(text, **arguments).warnings if each.reason == "FleetDiffers"]
 
-    assert lines(CUSTOMIZED, deployed=True) == lines(CUSTOMIZED + "helm: {chart: web}") == [3, 3, 5]
+    assert lines(CUSTOMIZED, deployed=True) == lines(CUSTOMIZED + "helm: {chart: web}") == [3, 5]
     assert lines(CUSTOMIZED) == lines(CUSTOMIZED + "helm: {valuesFiles: [./a.yaml]}", deployed=True) == []
     assert lines(LABELS + "a: ${ .ClusterName }", deployed=True) == [2]
+    assert "its keys anyway: label a, label west" in reading_of(CUSTOMIZED, deployed=True).warnings[0].message
+
+
+WEST = "{clusterName: west, defaultNamespace: w}"
+PROD = "{clusterSelector: {matchLabels: {env: prod}}, defaultNamespace: p}"
+EVERY = "{clusterSelector: {}, defaultNamespace: all}"
+OPEN_TO_EAST = "targetRestrictions: [{clusterName: east}]\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "target", "namespace"),
+    [
+        (f"targetCustomizations: [{PROD}]", "west", None),
+        (f"targetCustomizations: [{WEST}, {PROD}]\n{OPEN_TO_EAST}", "west", "p"),
+        (f"targetCustomizations: [{PROD}, {WEST}]\n{OPEN_TO_EAST}", "west", None),
+        (f"targetCustomizations: [{PROD}, {EVERY}]\n{OPEN_TO_EAST}", "west", "p"),
+        (f"targetCustomizations: [{PROD}]\ntargetRestrictions: [{{clusterName: north}}]", "west", None),
+        (f"targetCustomizations: [{PROD}]\ntargetRestrictions: [{{clusterName: north}}]", "east", "p"),
+        (OPEN_TO_EAST, "west", None),
+        (
+            f"targets: [{PROD}, {EVERY}]\noverrideTargets: []\ntargetCustomizationMode: AllMatches",
+            "west",
+            "p",
+        ),
+        (
+            f"targets: [{PROD}]\noverrideTargets: []\ntargetRestrictions: [{{clusterName: west}}]",
+            "east",
+            None,
+        ),
+    ],
+)
+def test_each_target_restriction_turns_the_last_customization_into_a_target(text, target, namespace):
+    bundle = bundle_of(text, targets=[{"clusterName": target}])
+    assert (bundle and bundle.namespace) == namespace
 
 
 @pytest.mark.parametrize(
@@ -266,6 +300,13 @@ def test_a_flood_of_errors_is_cut_short():
         ("targets: [{clusterSelector: {matchLabels: {a: true}}}]", "Fleet refuses this file"),
         ("targets: [{clusterName: west, namespaceLabels: {a: b c}}]", "not a valid label value"),
         ("namespaceAnnotations:\n  a: ${ .ClusterLabels.my-key }", "not a look-up"),
+        ("namespaceAnnotations:\n  a: ${ .DefaultNamespace }.${ .ClusterName }", "not a look-up"),
+        ("namespaceAnnotations:\n  a: ${ upper .Values.team }", "not a look-up"),
+        ("namespaceAnnotations:\n  a: ${ClusterName}", "not a look-up"),
+        ("namespaceAnnotations: {u: http://h/p?q=1}", "Fleet refuses this file"),
+        ('namespaceAnnotations: {u: "a\\/b"}', "Fleet refuses this file"),
+        ("targets: [{clusterSelector: {matchLabels: {a: b c}}}]", "Fleet refuses this selector"),
+        ("overrideTargets: [{clusterGroupSelector: {matchLabels: {a b: c}}}]", "Fleet refuses this selector"),
     ],
 )
 def test_warnings(text, words):

@@ -124,7 +124,7 @@ def test_a_warning_that_hides_nothing_is_no_near_miss(text):
 
 OPTIONS = "helm kustomize yaml diff ignore correctDrift createNamespace deleteNamespace deleteCRDResources "
 OPTIONS += "forceSyncGeneration downstreamResources overwrites allowedTargetNamespaceSelector name"
-TOP_LEVEL = "labels annotations rolloutStrategy resources targetRestrictions dependsOn contentsId imageScans "
+TOP_LEVEL = "labels annotations rolloutStrategy resources dependsOn contentsId imageScans "
 TOP_LEVEL += "helmOpOptions valuesHash"
 
 

@@ -27,7 +27,8 @@ def test_the_examples_of_both_pages_work_together(tmp_path):
 
     cluster = this_cluster(configuration, name=None, labels={}, groups=())
     reading = RepoReader().read(MemoryTree(examples("fleet-yaml.md")), repo, cluster)
-    assert reading.errors + reading.warnings == ()
+    (warning,) = reading.errors + reading.warnings
+    assert str(warning) in " ".join((DOCS / "fleet-yaml.md").read_text().split())
     assert {bundle.namespace: bundle.labels for bundle in reading.bundles} == {
         "web": {"pod-security.kubernetes.io/enforce": "restricted", "team": "storefront"},
         "billing": {"cluster": "east", "region": "eu-1"},

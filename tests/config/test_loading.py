@@ -192,6 +192,33 @@ def test_settings_lead_to_the_clusters_defaults(write, files):
     assert [path.resolve() for path in loaded.files[1:]] == written
 
 
+def test_ranchers_template_serves_as_the_admission_file(write):
+    template = """\
+apiVersion: management.cattle.io/v3
+kind: PodSecurityAdmissionConfigurationTemplate
+metadata: {name: rancher-restricted, resourceVersion: "7"}
+description: The most restrictive
+configuration:
+  defaults: {enforce: restricted, enforce-version: latest, warn: ""}
+  exemptions: {namespaces: [cattle-system], runtimeClasses: null}
+"""
+    settings = write("fleetns/s.yaml", WITH_ADMISSION)
+    write("api/admission.yaml", template)
+    expected = ClusterAdmission(
+        {ENFORCE: "restricted", ENFORCE_VERSION: "latest"}, frozenset({"cattle-system"})
+    )
+    assert load_configuration([settings]).pod_security.admission == expected
+    write("api/admission.yaml", template.replace("enforce:", "enforc:"))
+    assert [(each.line, each.field) for each in problems(settings)] == [(6, "configuration.defaults.enforc")]
+
+
+def test_a_selector_that_fleet_refuses_is_a_warning(write):
+    group = fleet_object("ClusterGroup", "g", spec={"selector": {"matchLabels": {"env": "pre prod"}}})
+    (warning,) = load_configuration([write("g.json", json.dumps(group))]).warnings
+    assert (warning.field, warning.reason) == ("spec.selector", "FleetDiffers")
+    assert "'pre prod'" in warning.message
+
+
 def test_an_admission_file_without_pod_security_means_the_built_in_defaults(write):
     write("api/admission.yaml", PLUGINS + "- name: PodSecurty")
     loaded = load_configuration([write("fleetns/s.yaml", WITH_ADMISSION)])

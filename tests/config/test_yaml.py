@@ -1,5 +1,6 @@
 import pytest
 
+from fleetns._config.dialect import refusals
 from fleetns._config.scalars import Unquoted
 from fleetns._config.yaml import Documents, fold, line_of
 from fleetns._model.problems import FleetnsError
@@ -98,3 +99,24 @@ def test_alias_expansion_is_limited():
     long_text = f"a: &a {'x' * 100_000}\nb: [{'*a,' * 100}]"
     for text in (doubling, long_text):
         assert "aliases expand" in refusal(text).message
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    ("value", "is_refused"),
+    [
+        *(
+            (each, True)
+            for each in ("{u: http://h/p?q=1}", "[[a], a?b]", r'"a\/b"', "!!int b", "-.inf", ".NaN")
+        ),
+        *(
+            (each, False)
+            for each in ("a?b", "['a?b']", r"'a\/b'", r'"a\\/b"', "!!int 1", '".inf"', "[]\nz: a?")
+        ),
+        (r'b # "\/"', False),
+        ("b\n---\n[a?b]", False),
+    ],
+)
+def test_what_only_fleets_parser_refuses(value, is_refused, encoding):
+    content = f'a: "é/😀"\r\nx: {value}\r\n'.encode(encoding)
+    assert [line for line, _ in refusals(content)] == [2] * is_refused

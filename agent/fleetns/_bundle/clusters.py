@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fleetns._config.configuration import Configuration
@@ -25,6 +25,8 @@ class TargetCluster:
     values: Mapping[str, Any] = field(default_factory=dict, hash=False, repr=False)
     groups: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)
     """The labels of each group that it is in, by name."""
+    invalid_groups: Mapping[str, Mapping[str, str]] = field(default_factory=dict, hash=False)
+    """The same for those that cannot be read, and that it may or may not be in."""
     paused: bool = False
     groups_known: bool = False
     """False when no Cluster or group was given at all."""
@@ -45,6 +47,10 @@ class TargetCluster:
         if criteria.cluster_group or criteria.cluster_group_selector:
             matches.append(self.is_in_group(criteria))
         return bool(matches) and all(matches)
+
+    def in_each_group(self) -> list["TargetCluster"]:
+        """As Fleet tries it: in one group at a time."""
+        return [replace(self, groups={name: labels}) for name, labels in self.groups.items()] or [self]
 
     def is_named(self, name: str) -> bool:
         return name in (self.name, self.labels.get(DISPLAY_NAME))

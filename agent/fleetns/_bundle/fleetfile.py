@@ -1,8 +1,10 @@
 """Parses one fleet.yaml. Nothing here depends on the cluster."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Annotated, Any, Generic
+
+from pydantic import Field
 
 from fleetns._bundle.nearmisses import (
     CRITERIA,
@@ -12,7 +14,8 @@ from fleetns._bundle.nearmisses import (
     ignored_namespaces,
 )
 from fleetns._bundle.report import Report, Value
-from fleetns._config.fleet import BundleDeploymentOptions, Criteria
+from fleetns._config.dialect import refusals
+from fleetns._config.fleet import BundleDeploymentOptions, Criteria, selector_faults, texts_by_key
 from fleetns._config.scalars import Unquoted
 from fleetns._config.schema import Document, Flag, M, Model, Text, checked, field_name
 from fleetns._config.syntax import Fault, name_fault, quoted
@@ -56,6 +59,9 @@ class FleetFile:
     all_matches: bool
     override_targets: tuple[Criteria, ...] | None
     overrides_at: Value
+    restrictions: tuple[Criteria, ...]
+    labels: Mapping[str, str]
+    """The bundle's own, which BundleNamespaceMappings select by."""
     ignored_namespaces: tuple[Value, ...]
     """Named by a field that is misspelt or misplaced."""
     names_chart: bool
@@ -82,13 +88,25 @@ class _BundleTarget(BundleDeploymentOptions, Criteria):
     do_not_deploy: Flag = False
 
 
-class _TopLevel(BundleDeploymentOptions):
-    name: Annotated[Text, checked(lambda name: name_fault(name, "bundle") if name else None)] = ""
+class _BundleSpec(BundleDeploymentOptions):
     paused: Flag = False
     targets: _Entries = ()
-    target_customizations: _Entries = ()
+    target_restrictions: _Entries = ()
     target_customization_mode: Annotated[Text, checked(_mode_fault)] = ""
+
+
+class _TopLevel(_BundleSpec):
+    name: Annotated[Text, checked(lambda name: name_fault(name, "bundle") if name else None)] = ""
+    target_customizations: _Entries = ()
     override_targets: _Entries | None = None
+
+
+class _ObjectSpec(_BundleSpec):
+    """With the fields that only a HelmOp has, so that they are not taken for slips."""
+
+    helm_secret_name: Any = None
+    insecure_skip_tls_verify: Any = Field(default=None, alias="insecureSkipTLSVerify")
+    polling_interval: Any = None
 
 
 def parse_fleet_file(documents: Documents, report: Report) -> FleetFile:
@@ -97,14 +115,34 @@ def parse_fleet_file(documents: Documents, report: Report) -> FleetFile:
     given = top.parsed
     if name := top.value("name", given.name):
         report.bundle = name.text
-    targets = top.entries("targets", given.targets, _BundleTarget)
     customizations = top.entries("targetCustomizations", given.target_customizations, _BundleTarget)
-    overrides = top.entries("overrideTargets", given.override_targets or (), Criteria)
-    sections: list[_Section[Any]] = [top, *targets, *customizations]
-    check_sections([(each.document, type(each.parsed)) for each in (*sections, *overrides)], report)
+    overrides = given.override_targets and top.entries("overrideTargets", given.override_targets, Criteria)
+    return _parse(top, customizations, overrides, report)
+
+
+def parse_spec(spec: Document, report: Report) -> FleetFile:
+    """That of a HelmOp or a Bundle, which is read like a fleet file with `overrideTargets: []`."""
+    return _parse(_Section(spec, _ObjectSpec, report), (), (), report)
+
+
+def _parse(
+    top: "_Section[Any]",
+    customizations: Sequence["_Section[Any]"],
+    overrides: Sequence["_Section[Any]"] | None,
+    report: Report,
+) -> FleetFile:
+    given: _BundleSpec = top.parsed
+    targets = top.entries("targets", given.targets, _BundleTarget)
+    restrictions = top.entries("targetRestrictions", given.target_restrictions, Criteria)
+    sections = [top, *targets, *customizations]
+    every = [*sections, *(overrides or ()), *restrictions]
+    check_sections([(each.document, type(each.parsed)) for each in every], report)
     top.warn_if_unquoted("labels", "annotations")
     for target in targets:
         target.warn_if_unquoted(*CRITERIA)
+    for entry in every[1:]:
+        refused = (entry.document.problem(path, fault) for path, fault in selector_faults(entry.parsed))
+        report.add_warnings(*(replace(each, reason=Reason.FLEET_DIFFERS) for each in refused))
     helms = [fold(helm) for each in sections if isinstance(helm := each.fields.get("helm"), Map)]
     suspect = sections if report.failed or report.has_near_miss else ()
     return FleetFile(
@@ -115,8 +153,10 @@ def parse_fleet_file(documents: Documents, report: Report) -> FleetFile:
             *(_customization(each, coerces=True) for each in customizations),
         ),
         all_matches=given.target_customization_mode == "AllMatches",
-        override_targets=None if given.override_targets is None else tuple(each.parsed for each in overrides),
+        override_targets=None if overrides is None else tuple(each.parsed for each in overrides),
         overrides_at=Value("", ("overrideTargets",), top.fields.lines.get("overridetargets")),
+        restrictions=tuple(each.parsed for each in restrictions),
+        labels=texts_by_key(top.fields.get("labels")),
         ignored_namespaces=tuple(value for each in suspect for value in ignored_namespaces(each.document)),
         names_chart=any(helm.get("chart") or helm.get("repo") for helm in helms),
         values_files=frozenset(text for helm in helms for text in _texts(helm.get("valuesfiles"))),
@@ -129,8 +169,14 @@ def _first_document(documents: Documents, report: Report) -> Any:
     except FleetnsError as error:
         report.add_errors(*error.problems)
         return None
+    for line, fault in refusals(documents.content):
+        report.warn(Value("", (), line), _refusal(fault), Reason.FLEET_DIFFERS)
     check_later_documents(documents, report)
     return first
+
+
+def _refusal(fault: Fault) -> Fault:
+    return Fault(f"Fleet refuses this file, and with it the repo, over {fault.message}", fault.remedy)
 
 
 def _customization(entry: "_Section[_BundleTarget]", *, coerces: bool) -> Customization:
@@ -180,9 +226,9 @@ class _Section(Generic[M]):
         report.add_errors(*errors)
 
     def entries(self, name: str, items: tuple[Any, ...], model: type[Model]) -> list["_Section[Any]"]:
-        lines = self.fields[name.lower()].lines if items else ()
+        lines, path = self.fields[name.lower()].lines if items else (), (*self.document.path, name)
         return [
-            _Section(Document(item, self.document.file, (name, index), lines[index]), model, self._report)
+            _Section(Document(item, self.document.file, (*path, index), lines[index]), model, self._report)
             for index, item in enumerate(items)
         ]
 
@@ -210,8 +256,8 @@ class _Section(Generic[M]):
                     self._warn_refused(self._at(name, str(text)))
 
     def _warn_refused(self, value: Value) -> None:
-        message = f"Fleet refuses this file, and with it the repo, over the unquoted {value.text[:100]}"
-        self._report.warn(value, Fault(message, f'Quote it: "{value.text[:100]}".'), Reason.FLEET_DIFFERS)
+        fault = Fault(f"the unquoted {value.text[:100]}", f'Quote it: "{value.text[:100]}".')
+        self._report.warn(value, _refusal(fault), Reason.FLEET_DIFFERS)
 
     def _at(self, name: str, text: str) -> Value:
         return Value(text, (*self.document.path, name), self.fields.lines[name.lower()])

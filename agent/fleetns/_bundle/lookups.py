@@ -17,7 +17,8 @@ _LOOKUP = re.compile(
     )\s*+\}}""",
     re.VERBOSE,
 )
-_ATTEMPT = re.compile(r"\$\{[^${}]{0,40}\.Cluster")
+_ATTEMPT = re.compile(r"\$\{[^${}]{0,40}?(?:(?<![\w./*-])\.[A-Z]|\bCluster[A-Z])")
+"""A field of a Go template. Shell variables and other tools' placeholders are not."""
 _REMEDIES = {
     "ClusterLabels": "Add it to the Cluster, or give --cluster-label.",
     "ClusterAnnotations": "Add it to the Cluster's annotations.",

@@ -20,13 +20,13 @@ WRITTEN_TWICE = Fault("this is written twice, and only the last counts", "Keep o
 _MAPS = ("namespaceLabels", "namespaceAnnotations")
 _NAMESPACES = ("namespace", "defaultNamespace")
 _DESTINATIONS = (*_NAMESPACES, "serviceAccount")
-_LISTS = ("targets", "overrideTargets", "targetCustomizations")
+_LISTS = ("targets", "overrideTargets", "targetCustomizations", "targetRestrictions")
 _SWITCHES = ("keepResources", "paused", "doNotDeploy", "targetCustomizationMode")
 _USED = {name.lower(): name for name in (*_MAPS, *_DESTINATIONS, *_LISTS, *_SWITCHES, *CRITERIA)}
 _FLEETS_OWN = frozenset(
     {"name", "labels", "annotations", "helm", "kustomize", "yaml", "diff", "dependson", "ignore", "resources"}
     | {"createnamespace", "deletenamespace", "correctdrift", "rolloutstrategy", "imagescans", "overwrites"}
-    | {"forcesyncgeneration", "deletecrdresources", "downstreamresources", "targetrestrictions", "contentsid"}
+    | {"forcesyncgeneration", "deletecrdresources", "downstreamresources", "contentsid"}
     | {"allowedtargetnamespaceselector", "helmopoptions", "valueshash"}
 )
 _FREE_FORM = ("values", "templatevalues", "matchlabels")
@@ -68,7 +68,7 @@ def check_sections(sections: Sequence[tuple[Document, type[Model]]], report: Rep
     read = {*map(id, used), *(id(item) for each in used if isinstance(each, Map) for item in each.values())}
     for section, model in mappings:
         found = [*_repeats(section, model), *_strays(section, model, read, report)]
-        if section.path and not found and _is_for_no_cluster(section, model):
+        if issubclass(model, Criteria) and not found and _is_for_no_cluster(section, model):
             found = [((), Fault("this entry matches no cluster", f"Give it one of {', '.join(CRITERIA)}."))]
         for path, fault in found:
             report.near_miss(_at(section, path), fault)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from fleetns._bundle import mismatches
 from fleetns._bundle.fleetfile import BundleOptions, Customization, FleetFile
 from fleetns._bundle.report import Report, Value
-from fleetns._bundle.resolution import Context, every_layer, is_targeted, named_namespace, overlaid
+from fleetns._bundle.resolution import every_layer, named_namespace, overlaid
+from fleetns._bundle.targeting import Context, Match, is_mapped
 from fleetns._config.schema import field_name
 from fleetns._config.syntax import Fault, listed, namespace_fault, shortened
 from fleetns._model.keys import Field, Key
@@ -27,9 +28,7 @@ class _Cause(NamedTuple):
     fault: Fault
 
 
-def notes_on(
-    file: FleetFile, applied: Sequence[Customization], context: Context, report: Report
-) -> tuple[Problem, ...]:
+def notes_on(file: FleetFile, matched: Match, context: Context, report: Report) -> tuple[Problem, ...]:
     """One for each cause and namespace. Of a file with errors too little is sure."""
     if report.failed or not _has_keys(every_layer(file)):
         return ()
@@ -42,9 +41,9 @@ def notes_on(
             bundle=report.bundle,
             namespace=namespace,
             file=report.file,
-            line=at.line,
+            line=at.line or None,
         )
-        for namespace, (at, fault) in _Placement(file, applied, context).causes()
+        for namespace, (at, fault) in _Placement(file, matched, context).causes()
     )
 
 
@@ -68,7 +67,8 @@ def meant_namespace(
 class _Placement:
     """Where the keys go here, and where each customization that does not apply would have sent them."""
 
-    def __init__(self, file: FleetFile, applied: Sequence[Customization], context: Context) -> None:
+    def __init__(self, file: FleetFile, matched: Match, context: Context) -> None:
+        self._is_targeted, applied = matched
         self._file, self._applied, self._context = file, applied, context
         self._layers = [file.options, *(each.options for each in applied)]
         self._in_force = dict(zip(Field, overlaid(self._layers), strict=True))
@@ -115,21 +115,35 @@ class _Placement:
     def _exclusion(self) -> _Cause | None:
         """Why the whole bundle is not for this cluster, if it is not."""
         file, cluster = self._file, self._context.cluster
-        if is_targeted(file, self._applied, self._context):
+        if self._is_targeted:
             for each in self._applied:
                 if each.do_not_deploy:
                     remedy = "If it is meant for this cluster, narrow that customization."
                     return _Cause(each.at, Fault(f"{_title(each)} matches, and has doNotDeploy", remedy))
             return None
+        at, kind = (
+            next(value for each in every_layer(file) for _, value in _entries(each)),
+            self._context.kind,
+        )
+        own = [each.criteria for each in file.customizations]
+        if not is_mapped(file, self._context):
+            message = (
+                "it is from another namespace than the Cluster, and no BundleNamespaceMapping selects it"
+            )
+            return _Cause(at, Fault(message, "Give the bundle the labels that a bundleSelector wants."))
         if file.override_targets is None:
-            values = (value for each in every_layer(file) for _, value in _entries(each))
             why = mismatches.of_targets(cluster, self._context.targets)
-            at, message = next(values), f"the GitRepo's targets do not match: {why}"
+            message = f"the GitRepo's targets do not match: {why}"
+        elif file.restrictions and not file.override_targets and any(map(cluster.meets, own)):
+            message = "its targetRestrictions leave out the targets that match"
+        elif kind != "GitRepo":
+            why = mismatches.of_targets(cluster, own) if own or kind == "HelmOp" else "it has none"
+            message = f"the {kind}'s targets do not match: {why}"
         elif file.override_targets or not file.customizations:
             why = mismatches.of_targets(cluster, file.override_targets)
             at, message = file.overrides_at, f"its overrideTargets do not match: {why}"
         else:
-            why = mismatches.of_targets(cluster, [each.criteria for each in file.customizations])
+            why = mismatches.of_targets(cluster, own)
             at, message = file.overrides_at, f"overrideTargets is empty, and no customization matches: {why}"
         return _Cause(at, Fault(message, mismatches.remedy(cluster)))
 
@@ -176,9 +190,14 @@ class _Placement:
         cluster = self._context.cluster
         for each in entries[:_MOST_CUSTOMIZATIONS]:
             subject = f"{_title(each)} ({lost([each])}){'' if is_home else ', which names this namespace,'}"
-            if cluster.meets(each.criteria):
+            if cluster.meets(each.criteria) and not self._applied:
+                message = f"{subject} matches, but targetRestrictions leave this cluster out"
+                remedy = "Correct or remove those."
+            elif cluster.meets(each.criteria):
                 message = f"{subject} matches, but {shortened(self._applied[0].name)} matches first"
-                remedy = "Move it above that one, or set targetCustomizationMode: AllMatches."
+                remedy = "Move it above that one."
+                if self._file.override_targets != ():
+                    remedy = "Move it above that one, or set targetCustomizationMode: AllMatches."
             else:
                 message = f"{subject} does not match: {mismatches.of_criteria(cluster, each.criteria)}"
                 remedy = mismatches.remedy(cluster)

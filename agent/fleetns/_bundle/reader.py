@@ -16,8 +16,9 @@ from fleetns._bundle.notes import meant_namespace, notes_on
 from fleetns._bundle.overlaps import Deployed, manifest_keys, overlap_warnings
 from fleetns._bundle.policy import AdmittedRepo
 from fleetns._bundle.report import Report
-from fleetns._bundle.resolution import Context, applied_to, named_namespace, resolve
+from fleetns._bundle.resolution import named_namespace, resolve
 from fleetns._bundle.resources import has_resources
+from fleetns._bundle.targeting import Context, match
 from fleetns._config.fleet import GitRepoSpec
 from fleetns._config.yaml import Documents
 from fleetns._model import globs
@@ -82,6 +83,7 @@ class RepoReader:
         """Never raises for bad content: problems are part of the result."""
         context = Context(
             repo=repo.repo.metadata.name,
+            name=repo.repo.metadata.name,
             targets=repo.repo.spec.targets,
             target_namespace=repo.repo.spec.target_namespace,
             policy=replace(repo.policy, paused=repo.policy.paused or cluster.paused),
@@ -164,7 +166,7 @@ def _is_unchanged(earlier: _ReadBundle, files: Files, candidate: Candidate) -> b
 
 
 def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _ReadBundle:
-    name = bundle_name(context.repo, candidate.path, (candidate.is_options and candidate.file) or "")
+    name = bundle_name(context.name, candidate.path, (candidate.is_options and candidate.file) or "")
     report = Report(context.repo, name, candidate.file and join(candidate.directory.path, candidate.file))
     try:
         linked = None if candidate.is_direct else _linked_file(files, candidate)
@@ -173,14 +175,15 @@ def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _ReadB
         documents = Documents(content, report.file or "")
         file = parse_fleet_file(documents, report)
         fleet_deploys = partial(_fleet_deploys, files, candidate, file)
-        applied = applied_to(context.cluster, file)
-        declaration = resolve(file, applied, candidate.path, context, report, fleet_deploys=fleet_deploys)
+        matched = match(file, context)
+        declaration = resolve(file, matched, candidate.path, context, report, fleet_deploys=fleet_deploys)
     except FleetnsError as error:
         # The tree failed, perhaps for a moment only.
         report.add_errors(*error.problems)
         failed = _ReadBundle(candidate, report.bundle, errors=report.errors, is_reusable=False)
         return failed._replace(namespace=context.target_namespace or None)
-    warnings, errors, notes = report.warnings, report.errors, notes_on(file, applied, context, report)
+    warnings, errors, notes = report.warnings, report.errors, notes_on(file, matched, context, report)
+    applied = matched.applied
     weight = documents.weight + _weight(file, declaration, len(warnings) + len(errors), len(notes))
     sound = None if errors else declaration
     named = sound.namespace if sound else meant_namespace(file, applied, context, content)
@@ -209,7 +212,11 @@ def _deployment(layers: Sequence[BundleOptions], context: Context) -> _Deploymen
 
 def _weight(file: FleetFile, declaration: Declaration | None, problems: int, notes: int) -> int:
     """What a bundle costs in time and memory beyond its parsing, as a number of YAML values."""
-    weight = 30 * (len(file.customizations) + len(file.override_targets or ())) + 50 * problems + 20 * notes
+    weight = (
+        30 * (len(file.customizations) + len(file.override_targets or ()) + len(file.restrictions))
+        + 50 * problems
+        + 20 * notes
+    )
     if declaration:
         weight += 4 * (len(declaration.labels) + len(declaration.annotations))
         weight += sum(map(len, declaration.annotations.values())) // 8

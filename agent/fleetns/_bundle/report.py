@@ -63,7 +63,9 @@ class Report:
 
     def _problem(self, at: Value, fault: Fault, reason: Reason) -> Problem:
         field = field_name(at.path) or None
-        return Problem(message=fault.message, remedy=fault.remedy, reason=reason, line=at.line, field=field)
+        return Problem(
+            message=fault.message, remedy=fault.remedy, reason=reason, line=at.line or None, field=field
+        )
 
     def _finished(self, problems: list[Problem]) -> tuple[Problem, ...]:
         shown = sorted(problems[:MAX_PROBLEMS], key=lambda problem: problem.line or 0)

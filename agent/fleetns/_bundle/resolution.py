@@ -1,42 +1,24 @@
 """From a parsed fleet file to what it declares for one cluster."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 
 from fleetns._bundle.checks import account_fault, checked_maps
-from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.fleetfile import BundleOptions, Customization, FleetFile
 from fleetns._bundle.lookups import has_lookup
 from fleetns._bundle.policy import unlisted
 from fleetns._bundle.report import Report, Value
-from fleetns._config.fleet import Criteria
-from fleetns._config.syntax import Fault, annotation_fault, label_fault, namespace_fault, quoted
+from fleetns._bundle.targeting import Context, Match, deciding_group
+from fleetns._config.schema import FieldPath
+from fleetns._config.syntax import Fault, annotation_fault, label_fault, listed, namespace_fault, quoted
 from fleetns._model.declarations import Declaration, Origin
-from fleetns._model.keys import Field
-from fleetns._model.readings import RepoPolicy
+from fleetns._model.keys import Field, Key
 from fleetns._model.reasons import Reason
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Context:
-    """All that a declaration depends on, apart from the bundle's own files."""
-
-    repo: str
-    targets: tuple[Criteria, ...]
-    target_namespace: str
-    policy: RepoPolicy
-    reserved_accounts: frozenset[str]
-    cluster: TargetCluster
-
-
-def applied_to(cluster: TargetCluster, file: FleetFile) -> list[Customization]:
-    matching = [each for each in file.customizations if cluster.meets(each.criteria)]
-    return matching if file.all_matches else matching[:1]
 
 
 def resolve(
     file: FleetFile,
-    applied: Sequence[Customization],
+    matched: Match,
     path: str,
     context: Context,
     report: Report,
@@ -44,7 +26,11 @@ def resolve(
     fleet_deploys: Callable[[], bool],
 ) -> Declaration | None:
     """None if the bundle is not for this cluster. The result is sound only if the report has no errors."""
-    if not is_targeted(file, applied, context) or any(each.do_not_deploy for each in applied):
+    is_targeted, applied = matched
+    if group := deciding_group(file, context):
+        message = f"what the bundle declares here depends on the ClusterGroup {group}, which is invalid"
+        report.error(Value("", ()), Fault(message, "Correct that group."), Reason.CONFIGURATION_INVALID)
+    if not is_targeted or any(each.do_not_deploy for each in applied):
         return None
     layers = [file.options, *(each.options for each in applied)]
     labels, annotations = overlaid(layers)
@@ -73,18 +59,9 @@ def _origins(file: FleetFile, applied: Sequence[Customization], path: str | None
         for field, values in ((Field.LABEL, layer.labels), (Field.ANNOTATION, layer.annotations)):
             for key, value in values.items():
                 origins[field, key] = Origin(
-                    field=field, key=key, file=path, line=value.line, customization=name
+                    field=field, key=key, file=path, line=value.line or None, customization=name
                 )
     return tuple(origins.values())
-
-
-def is_targeted(file: FleetFile, applied: Sequence[Customization], context: Context) -> bool:
-    if file.override_targets is None:
-        return context.cluster.is_among(context.targets)
-    # An empty overrideTargets lifts the allow-list, so that the customizations become the targets.
-    if not file.override_targets and file.customizations:
-        return bool(applied)
-    return context.cluster.is_among(file.override_targets)
 
 
 def overlaid(layers: Sequence[BundleOptions]) -> tuple[dict[str, Value], dict[str, Value]]:
@@ -145,19 +122,22 @@ def _fleet_differences(
     file: FleetFile, labels: dict[str, Value], annotations: dict[str, Value]
 ) -> Iterator[tuple[Value, Fault]]:
     """Where a released Fleet agent would write something else."""
-    for ours, fleets in zip((labels, annotations), overlaid(every_layer(file)), strict=True):
-        for key, value in fleets.items():
-            if key not in ours or ours[key].text != value.text:
-                message = (
-                    "this customization does not apply here, but released Fleet agents write its keys anyway"
-                )
-                yield (
-                    value,
-                    Fault(message, "Move keys that differ by cluster to a bundle with only a fleet.yaml."),
-                )
+    ours, fleets = dict(zip(Field, (labels, annotations), strict=True)), overlaid(every_layer(file))
+    leaked = defaultdict[FieldPath, list[Key]](list)
+    for field, values in zip(Field, fleets, strict=True):
+        for key, value in values.items():
+            if key not in ours[field] or ours[field][key].text != value.text:
+                leaked[value.path[:-2]].append(Key(field, key))
             elif has_lookup(value.text):
                 message = "Fleet does not expand look-ups here, and would write this text as it stands"
                 yield value, Fault(message, "Move the key to a bundle with only a fleet.yaml.")
+    for each in file.customizations:
+        if keys := leaked.get(each.at.path):
+            message = (
+                "this customization does not apply here, but released Fleet agents write its keys anyway"
+            )
+            remedy = "Move keys that differ by cluster to a bundle with only a fleet.yaml."
+            yield each.at, Fault(f"{message}: {listed(map(str, keys))}", remedy)
 
 
 def _lint_unused(

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from fleetns._config.durations import seconds_in
 from fleetns._config.scalars import Unquoted
 from fleetns._config.schema import FieldPath, Flag, Integer, Model, Text, refuse
-from fleetns._config.syntax import Fault, name_fault, namespace_fault
+from fleetns._config.syntax import Fault, name_fault, namespace_fault, selector_fault
 from fleetns._model.selector import Requirement, Selector
 
 API_VERSION = "fleet.cattle.io/v1alpha1"
@@ -37,6 +37,12 @@ def _secret_text(value: Any) -> Any:
     return "" if value is None else value
 
 
+def texts_by_key(value: Any) -> dict[str, str]:
+    """Labels that are only selected by, and so are never an error."""
+    given = value if isinstance(value, dict) else {}
+    return {str(key): str(text or "") for key, text in given.items() if isinstance(text, str | None)}
+
+
 Base64 = Annotated[bytes, BeforeValidator(_base64)]
 
 
@@ -61,6 +67,19 @@ class LabelSelector(Model):
         equalities = (Requirement(key, "In", (value,)) for key, value in self.match_labels.items())
         expressions = (Requirement(each.key, each.operator, each.values) for each in self.match_expressions)
         return Selector((*equalities, *expressions))
+
+
+def selector_faults(node: Any, path: FieldPath = ()) -> Iterator[tuple[FieldPath, Fault]]:
+    """For each selector in a model that Kubernetes' library cannot compile."""
+    if isinstance(node, LabelSelector):
+        if fault := selector_fault(node.selector):
+            yield path, fault
+    elif isinstance(node, Model):
+        for name, field in type(node).model_fields.items():
+            yield from selector_faults(getattr(node, name), (*path, field.alias or name))
+    elif type(node) is tuple:
+        for index, item in enumerate(node):
+            yield from selector_faults(item, (*path, index))
 
 
 class Criteria(Model):

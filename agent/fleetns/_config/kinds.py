@@ -1,6 +1,7 @@
 """Tells the documents that fleetns reads from unrelated ones, and from slips that would lose one."""
 
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from fleetns._config import fleet, settings
 from fleetns._config.fleet import GitRepo, GitRepoRestriction, Policy, Resource
@@ -8,6 +9,7 @@ from fleetns._config.schema import Document, Stray
 from fleetns._config.syntax import Fault, closest, quoted
 from fleetns._config.yaml import Map, fold
 from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.reasons import Reason
 
 RESOURCES: Mapping[str, type[Resource]] = {
     model.__name__: model
@@ -86,6 +88,8 @@ def parse_resource(kind: str, document: Document, warnings: list[Problem]) -> Re
         resource = document.parse(model)
     except FleetnsError as error:
         raise FleetnsError(*errors, *error.problems) from None
+    refused = (document.problem(path, fault) for path, fault in fleet.selector_faults(resource))
+    warnings += (replace(each, reason=Reason.FLEET_DIFFERS) for each in refused)
     if isinstance(resource, GitRepo):
         errors += (document.problem(path, fault) for path, fault in resource.name_faults())
         if not resource.spec.repo:

@@ -6,6 +6,7 @@ from difflib import get_close_matches
 from typing import NamedTuple
 
 from fleetns._config.scalars import Unquoted
+from fleetns._model.selector import Selector
 from fleetns._model.text import printable
 from fleetns._podsecurity import levels
 
@@ -91,21 +92,36 @@ def label_fault(key: str, value: str) -> Fault | None:
     return None
 
 
+def selector_fault(selector: Selector) -> Fault | None:
+    for key, _, values in selector.requirements:
+        wrong = [f"{quoted(key)} is not a valid label key"] if not _is_key(key) else []
+        wrong += (
+            f"{quoted(v)} is not a valid label value" for v in values if v and not _LABEL_TEXT.fullmatch(v)
+        )
+        if wrong:
+            return Fault(f"Fleet refuses this selector: {wrong[0]}", f"Use {_LABEL_RULE}.")
+    return None
+
+
 def annotation_fault(key: str) -> Fault | None:
     # The API server checks an annotation's key in lower case.
     return _key_fault(key, key.lower() if key.isascii() else key, "annotation")
 
 
 def _key_fault(typed: str, key: str, of: str) -> Fault | None:
-    prefix, slash, name = key.rpartition("/")
-    if prefix == "fleetns.io":
+    if key.rpartition("/")[0] == "fleetns.io":
         return Fault("the prefix fleetns.io/ is reserved", "Use a prefix of your own.")
-    if _LABEL_TEXT.fullmatch(name) and (not slash or _is_subdomain(prefix)):
+    if _is_key(key):
         return None
     return Fault(
         f"{quoted(typed)} is not a valid {of} key",
         f"Use {_LABEL_RULE}, after an optional lower-case prefix such as example.com/.",
     )
+
+
+def _is_key(key: str) -> bool:
+    prefix, slash, name = key.rpartition("/")
+    return bool(_LABEL_TEXT.fullmatch(name)) and (not slash or _is_subdomain(prefix))
 
 
 def _is_subdomain(name: str) -> bool:

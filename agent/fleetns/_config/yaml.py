@@ -115,7 +115,7 @@ class Documents:
     """A file's documents, as `Map`, `Items`, `str`, `Unquoted` and None. Each is parsed when asked for."""
 
     def __init__(self, content: bytes, file: str) -> None:
-        self._content = content
+        self.content = content
         self._file = file
         self._next: Any = yaml.CBaseLoader(content).get_event
         self._anchors: dict[str, _Anchor | None] = {}
@@ -136,7 +136,7 @@ class Documents:
                     self._next()
                     return value
         except yaml.MarkedYAMLError as error:
-            raise FleetnsError(_syntax_problem(error, self._content, self._file)) from None
+            raise FleetnsError(_syntax_problem(error, self.content, self._file)) from None
         except (yaml.YAMLError, UnicodeDecodeError):
             message = "the file is not UTF-8 text, or it holds a control character"
             raise FleetnsError(
