@@ -89,10 +89,10 @@ def test_the_product_as_it_is_passes_the_same_story(plane, tmp_path):
 
 
 @pytest.mark.parametrize("name", BUILDS)
-def test_the_checker_fails_a_build_that(plane, tmp_path, name):
+def test_the_checker_fails_a_build_that(plane, witnesses, tmp_path, name):
     *patch, broken, mentions = BUILDS[name]
     build = build_with(tmp_path / "build", *patch)
-    with pytest.raises(ViolationError) as failure:
+    with witnesses.excusing(plane), pytest.raises(ViolationError) as failure:
         tell_story(plane, tmp_path, build, **({"patience": 2} if broken == CONVERGED else {}))
     evidence = "\n".join(each.evidence for each in failure.value.violations if each.property == broken)
     assert all(mention in evidence for mention in mentions), failure.value

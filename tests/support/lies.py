@@ -6,6 +6,8 @@ from fleetns._model.managers import bundle_manager
 
 UNSEEN = "versions that came while the server could not be watched"
 _FIELDS = ("labels", "annotations")
+_TOKEN = ("labels", "kubernetes.io/metadata.name")
+"""What a bundle holds once it has let go of all its keys for Helm."""
 
 
 def contradictions(obj):
@@ -53,7 +55,7 @@ class Version(NamedTuple):
             for key in sorted(
                 {*spec.get(field, ()), *_names(held.get("f:metadata", {}).get(f"f:{field}", ()))}
             )
-            if self.value(field, key) != spec.get(field, {}).get(key)
+            if (field, key) != _TOKEN and self.value(field, key) != spec.get(field, {}).get(key)
         ]
 
 

@@ -4,7 +4,8 @@ import json
 import threading
 import time
 from collections import defaultdict, deque
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from functools import wraps
 
 import pytest
 import urllib3
@@ -27,10 +28,12 @@ class Witnesses:
     def __enter__(self):
         start, stop = ControlPlane.start, ControlPlane.stop
 
+        @wraps(start)
         def start_witnessed(plane):
             start(plane)
             self._by_plane[plane] = Witness(plane)
 
+        @wraps(stop)
         def stop_witnessed(plane):
             try:
                 if witness := self._by_plane.pop(plane, None):
@@ -48,6 +51,16 @@ class Witnesses:
 
     def __getitem__(self, plane):
         return self._by_plane[plane]
+
+    @contextmanager
+    def excusing(self, plane):
+        """For a build that is broken on purpose. It must have stopped by the end of the block."""
+        self.check()
+        try:
+            yield
+        finally:
+            self[plane].catch_up()
+            self[plane].lies()
 
     def check(self):
         lies, self._from_stopped = self._from_stopped, []

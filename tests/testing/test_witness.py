@@ -96,6 +96,24 @@ def test_ready_is_a_lie_while_the_bundle_holds_a_key_that_it_has_dropped(bundle,
     assert app.is_caught("dropped is '1', not None")
 
 
+def test_the_label_with_the_namespaces_name_may_be_held_undeclared(bundle, cluster):
+    app = bundle(a="1")
+    metadata = {"name": app.ns, "labels": {"kubernetes.io/metadata.name": app.ns}}
+    cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}, manager="fleetns/repo/app")
+    assert "fleetns/repo/app" in cluster.owners(app.ns, "kubernetes.io/metadata.name")
+    app.say(READY)
+    app.check()
+
+
+def test_an_excuse_ends_with_its_block(bundle, cluster, witnesses):
+    app = bundle(a="forced")
+    with witnesses.excusing(cluster.plane):
+        app.say(READY)
+    app.check()
+    app.say(READY)
+    assert app.is_caught("a is 'forced'")
+
+
 def test_drift_is_no_lie_until_the_writer_has_shown_that_it_knows(bundle, cluster):
     app = bundle(a="1")
     cluster.edit(app.ns, {"a": "drifted"})
