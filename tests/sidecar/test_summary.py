@@ -74,7 +74,9 @@ def test_a_failure_is_told_once_whoever_leads(scene, cluster):
                 each["metadata"]["labels"].get(ENFORCE) for each in cluster.get("/api/v1/namespaces")["items"]
             ]
             assert sum(filled["namespaces"].values()) == len(levels)
-            assert filled["namespaces"]["restricted"] == levels.count("restricted")
+            lax = [level for level in levels if level in (None, "privileged", "baseline")]
+            # Other tests leave values that are no level, which the server takes for the strictest.
+            assert filled["namespaces"]["restricted"] == len(levels) - len(lax)
             assert ready(scene)["status"] == "True"
 
             push(paused=True)

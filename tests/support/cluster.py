@@ -17,14 +17,17 @@ BYSTANDERS = {"operator", "system:apiserver", "system:kube-controller-manager"}
 
 
 def eventually(check, timeout=20):
-    """Retries `check` until it returns something true without an AssertionError, and returns that."""
+    """Retries `check` until it returns something true, and returns that.
+
+    A failed assertion means not yet. So does looking into an object, or a field, that has yet to be written.
+    """
     deadline = time.monotonic() + timeout
     while True:
         try:
             value = check()
             assert value, f"still {value!r} after {timeout} s"
             return value
-        except AssertionError:
+        except (AssertionError, LookupError, TypeError):
             if time.monotonic() > deadline:
                 raise
         time.sleep(0.05)
