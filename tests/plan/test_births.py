@@ -11,7 +11,7 @@ from fleetns._model.readings import ManifestKey, RepoPolicy
 from fleetns._model.selector import Requirement, Selector
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.births import plan_birth
-from fleetns._plan.live import NAME_LABEL
+from fleetns._plan.live import NAME_LABEL, LiveNamespace
 from fleetns._podsecurity.levels import ENFORCE
 from fleetns._podsecurity.policy import PodSecurity
 from tests.support.world import FORBIDDEN, LEVEL, World, label, live_with
@@ -120,3 +120,12 @@ def test_a_key_that_a_manifest_will_set_is_nobodys():
     assert (birth.values, birth.holdings) == ({LEVEL: "restricted"}, {A: {NAME_LABEL}})
     world.declare("a", {ENFORCE: "restricted", "a": "1"})
     assert birth_in(world).holdings == {A: {label("a")}}
+
+
+def test_a_withheld_key_is_never_set_so_planning_again_comes_to_an_end():
+    world = World()
+    world.apply("a", {"dropped": "1", "a": "1"})
+    world.declare("a", {"a": "1"})
+    nobodys = LiveNamespace("ns", values={label("dropped"): "forged"})
+    context = world.ledger.values(), world.desired(), Accounts("agent", world.accounts)
+    assert labels_in(plan_birth(nobodys, *context, set(), {label("dropped")}, 0).values) == {"a": "1"}

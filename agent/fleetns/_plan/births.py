@@ -50,7 +50,7 @@ def plan_birth(
     writers = {claim.manager: (claim.account, frozenset[Key]()) for claim in plan.unproven}
     for write in (step.write for step in plan.steps):
         after = write.applied_to(after)
-        if write.verb is Verb.APPLY and (keys := write.values.keys() - {NAME_LABEL}):
+        if write.verb is Verb.APPLY and (keys := write.values.keys() - {NAME_LABEL, *withheld}):
             values.update((key, write.values[key]) for key in keys)
             _, earlier = writers.get(write.manager, (None, frozenset[Key]()))
             writers[write.manager] = write.claim.account if write.claim else None, earlier | keys
