@@ -1,6 +1,7 @@
 import pytest
 
-from fleetns._bundle.clusters import DISPLAY_NAME, every_cluster, repos_for, this_cluster
+from fleetns._bundle.clusters import DISPLAY_NAME, every_cluster, this_cluster
+from fleetns._bundle.membership import membership_of
 from fleetns._config.configuration import Configuration
 from fleetns._config.fleet import Criteria
 from fleetns._model.problems import FleetnsError
@@ -75,10 +76,10 @@ def test_an_empty_group_selector_matches_a_cluster_in_no_group():
 
 
 def test_repos_come_from_the_clusters_namespace():
-    repos = repos_for(FLEET, pick(name="west"))
+    repos = [each.resource for each in membership_of(FLEET, pick(name="west").namespace).members.values()]
     assert [(each.metadata.namespace, each.metadata.name) for each in repos] == [
-        ("b", "apps"),
         ("", "anywhere"),
+        ("b", "apps"),
     ]
     with pytest.raises(FleetnsError, match="2 GitRepos are named apps"):
-        repos_for(FLEET, pick(Configuration()))
+        membership_of(FLEET, "")

@@ -1,5 +1,7 @@
 import pytest
 
+from fleetns._bundle.membership import membership_of
+from fleetns._bundle.policy import admit
 from fleetns._config.configuration import Configuration
 from fleetns._config.fleet import GitRepo, Secret
 from fleetns._model.problems import FleetnsError
@@ -28,8 +30,11 @@ def test_an_invalid_live_repo_is_set_aside_and_displaces_its_file(text):
     live = fleet_object("GitRepo", "repo", spec={"repo": "u", "pollingInterval": text})
     other = fleet_object("GitRepo", "other", spec={"repo": "u"})
     configuration = Configuration(repos=(git_repo(),)).with_objects([live, other])
-    assert [repo.metadata.name for repo in configuration.repos] == ["other"]
-    assert [problem.field for problem in configuration.unreadable_repos["repo"]] == ["spec.pollingInterval"]
+    members = membership_of(configuration, "").members
+    assert [[each.field for each in members[name].errors] for name in ("repo", "other")] == [
+        ["spec.pollingInterval"],
+        [],
+    ]
 
 
 def test_a_live_object_replaces_its_namesake():
@@ -42,8 +47,12 @@ def test_a_live_object_replaces_its_namesake():
 
 
 def test_an_invalid_live_policy_is_never_taken_as_absent():
+    repos = (fleet_object("GitRepo", name, spec={"repo": "u"}) for name in ("ns/governed", "other/free"))
+    invalid = fleet_object("Policy", "ns/p", requireServiceAccount="true")
+    configuration = Configuration().with_objects([invalid, *repos])
     with pytest.raises(FleetnsError, match="Policy ns/p: requireServiceAccount: this must be true or false"):
-        Configuration().with_objects([fleet_object("Policy", "ns/p", requireServiceAccount="true")])
+        admit(configuration.repos[0], configuration)
+    assert admit(configuration.repos[1], configuration).name == "free"
 
 
 def test_a_secret_keeps_its_values_out_of_its_repr():

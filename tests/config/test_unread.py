@@ -39,18 +39,6 @@ def test_a_near_miss_in_a_group_holds_every_repo(holds_of):
     assert held(holds_of("ClusterGroup", selecter={}), "a", repo="other") == "blocked"
 
 
-@pytest.mark.parametrize("kind", ["HelmOp", "Bundle"])
-def test_what_an_unread_kind_declares_is_not_fleets_to_lose(holds_of, kind):
-    targets = [{"namespace": "east", "namespaceAnnotations": {"b": "1"}}]
-    found = holds_of(kind, defaultNamespace="ns", namespaceLabels={"a": "1"}, targets=targets)
-    assert kinds(found) == kinds(found, "b", namespace="east") == [WRITTEN_BACK, LEFTOVER]
-    assert kinds(found, "other") == kinds(found, namespace="elsewhere") == []
-
-
-def test_an_invalid_helmop_holds_every_leftover(holds_of):
-    assert kinds(holds_of("HelmOp", namespaceLabels=[1])) == [LEFTOVER]
-
-
 def test_what_the_holds_of_a_source_cover():
     assert kinds([holds.OUTDATED_CONFIGURATION]) == [VANISHED, DEPARTED, LEFTOVER]
     assert kinds([holds.PARTLY_READ]) == [LEFTOVER]
@@ -60,9 +48,21 @@ def test_what_the_holds_of_a_source_cover():
 
 
 @pytest.mark.parametrize(
-    ("none_left", "allow_empty", "fate"),
-    [(False, False, "delayed"), (True, False, "blocked"), (True, True, "delayed")],
+    ("left", "allow_empty", "fate"),
+    [
+        (["other"], False, "delayed"),
+        ([], False, "blocked"),
+        (["helmop.x"], False, "blocked"),
+        ([], True, "delayed"),
+    ],
 )
-def test_a_departed_repo_waits_and_the_last_one_needs_allow_empty(none_left, allow_empty, fate):
-    found = list(holds.for_departures(Flags(allow_empty=allow_empty), none_left=none_left))
+def test_a_departed_repo_waits_and_the_last_one_needs_allow_empty(left, allow_empty, fate):
+    found = list(holds.for_departures(Flags(allow_empty=allow_empty), left))
     assert (kinds(found), held(found, "a", DEPARTED)) == ([DEPARTED], fate)
+
+
+def test_a_repo_that_is_left_vouches_only_for_those_of_its_own_origin():
+    repos = ["shop", "helmop.shop", "bundle.shop", "mapped.team.helmop.shop"]
+    for left in repos:
+        found = list(holds.for_departures(Flags(), [f"{left}-2"]))
+        assert [each for each in repos if held(found, "a", DEPARTED, repo=each) == "delayed"] == [left]

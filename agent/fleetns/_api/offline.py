@@ -46,7 +46,7 @@ def compare(source: StrPath | None = None, *, base: str, **options: Unpack[Optio
             pairs, refusals = revisions.read(cluster)
             expected = forecast(pairs, configuration.pins, configuration.pod_security)
             groups[expected.changes].append(name)
-            warnings += [*configuration.warnings, *expected.warnings]
+            warnings += [*revisions.warnings, *expected.warnings]
             errors += [*refusals, *expected.errors]
     return Comparison(
         unchanged_clusters=tuple(groups.pop((), ())),

@@ -1,12 +1,11 @@
 """The cluster that bundles are resolved for, and which targets mean it."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from fleetns._config.configuration import Configuration
-from fleetns._config.fleet import Cluster, Criteria, GitRepo
+from fleetns._config.fleet import Cluster, Criteria
 from fleetns._config.syntax import closest, quoted
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
@@ -83,33 +82,21 @@ def every_cluster(configuration: Configuration) -> list[TargetCluster]:
     return [_target(configuration, cluster, {}, ()) for cluster in clusters]
 
 
-def repos_for(configuration: Configuration, target: TargetCluster) -> list[GitRepo]:
-    """Their targets are not judged here, since a fleet.yaml can override them."""
-    repos = [repo for repo in configuration.repos if repo.governs(target.namespace)]
-    problems = [
-        Problem(
-            message=f"{count} GitRepos are named {name}, so their bundles could not be told apart",
-            remedy="Rename one, or give the Cluster, whose namespace says which GitRepos apply.",
-            repo=name,
-        )
-        for name, count in Counter(repo.metadata.name for repo in repos).items()
-        if count > 1
-    ]
-    if problems:
-        raise FleetnsError(*problems)
-    return repos
-
-
 def _target(
     configuration: Configuration, cluster: Cluster, more_labels: Mapping[str, str], more_groups: Sequence[str]
 ) -> TargetCluster:
+    if problems := configuration.problems_of(cluster):
+        raise FleetnsError(*problems)
     metadata = cluster.metadata
     labels = {**metadata.labels, **more_labels}
     groups: dict[str, Mapping[str, str]] = {name: {} for name in more_groups}
-    for group in configuration.groups:
+    invalid_groups = {}
+    for group in (each for each in configuration.groups if each.governs(metadata.namespace)):
         selects = group.spec.selector is not None and group.spec.selector.selector.matches(labels)
-        if group.governs(metadata.namespace) and (selects or group.metadata.name in more_groups):
+        if selects or group.metadata.name in more_groups:
             groups[group.metadata.name] = group.metadata.labels
+        elif configuration.problems_of(group):
+            invalid_groups[group.metadata.name] = group.metadata.labels
     return TargetCluster(
         name=metadata.name,
         namespace=metadata.namespace,
@@ -117,6 +104,7 @@ def _target(
         annotations=metadata.annotations,
         values=cluster.spec.template_values,
         groups=groups,
+        invalid_groups=invalid_groups,
         paused=cluster.spec.paused,
         groups_known=bool(configuration.clusters or configuration.groups or more_groups),
     )

@@ -24,7 +24,7 @@ MAX_REPO_COST = 64 << 20
 _MAX_DOCUMENT_BYTES = 300 << 10
 _ACCESS_COST, _KEY_COST, _VALUE_COST = 1024, 512, 32
 
-_KIND = re.compile(rb"""kind["']?[ \t]*+:\s*+["']?Namespace\b""")
+KIND = re.compile(rb"""kind["']?[ \t]*+:\s*+["']?Namespace\b""")
 _SEPARATOR = b"\n---"
 _NOT_PLAIN = frozenset({"Chart.yaml", "kustomization.yaml"})
 _NESTED = frozenset({"Chart.yaml", "fleet.yaml", "fleet.yml"})
@@ -140,7 +140,7 @@ def _parse(content: bytes) -> _File:
     """Only the documents that mention the kind are parsed."""
     manifests: list[Manifest] = []
     cost, end, counted, lines = _ACCESS_COST + len(content), 0, 0, 0
-    while cost < MAX_BUNDLE_COST and (mention := _KIND.search(content, end)):
+    while cost < MAX_BUNDLE_COST and (mention := KIND.search(content, end)):
         start = content.rfind(_SEPARATOR, 0, mention.start()) + 1
         end = content.find(_SEPARATOR, mention.end()) + 1 or len(content)
         lines, counted = lines + content.count(b"\n", counted, start), start

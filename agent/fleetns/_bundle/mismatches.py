@@ -13,7 +13,7 @@ _MOST_TARGETS = 2
 _ROOM = 200
 
 
-def unmatched_targets(repo: GitRepo, clusters: Sequence[TargetCluster]) -> tuple[Problem, ...]:
+def unmatched_targets(name: str, repo: GitRepo, clusters: Sequence[TargetCluster]) -> tuple[Problem, ...]:
     """One warning, if the repo's targets mean none of the clusters."""
     targets, first = repo.spec.targets, clusters[0]
     if any(cluster.is_among(targets) for cluster in clusters):
@@ -23,7 +23,7 @@ def unmatched_targets(repo: GitRepo, clusters: Sequence[TargetCluster]) -> tuple
         message=f"no target matches{scope}: {of_targets(first, targets)}",
         remedy=remedy(first),
         reason=Reason.NO_MATCH,
-        repo=repo.metadata.name,
+        repo=name,
         field="spec.targets",
     )
     return (warning,)

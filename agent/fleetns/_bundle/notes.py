@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fleetns._bundle import mismatches
 from fleetns._bundle.fleetfile import BundleOptions, Customization, FleetFile
 from fleetns._bundle.report import Report, Value
-from fleetns._bundle.resolution import every_layer, named_namespace, overlaid
+from fleetns._bundle.resolution import every_layer, has_keys, named_namespace, overlaid
 from fleetns._bundle.targeting import Context, Match, is_mapped
 from fleetns._config.schema import field_name
 from fleetns._config.syntax import Fault, listed, namespace_fault, shortened
@@ -30,7 +30,7 @@ class _Cause(NamedTuple):
 
 def notes_on(file: FleetFile, matched: Match, context: Context, report: Report) -> tuple[Problem, ...]:
     """One for each cause and namespace. Of a file with errors too little is sure."""
-    if report.failed or not _has_keys(every_layer(file)):
+    if report.failed or not has_keys(every_layer(file)):
         return ()
     return tuple(
         Problem(
@@ -60,7 +60,7 @@ def meant_namespace(
     elif file.ignored_namespaces:
         name = file.ignored_namespaces[0].text
     else:
-        name = "default" if _has_keys(every_layer(file)) else ""
+        name = "default" if has_keys(every_layer(file)) else ""
     return None if namespace_fault(name) else name
 
 
@@ -165,7 +165,8 @@ class _Placement:
             remedy = "Write it as namespace or defaultNamespace, at the top level or in a customization."
         else:
             owners = (each for each in self._applied if each.at.path == winner.path[:-1])
-            where = next((f"in {_title(each)}" for each in owners), f"on line {winner.line}")
+            above = f"on line {winner.line}" if winner.line else "in the spec"
+            where = next((f"in {_title(each)}" for each in owners), above)
             why = f"{winner.path[-1]} {where} takes precedence"
             remedy = "If they are meant for this namespace, change or remove that field."
         if keys := _named(_keys([layers[-1], *self._layers])):
@@ -179,8 +180,8 @@ class _Placement:
             entries.sort(
                 key=lambda each: all(k.name in self._in_force[k.field] for k in _keys([each.options]))
             )
-        elif not _has_keys(self._base):
-            entries = [each for each in entries if _has_keys([each.options])]
+        elif not has_keys(self._base):
+            entries = [each for each in entries if has_keys([each.options])]
 
         def lost(some: Sequence[Customization]) -> str:
             if is_home:
@@ -216,10 +217,6 @@ class _Placement:
 
 def _title(customization: Customization) -> str:
     return f"the customization {shortened(customization.name)}"
-
-
-def _has_keys(layers: Iterable[BundleOptions]) -> bool:
-    return any(each.labels or each.annotations for each in layers)
 
 
 def _entries(layer: BundleOptions) -> Iterator[tuple[Key, Value]]:

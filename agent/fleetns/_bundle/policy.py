@@ -1,19 +1,29 @@
-"""Policy and GitRepoRestriction, enforced on a GitRepo before anything is fetched."""
+"""Policy and GitRepoRestriction, enforced on a GitRepo before anything is fetched, and on other objects."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from pydantic_core import SchemaError, SchemaValidator, core_schema
 
 from fleetns._config.configuration import Configuration
-from fleetns._config.fleet import GitRepo, GitRepoRestriction, GitRepoRules, LabelSelector, Policy, Resource
+from fleetns._config.fleet import (
+    BundleObject,
+    ChartSource,
+    GitRepo,
+    GitRepoRestriction,
+    GitRepoRules,
+    LabelSelector,
+    Policy,
+    Resource,
+)
 from fleetns._config.schema import field_name
-from fleetns._config.syntax import Fault, quoted
+from fleetns._config.syntax import Fault, name_fault, quoted
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.readings import RepoPolicy
 from fleetns._model.reasons import Reason
+from fleetns._model.repos import repo_name
 from fleetns._model.selector import Selector
 
 R = TypeVar("R", bound=Resource)
@@ -24,11 +34,18 @@ class AdmittedRepo:
     repo: GitRepo
     """With the default account and secret filled in."""
     policy: RepoPolicy
+    mappings: tuple[Selector, ...] | None = None
+    """As in `Member`."""
+
+    @property
+    def name(self) -> str:
+        own = self.repo.metadata
+        return repo_name("GitRepo", own.name, "" if self.mappings is None else own.namespace)
 
 
 def admit(repo: GitRepo, configuration: Configuration) -> AdmittedRepo:
-    policies = _over(repo, configuration.policies)
-    restrictions = _over(repo, configuration.restrictions)
+    policies = _over(repo, configuration.policies, configuration)
+    restrictions = _over(repo, configuration.restrictions, configuration)
     rules: list[GitRepoRules] = [*restrictions, *(policy.git_repo for policy in policies)]
     defaults = {
         "service_account": _first(repo.spec.service_account, *(r.default_service_account for r in rules)),
@@ -37,17 +54,14 @@ def admit(repo: GitRepo, configuration: Configuration) -> AdmittedRepo:
         ),
     }
     filled = repo.model_copy(update={"spec": repo.spec.model_copy(update=defaults)})
-    requires_account = any(policy.require_service_account for policy in policies)
     admitted = AdmittedRepo(
         repo=filled,
-        policy=RepoPolicy(
+        policy=replace(
+            _for_every_kind(policies),
             service_account=filled.spec.service_account or None,
             paused=repo.spec.paused,
             keep_resources=repo.spec.keep_resources,
-            require_service_account=requires_account,
-            may_create_namespaces=not requires_account or any(p.allow_namespace_creation for p in policies),
             namespace_selector=_merged_selector(restrictions),
-            allowed_accounts=_union(policy.allowed_service_accounts for policy in policies),
         ),
     )
     violations = {
@@ -65,6 +79,51 @@ def admit(repo: GitRepo, configuration: Configuration) -> AdmittedRepo:
     if problems:
         raise FleetnsError(*problems)
     return admitted
+
+
+def admit_object(
+    resource: BundleObject, named: str, imposed: str, chart: ChartSource | None, configuration: Configuration
+) -> RepoPolicy:
+    """`named` is the spec's account, and `imposed` the operator's. Only a HelmOp has a `chart`.
+
+    As in Fleet, no GitRepoRestriction governs these, and a plain Bundle gets no defaults.
+    """
+    policies = _over(resource, configuration.policies, configuration)
+    rules = [policy.helm_op for policy in policies] if chart else []
+    given = imposed or ("" if named else _first(*(each.default_service_account for each in rules)))
+    policy = replace(_for_every_kind(policies), service_account=given or None)
+    account = given or named
+    faults: dict[tuple[str, ...], Fault | None] = {
+        ("serviceAccount",): unlisted("service account", account, policy.allowed_accounts)
+        or (name_fault(given, "service account") if given else None)
+    }
+    if policy.require_service_account and not account:
+        default = ", or helmOp.defaultServiceAccount in the Policy" if chart else ""
+        message = f"a Policy requires a service account, and the {resource.kind} has none"
+        faults["serviceAccount",] = Fault(message, f"Set spec.serviceAccount{default}.")
+    if chart:
+        secret = _first(chart.helm_secret_name, *(each.default_helm_secret_name for each in rules))
+        repos = [pattern for each in rules for pattern in each.allowed_helm_repo_patterns]
+        charts = [pattern for each in rules for pattern in each.allowed_chart_patterns]
+        faults |= {
+            ("helmSecretName",): unlisted(
+                "Secret", secret, _union(r.allowed_helm_secret_names for r in rules)
+            ),
+            ("helm", "repo"): _unmatched("repository", chart.helm.repo, "allowedHelmRepoPatterns", repos),
+            ("helm", "chart"): _unmatched("chart", chart.helm.chart, "allowedChartPatterns", charts),
+        }
+    if problems := [resource.spec.problem(path, fault) for path, fault in faults.items() if fault]:
+        raise FleetnsError(*(replace(each, reason=Reason.POLICY_VIOLATION) for each in problems))
+    return policy
+
+
+def _for_every_kind(policies: Sequence[Policy]) -> RepoPolicy:
+    requires_account = any(policy.require_service_account for policy in policies)
+    return RepoPolicy(
+        require_service_account=requires_account,
+        may_create_namespaces=not requires_account or any(p.allow_namespace_creation for p in policies),
+        allowed_accounts=_union(policy.allowed_service_accounts for policy in policies),
+    )
 
 
 def unlisted(what: str, name: str, allowed: frozenset[str]) -> Fault | None:
@@ -105,21 +164,25 @@ def _namespace_fault(admitted: AdmittedRepo, restrictions: Sequence[GitRepoRestr
 def _url_fault(
     url: str, policies: Sequence[Policy], restrictions: Sequence[GitRepoRestriction]
 ) -> Fault | None:
-    kinds = (
-        ([pattern for each in restrictions for pattern in each.allowed_repo_patterns], "{}"),
-        ([pattern for each in policies for pattern in each.git_repo.allowed_repo_patterns], "^(?:{})$"),
-    )
-    if not url or not any(patterns for patterns, _ in kinds):
+    whole = [pattern for each in policies for pattern in each.git_repo.allowed_repo_patterns]
+    partial = [pattern for each in restrictions for pattern in each.allowed_repo_patterns]
+    return _unmatched("repository", url, "allowedRepoPatterns", whole, partial)
+
+
+def _unmatched(
+    what: str, url: str, field: str, whole: Sequence[str], partial: Sequence[str] = ()
+) -> Fault | None:
+    if not url or not (whole or partial):
         return None
     shown = quoted(re.sub(r"(?<=://).*@", "", url, flags=re.DOTALL))
-    fault = Fault(f"policy does not allow the repository {shown}", "Have it added to allowedRepoPatterns.")
-    for patterns, form in kinds:
+    fault = Fault(f"policy does not allow the {what} {shown}", f"Have it added to {field}.")
+    for patterns, form in ((partial, "{}"), (whole, "^(?:{})$")):
         for pattern in patterns:
             try:
                 if pattern == url or _finds(form.format(pattern), url):
                     return None
             except SchemaError:
-                message = f"{quoted(pattern)} in allowedRepoPatterns is not a regular expression"
+                message = f"{quoted(pattern)} in {field} is not a regular expression"
                 fault = Fault(message, "Correct it: the patterns after it are not tried.")
                 break
     return fault
@@ -141,8 +204,11 @@ def _merged_selector(restrictions: Sequence[GitRepoRestriction]) -> Selector | N
     return LabelSelector.model_validate(merged).selector
 
 
-def _over(repo: GitRepo, candidates: Iterable[R]) -> list[R]:
-    governing: Iterator[R] = (each for each in candidates if each.governs(repo.metadata.namespace))
+def _over(resource: Resource, candidates: Iterable[R], configuration: Configuration) -> list[R]:
+    """Raises for one that is invalid, which is not an absent one."""
+    governing = [each for each in candidates if each.governs(resource.metadata.namespace)]
+    if problems := configuration.problems_of(*governing):
+        raise FleetnsError(*(replace(each, reason=Reason.CONFIGURATION_INVALID) for each in problems))
     return sorted(governing, key=lambda each: each.metadata.name)
 
 

@@ -1,7 +1,7 @@
 """Reads one repo for one cluster, redoing only the work that a change has made stale."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fleetns._bundle import holds, manifests
 from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.discovery import Candidate, Discovery, Folder, malformed, unread_submodule
-from fleetns._bundle.files import Files, Limit, LimitError, Place, join
+from fleetns._bundle.files import ROOT, Files, Limit, LimitError, Place, join
 from fleetns._bundle.fleetfile import BundleOptions, FleetFile, parse_fleet_file
 from fleetns._bundle.names import bundle_name
 from fleetns._bundle.notes import meant_namespace, notes_on
@@ -19,7 +19,7 @@ from fleetns._bundle.report import Report
 from fleetns._bundle.resolution import named_namespace, resolve
 from fleetns._bundle.resources import has_resources
 from fleetns._bundle.targeting import Context, match
-from fleetns._config.fleet import GitRepoSpec
+from fleetns._config.fleet import MADE_BY, GitRepoSpec
 from fleetns._config.yaml import Documents
 from fleetns._model import globs
 from fleetns._model.declarations import Declaration
@@ -82,13 +82,15 @@ class RepoReader:
     ) -> Reading:
         """Never raises for bad content: problems are part of the result."""
         context = Context(
-            repo=repo.repo.metadata.name,
+            repo=repo.name,
             name=repo.repo.metadata.name,
             targets=repo.repo.spec.targets,
             target_namespace=repo.repo.spec.target_namespace,
             policy=replace(repo.policy, paused=repo.policy.paused or cluster.paused),
             reserved_accounts=reserved_accounts,
             cluster=cluster,
+            mappings=repo.mappings,
+            labels={**repo.repo.metadata.labels, MADE_BY["GitRepo"]: repo.repo.metadata.name},
         )
         empty = Reading(repo=context.repo, revision=revision, policy=context.policy, scope=scope)
         if errors := [malformed(each, "--path") for each in scope if not globs.is_well_formed(each)]:
@@ -109,6 +111,18 @@ class RepoReader:
         self._folders, self._bundles = discovery.folders, bundles
         found = list(bundles.values())
         reading = _assemble(empty, discovery.errors, discovery.warnings, discovery.submodules, found)
+        return self._with_manifests(reading, tree, found)
+
+    def read_parsed(
+        self, file: FleetFile, content: bytes, tree: Tree, context: Context, report: Report
+    ) -> Reading:
+        """A repo that is one bundle, which Fleet deploys whatever the tree holds."""
+        candidate = Candidate(".", ROOT)
+        found = [_resolved(file, content, candidate, context, report, fleet_deploys=lambda: True)]
+        reading = _assemble(Reading(repo=context.repo, policy=context.policy), (), found=found)
+        return self._with_manifests(reading, tree, found)
+
+    def _with_manifests(self, reading: Reading, tree: Tree, found: Iterable[_ReadBundle]) -> Reading:
         deployed = self._deployed(tree, [each for each in found if reading.declaration_of(each.name)])
         warnings = (*reading.warnings, *overlap_warnings(deployed))
         return replace(reading, manifests=manifest_keys(deployed), warnings=warnings)
@@ -175,20 +189,33 @@ def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _ReadB
         documents = Documents(content, report.file or "")
         file = parse_fleet_file(documents, report)
         fleet_deploys = partial(_fleet_deploys, files, candidate, file)
-        matched = match(file, context)
-        declaration = resolve(file, matched, candidate.path, context, report, fleet_deploys=fleet_deploys)
+        bundle = _resolved(file, content, candidate, context, report, fleet_deploys=fleet_deploys)
     except FleetnsError as error:
         # The tree failed, perhaps for a moment only.
         report.add_errors(*error.problems)
         failed = _ReadBundle(candidate, report.bundle, errors=report.errors, is_reusable=False)
         return failed._replace(namespace=context.target_namespace or None)
+    return bundle._replace(linked_file=linked, weight=bundle.weight + documents.weight)
+
+
+def _resolved(
+    file: FleetFile,
+    content: bytes,
+    candidate: Candidate,
+    context: Context,
+    report: Report,
+    *,
+    fleet_deploys: Callable[[], bool],
+) -> _ReadBundle:
+    matched = match(file, context)
+    declaration = resolve(file, matched, candidate.path, context, report, fleet_deploys=fleet_deploys)
     warnings, errors, notes = report.warnings, report.errors, notes_on(file, matched, context, report)
     applied = matched.applied
-    weight = documents.weight + _weight(file, declaration, len(warnings) + len(errors), len(notes))
+    weight = _weight(file, declaration, len(warnings) + len(errors), len(notes))
     sound = None if errors else declaration
     named = sound.namespace if sound else meant_namespace(file, applied, context, content)
     bundle = _ReadBundle(
-        candidate, report.bundle, sound, warnings, errors, linked, weight, notes=notes, namespace=named
+        candidate, report.bundle, sound, warnings, errors, weight=weight, notes=notes, namespace=named
     )
     bundle = bundle._replace(deployment=_deployment([file.options, *(e.options for e in applied)], context))
     if not (errors or report.has_near_miss):

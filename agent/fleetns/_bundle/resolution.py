@@ -75,6 +75,10 @@ def every_layer(file: FleetFile) -> list[BundleOptions]:
     return [file.options, *(each.options for each in file.customizations)]
 
 
+def has_keys(layers: Iterable[BundleOptions]) -> bool:
+    return any(each.labels or each.annotations for each in layers)
+
+
 def _last(values: Iterable[Value | None]) -> Value | None:
     return next(filter(None, reversed(list(values))), None)
 

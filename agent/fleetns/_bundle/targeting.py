@@ -79,5 +79,7 @@ def _match(file: FleetFile, context: Context, cluster: TargetCluster) -> Match:
         applied = [each for each in target if each.do_not_deploy] or matching[:1] or target
     if has_given:
         return Match(bool(target) or cluster.is_among(given), applied)
-    by_default = not file.customizations and cluster.is_among(()) and is_allowed(cluster)
+    by_default = (
+        context.kind != "Bundle" and not file.customizations and cluster.is_among(()) and is_allowed(cluster)
+    )
     return Match(bool(target) or by_default, applied)

@@ -14,6 +14,8 @@ from fleetns._config.syntax import Fault, name_fault, namespace_fault, selector_
 from fleetns._model.selector import Requirement, Selector
 
 API_VERSION = "fleet.cattle.io/v1alpha1"
+MADE_BY = {"GitRepo": "fleet.cattle.io/repo-name", "HelmOp": "fleet.cattle.io/fleet-helm-name"}
+"""The label in which a Bundle names the object that Fleet made it from."""
 
 
 def _duration(value: Any) -> float | None:
@@ -121,8 +123,24 @@ class LabelledMetadata(Metadata):
     annotations: dict[Text, Text] = Field(default_factory=dict)
 
 
+class SelectedMetadata(Metadata):
+    labels: Annotated[dict[str, str], BeforeValidator(texts_by_key)] = Field(default_factory=dict)
+
+
+class BundleMetadata(SelectedMetadata):
+    generation: Any = None
+
+
 class Resource(Model):
     metadata: Metadata
+
+    @property
+    def kind(self) -> str:
+        return type(self).__name__
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {'/'.join(filter(None, (self.metadata.namespace, self.metadata.name)))}"
 
     def governs(self, namespace: str) -> bool:
         """Whether it shares a namespace with another object. Having none is like being in all."""
@@ -162,6 +180,7 @@ class GitRepoStatus(Model):
 
 
 class GitRepo(Resource):
+    metadata: SelectedMetadata
     spec: GitRepoSpec
     status: GitRepoStatus = Field(default_factory=GitRepoStatus)
 
@@ -182,6 +201,46 @@ class GitRepo(Resource):
         return ((path, fault) for path, fault in faults.items() if isinstance(fault, Fault))
 
 
+class BundleObject(Resource):
+    """One that is a single bundle, with no git behind it."""
+
+    metadata: BundleMetadata
+    spec: Any = Field(repr=False)
+    """A `Document`. It is read like a fleet file, so that its errors stop no other bundle."""
+
+
+class Bundle(BundleObject):
+    pass
+
+
+class HelmOp(BundleObject):
+    pass
+
+
+class HelmOptions(Model):
+    repo: Text = Field(default="", repr=False)
+    chart: Text = Field(default="", repr=False)
+    version: Any = None
+
+
+class ChartSource(Model):
+    """The part of a HelmOp's spec that says where its chart comes from."""
+
+    helm: HelmOptions = Field(default_factory=HelmOptions)
+    helm_secret_name: Text = ""
+
+
+class BundleNamespaceMapping(Resource):
+    bundle_selector: LabelSelector | None = None
+    namespace_selector: LabelSelector | None = None
+
+
+class Namespace(Resource):
+    """One of the management cluster's, for the labels that mappings select it by."""
+
+    metadata: SelectedMetadata
+
+
 class GitRepoRules(Model):
     """The fields that a Policy has under `gitRepo`, and a GitRepoRestriction at its top level."""
 
@@ -191,11 +250,20 @@ class GitRepoRules(Model):
     allowed_repo_patterns: tuple[Text, ...] = ()
 
 
+class HelmOpRules(Model):
+    default_service_account: Text = ""
+    default_helm_secret_name: Text = ""
+    allowed_helm_secret_names: tuple[Text, ...] = ()
+    allowed_helm_repo_patterns: tuple[Text, ...] = ()
+    allowed_chart_patterns: tuple[Text, ...] = ()
+
+
 class Policy(Resource):
     require_service_account: Flag = False
     allowed_service_accounts: tuple[Text, ...] = ()
     allow_namespace_creation: Flag = False
     git_repo: GitRepoRules = Field(default_factory=GitRepoRules)
+    helm_op: HelmOpRules = Field(default_factory=HelmOpRules)
 
 
 class GitRepoRestriction(Resource, GitRepoRules):

@@ -4,28 +4,39 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 from fleetns._config import fleet, settings
-from fleetns._config.fleet import GitRepo, GitRepoRestriction, Policy, Resource
+from fleetns._config.fleet import (
+    BundleNamespaceMapping,
+    BundleObject,
+    GitRepo,
+    GitRepoRestriction,
+    Policy,
+    Resource,
+)
 from fleetns._config.schema import Document, Stray
 from fleetns._config.syntax import Fault, closest, quoted
-from fleetns._config.yaml import Map, fold
+from fleetns._config.yaml import Map, as_parsed, fold, line_of
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 
 RESOURCES: Mapping[str, type[Resource]] = {
     model.__name__: model
-    for model in (GitRepo, Policy, GitRepoRestriction, fleet.Cluster, fleet.ClusterGroup, fleet.Secret)
+    for model in (
+        *(GitRepo, fleet.HelmOp, fleet.Bundle, BundleNamespaceMapping, Policy, GitRepoRestriction),
+        *(fleet.Cluster, fleet.ClusterGroup, fleet.Secret, fleet.Namespace),
+    )
 }
-_API_VERSIONS = dict.fromkeys(RESOURCES, fleet.API_VERSION) | {
+API_VERSIONS = dict.fromkeys(RESOURCES, fleet.API_VERSION) | {
     "Secret": "v1",
+    "Namespace": "v1",
     "Settings": settings.API_VERSION,
 }
 _GROUPS = ("fleet.cattle.io", "fleetns.io")
 _UNUSED_KINDS = frozenset(
-    {"Bundle", "BundleDeployment", "BundleNamespaceMapping", "ClusterRegistration"}
-    | {"ClusterRegistrationToken", "Content", "HelmOp", "ImageScan", "Schedule"}
-    | {"NamespaceBundle", "NamespaceRepo", "NamespaceSummary"}
+    {"BundleDeployment", "ClusterRegistration", "ClusterRegistrationToken", "Content", "ImageScan"}
+    | {"Schedule", "NamespaceBundle", "NamespaceRepo", "NamespaceSummary"}
 )
-_UNUSED_POLICY_FIELDS = frozenset({"apiversion", "kind", "status", "helmop", "alloweddownstreamresources"})
+_ENVELOPE = frozenset({"apiversion", "kind", "metadata", "status"})
+_UNUSED_POLICY_FIELDS = frozenset({"apiversion", "kind", "status", "alloweddownstreamresources"})
 
 
 def objects_in(document: Document) -> Iterator[Document]:
@@ -48,25 +59,27 @@ def kind_of(document: Document, warnings: list[Problem]) -> str | None:
         raise FleetnsError(document.problem(("kind",), fault))
     fields = fold(document.value)
     kind, version = (str(fields.get(name) or "") for name in ("kind", "apiversion"))
-    if _API_VERSIONS.get(kind) == version:
+    if API_VERSIONS.get(kind) == version:
         return kind
+    if kind in _UNUSED_KINDS:
+        return None
     group = version.partition("/")[0]
     is_ours = closest(group, _GROUPS) is not None
-    meant = closest(kind, _API_VERSIONS, cutoff=0.8)
+    meant = closest(kind, API_VERSIONS, cutoff=0.8)
     if meant and (is_ours or "." not in group):
         fault = Fault(
             f"fleetns does not read kind {quoted(kind)} with apiVersion {quoted(version)}",
-            f"Did you mean kind: {meant} with apiVersion: {_API_VERSIONS[meant]}?",
+            f"Did you mean kind: {meant} with apiVersion: {API_VERSIONS[meant]}?",
         )
         raise FleetnsError(document.problem(("apiVersion" if kind == meant else "kind",), fault))
-    if is_ours and kind not in _UNUSED_KINDS:
+    if is_ours:
         fault = Fault(
             f"{quoted(kind)} is not a kind that fleetns knows" if kind else "the document has no kind",
-            f"Use one of {', '.join(_API_VERSIONS)}, or leave the document out.",
+            f"Use one of {', '.join(API_VERSIONS)}, or leave the document out.",
         )
         raise FleetnsError(document.problem(("kind",), fault))
-    if kind in _API_VERSIONS:
-        fault = Fault(f"this {kind} is skipped, because its apiVersion is not {_API_VERSIONS[kind]}")
+    if kind in API_VERSIONS:
+        fault = Fault(f"this {kind} is skipped, because its apiVersion is not {API_VERSIONS[kind]}")
         warnings.append(document.problem(("apiVersion",), fault))
     return None
 
@@ -84,6 +97,10 @@ def parse_resource(kind: str, document: Document, warnings: list[Problem]) -> Re
                 warnings.append(document.problem(stray.path, Fault("unknown field, ignored")))
     else:
         warnings += document.slips(model)
+    if issubclass(model, BundleObject | BundleNamespaceMapping):
+        errors += document.repeats(model)
+        strays = (each for each in document.strays(model) if str(each.path[0]).lower() not in _ENVELOPE)
+        errors += (document.problem(each.path, _misplaced(kind, each)) for each in strays)
     try:
         resource = document.parse(model)
     except FleetnsError as error:
@@ -96,7 +113,27 @@ def parse_resource(kind: str, document: Document, warnings: list[Problem]) -> Re
             errors.append(document.problem(("spec", "repo"), Fault("this field is required", "Add it.")))
     if errors:
         raise FleetnsError(*errors)
+    if isinstance(resource, BundleNamespaceMapping):
+        fault = Fault("this is missing, so the mapping maps nothing", "Add it; {} selects everything.")
+        lacking = (
+            field.alias or "" for name, field in model.model_fields.items() if not dict(resource)[name]
+        )
+        warnings += (replace(document.problem((n,), fault), reason=Reason.NO_MATCH) for n in lacking)
+    if isinstance(resource, BundleObject):
+        line = line_of(document.value, ("spec",))
+        spec = Document(as_parsed(resource.spec), document.file, (*document.path, "spec"), line)
+        return resource.model_copy(update={"spec": spec})
     return resource
+
+
+def _misplaced(kind: str, stray: Stray) -> Fault:
+    if meant := stray.meant():
+        return Fault("unknown field", f"Did you mean {meant}?")
+    if "spec" in stray.known:
+        return Fault("unknown field", "Indent it under spec.")
+    if stray.path == ("spec",):
+        return Fault("unknown field", f"A {kind} has no spec: move its fields to the top level.")
+    return Fault("unknown field", f"The fields here are {', '.join(stray.known)}.")
 
 
 def _lost_rule(kind: str, stray: Stray) -> str | None:
@@ -109,6 +146,7 @@ def _lost_rule(kind: str, stray: Stray) -> str | None:
         return f"Did you mean {meant}?"
     for place, model in (
         ("under gitRepo in a Policy", fleet.GitRepoRules),
+        ("under helmOp in a Policy", fleet.HelmOpRules),
         ("at the top level of a Policy", Policy),
         ("at the top level of a GitRepoRestriction", GitRepoRestriction),
     ):

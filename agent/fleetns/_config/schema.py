@@ -1,7 +1,7 @@
 """The base of every model, its field types, and validation that reports file, line and field."""
 
+import dataclasses
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 
@@ -130,14 +130,14 @@ class Stray(NamedTuple):
         return closest(self.name, self.known, cutoff)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclasses.dataclass(frozen=True, slots=True)
 class Document:
     """A value from a file or from an API server, and where it lies."""
 
     value: Any
-    file: str | None = None
-    path: FieldPath = ()
-    line: int | None = None
+    file: str | None = dataclasses.field(default=None, compare=False)
+    path: FieldPath = dataclasses.field(default=(), compare=False)
+    line: int | None = dataclasses.field(default=None, compare=False)
     """Where it starts. Only a mapping knows that itself."""
 
     def problem(self, path: FieldPath, fault: Fault) -> Problem:

@@ -3,13 +3,14 @@
 Values are built from the C parser's events, because its composer recurses and deep nesting would crash it.
 """
 
+import json
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 import yaml
 
-from fleetns._config.scalars import resolve
+from fleetns._config.scalars import Unquoted, resolve
 from fleetns._model.problems import FleetnsError, Problem
 
 MAX_DEPTH = 100
@@ -50,6 +51,21 @@ class Items(list[Any]):
 
     def __init__(self) -> None:
         self.lines: list[int] = []
+
+
+def as_parsed(value: Any) -> Any:
+    """An API server's JSON, as if a file without lines had held it."""
+    if type(value) is dict:
+        fields = Map()
+        fields.update((key, as_parsed(each)) for key, each in value.items())
+        fields.lines = dict.fromkeys(value, 0)
+        return fields
+    if type(value) is list:
+        items = Items()
+        items += map(as_parsed, value)
+        items.lines = [0] * len(value)
+        return items
+    return Unquoted(json.dumps(value), value) if isinstance(value, int | float) else value
 
 
 def fold(fields: Mapping[str, Any]) -> Map:

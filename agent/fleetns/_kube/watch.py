@@ -31,7 +31,8 @@ Changed = Callable[[str, T | None, T | None], object]
 class Mirror(Generic[T]):
     """Objects by name, each reduced by `convert` to what its user needs.
 
-    An `optional` collection counts as empty while the server does not have its kind.
+    An `optional` collection counts as empty while the server does not have its kind. One that lies in
+    `all_namespaces` has `namespace/name` for a name.
     """
 
     def __init__(
@@ -43,6 +44,7 @@ class Mirror(Generic[T]):
         params: Mapping[str, str] | None = None,
         metadata_only: bool = False,
         optional: bool = False,
+        all_namespaces: bool = False,
     ) -> None:
         self._kube = kube
         self._path = path
@@ -50,6 +52,7 @@ class Mirror(Generic[T]):
         self._params = dict(params or {})
         self._metadata_only = metadata_only
         self._optional = optional
+        self._all_namespaces = all_namespaces
         self._lock = threading.Lock()
         self._objects: dict[str, tuple[int, T]] = {}
         self._version = 0
@@ -108,7 +111,7 @@ class Mirror(Generic[T]):
             for page in self._kube.pages(self._path, self._params, metadata_only=self._metadata_only):
                 version = _version_of(page)
                 for obj in page["items"]:
-                    name, held = obj["metadata"]["name"], _version_of(obj)
+                    name, held = self._name_of(obj), _version_of(obj)
                     known = self._objects.get(name)
                     objects[name] = known if known and known[0] == held else (held, self._convert(obj))
         except ApiError as error:
@@ -198,7 +201,7 @@ class Mirror(Generic[T]):
         obj = event["object"]
         if event["type"] == "ERROR":
             raise ApiError(obj.get("code", 0), obj.get("message", "the watch failed"))
-        name, version = obj["metadata"].get("name", ""), _version_of(obj)
+        name, version = self._name_of(obj), _version_of(obj)
         with self._lock:
             self._version = version
             if event["type"] == "BOOKMARK" or version <= self._version_held(name):
@@ -210,6 +213,10 @@ class Mirror(Generic[T]):
                 self._objects[name] = (version, self._convert(obj))
             new = self.get(name)
         changed(name, old, new)
+
+    def _name_of(self, obj: Json) -> str:
+        name: str = obj["metadata"].get("name", "")
+        return f"{obj['metadata'].get('namespace')}/{name}" if self._all_namespaces else name
 
     def _version_held(self, name: str) -> int:
         entry = self._objects.get(name)

@@ -1,5 +1,6 @@
 """Doubts about whether a key is really no longer declared. A new kind of doubt is a new `Hold`."""
 
+import re
 from dataclasses import dataclass
 from enum import Flag, auto
 
@@ -37,6 +38,8 @@ class Hold:
     kinds: PruneKind = PruneKind.ANY
     repo: str | None = None
     """Leftovers and the keys of departed repos fit every repo, since any may declare them."""
+    repos: str | None = None
+    """A regular expression for the start of the name of the repo that would prune, whatever the kind."""
     path: str | None = None
     bundle: str | None = None
     namespace: str | None = None
@@ -51,3 +54,12 @@ class Hold:
     """Whether the key keeps its value even against a bundle that declares another."""
     repairs: bool = True
     """Whether the key is put back after drift. If not, it can be cleared by hand."""
+
+
+def for_unseen_repos(prefix: str, cause: str, remedy: str) -> tuple[Hold, ...]:
+    """For repos whose names start so, and that may be there though they are not listed."""
+    gone = PruneKind.VANISHED | PruneKind.DEPARTED
+    return (
+        Hold(cause=cause, remedy=remedy, kinds=gone, repos=re.escape(prefix)),
+        Hold(cause=cause, remedy=remedy, kinds=PruneKind.LEFTOVER),
+    )

@@ -1,5 +1,6 @@
 """Whether a key may be pruned. `holds_on` is the only place where that is decided."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -35,6 +36,8 @@ def _covers(hold: Hold, prune: Prune) -> bool:
     if not kind & hold.kinds or hold.namespace not in (None, record.namespace):
         return False
     if hold.keys is not None and key.name not in hold.keys:
+        return False
+    if hold.repos is not None and not re.match(hold.repos, record.repo):
         return False
     if kind in _ANY_REPO_MAY_DECLARE:
         return hold.bundle is None

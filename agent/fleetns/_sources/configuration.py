@@ -1,7 +1,7 @@
 """Reads configuration files, and the admission files that Settings points to."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,7 +14,7 @@ from fleetns._config.admission import (
     pod_security_entry,
 )
 from fleetns._config.configuration import Configuration, Identity, identity
-from fleetns._config.fleet import Resource
+from fleetns._config.fleet import Namespace, Resource
 from fleetns._config.kinds import kind_of, objects_in, parse_resource
 from fleetns._config.schema import Document
 from fleetns._config.settings import parse_settings
@@ -105,7 +105,9 @@ class _Loader:
         self._read_admission = read_admission
         self._resources: dict[Identity, tuple[Resource, Document]] = {}
         self._settings: list[Document] = []
+        self._namespaces: list[Namespace] = []
         self._files: list[Path] = []
+        self._digest = 0
         self._seen: set[tuple[int, int]] = set()
         self._holds: list[Hold] = []
         self._warnings: list[Problem] = []
@@ -140,6 +142,8 @@ class _Loader:
         configuration = configuration.holding([resource for resource, _ in self._resources.values()])
         return replace(
             configuration,
+            namespaces=tuple(self._namespaces),
+            digest=self._digest,
             holds=tuple(self._holds),
             warnings=tuple(self._warnings),
             files=tuple(dict.fromkeys(self._files)),
@@ -148,6 +152,7 @@ class _Loader:
     def _add_file(self, path: Path, *, named: bool) -> None:
         self._files.append(path)
         kinds, content = [], _read(path)
+        self._digest = hash((self._digest, content))
         values = [value for value in Documents(content, str(path)) if value is not None]
         if not values and (named or not content.strip()):
             remedy = "If an export wrote it, check that the export worked. Otherwise remove it."
@@ -157,6 +162,9 @@ class _Loader:
                 kinds.append(kind := kind_of(document, self._warnings))
                 if kind == "Settings":
                     self._settings.append(document)
+                elif kind == "Namespace":
+                    with suppress(FleetnsError):
+                        self._namespaces.append(document.parse(Namespace))
                 elif kind:
                     self._add_resource(kind, document)
                 self._holds += holds_of_file(kind, document)

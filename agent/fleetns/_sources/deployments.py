@@ -21,10 +21,10 @@ from fleetns._model.reasons import Reason
 from fleetns._plan.desired import DesiredState
 from fleetns._sources import holds
 from fleetns._sources.configured import ConfiguredSource
+from fleetns._sources.essentials import only
 from fleetns._sources.registration import AGENT_SECRET, agent_secret, text_in
 from fleetns._sources.source import Watcher
 from fleetns._sources.upstream import reading_upstream
-from fleetns._sources.workspace import only
 
 _STATE = ("deploymentID", "stagedDeploymentID", "paused", "offSchedule", "waitingForValues")
 _DECLARED = ("namespace", "defaultNamespace", "namespaceLabels", "namespaceAnnotations")

@@ -1,17 +1,18 @@
-"""GitRepos as a source, from files or from Fleet's objects, with a source of its own for each."""
+"""GitRepos, HelmOps and plain Bundles, from files or from Fleet. Each GitRepo has a source of its own."""
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fleetns._bundle.clusters import TargetCluster
+from fleetns._bundle.membership import Membership, membership_of
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
-from fleetns._config.fleet import Secret
+from fleetns._config.fleet import GitRepo, GitRepoStatus, Secret
 from fleetns._kube.connections import Connections
 from fleetns._model.holds import Hold
 from fleetns._model.problems import Problem, usage
@@ -22,12 +23,13 @@ from fleetns._plan.records import RUN
 from fleetns._sources import holds
 from fleetns._sources.configured import ConfiguredSource
 from fleetns._sources.namesakes import Namesakes
+from fleetns._sources.objects import ObjectReadings
 from fleetns._sources.repo import RepoSource, repo_source
 from fleetns._sources.scratch import scratch_directory
 from fleetns._sources.secrets import Secrets
 from fleetns._sources.slots import FetchSlots
 from fleetns._sources.source import Subscriber, Watcher
-from fleetns._sources.specs import Registered, RepoSpec, registered_target, specs_of, target_of
+from fleetns._sources.specs import Registered, chosen, registered_target, specs_of, target_of
 from fleetns._sources.upstream import reading_upstream
 
 if TYPE_CHECKING:
@@ -65,7 +67,9 @@ class GitRepoSource(ConfiguredSource):
         self._registered: Registered | None = None
         self._workspace = workspace_of(flags, connections)
         if not self._workspace:
-            self._specs(self._files)
+            chosen(
+                flags, self._files, membership_of(self._files, self._target(self._files).namespace).members
+            )
         self._scratch = scratch_directory()
         self._directories = (Path(self._scratch.name, str(number)) for number in itertools.count())
         self._slots = FetchSlots()
@@ -73,6 +77,10 @@ class GitRepoSource(ConfiguredSource):
         self._secrets = Secrets(flags, self._configuration, connections)
         self._read_at: float | None = None
         self._repos: dict[str, RepoSource] = {}
+        self._membership = Membership()
+        self._is_partial = False
+        self._object_readings = ObjectReadings(flags)
+        self._objects: Mapping[str, Reading] = {}
         self._namesakes = Namesakes()
         self._grace_until = 0.0
 
@@ -80,7 +88,8 @@ class GitRepoSource(ConfiguredSource):
         if self._registration:
             self._registration.load()
             self._registered = self._registration.cluster()
-        self._adopt(self._workspace.read(self._files) if self._workspace else self._files)
+        started = time.monotonic()
+        self._adopt(self._workspace.read(self._files) if self._workspace else self._files, started)
         readings: list[Reading] = []
         with ThreadPoolExecutor(_FETCHES) as pool:
             try:
@@ -91,11 +100,12 @@ class GitRepoSource(ConfiguredSource):
             except BaseException:
                 self.close()  # On Ctrl-C, the pool must not wait for git.
                 raise
-        warnings = []
+        readings += self._objects.values()
+        warnings = list(self._membership.warnings)
         if not readings and self._configuration.repos:
             target = self._target(self._configuration)
             message = f"no GitRepo is in {target.namespace}, the namespace of the Cluster {target.name}"
-            remedy = "As in Fleet, a GitRepo is for the Clusters of its own namespace."
+            remedy = "As in Fleet, one in another namespace needs a BundleNamespaceMapping there."
             warnings.append(Problem(message=message, remedy=remedy, reason=Reason.EMPTY))
         elif not readings and not self._configuration.pins:
             remedy = "Add a GitRepo to it, or give a SOURCE."
@@ -113,8 +123,8 @@ class GitRepoSource(ConfiguredSource):
         return self._with_settings(state, self._configuration)
 
     def watch(self, watcher: Watcher) -> None:
-        for kind, mirror in self._workspace.mirrors.items() if self._workspace else ():
-            watcher.follow(kind, mirror, self._wake.set)
+        if self._workspace:
+            self._workspace.watch(lambda kind, mirror: watcher.follow(kind, mirror, self._wake.set))
         if self._registration:
             watcher.follow("agent registration", self._registration.mirror, self._wake.set)
         super().watch(watcher)
@@ -123,18 +133,24 @@ class GitRepoSource(ConfiguredSource):
         flags = self._flags
         with self._lock:
             readings = tuple(each for repo in self._repos.values() for each in repo.state().readings)
+            readings += tuple(self._objects.values())
             if self._read_at is not None and all(each.is_tried for each in readings):
                 self._grace_until = 0.0
             elif self._read_at is None or time.monotonic() < self._grace_until:
                 readings = tuple(Reading.unread(each.repo, each.location) for each in readings)
             readings = self._namesakes.marked(readings)
             found = [*self._holds(), *(holds.until_fetched(each.repo) for each in readings)]
-            state = DesiredState(readings=readings, holds=tuple(found), read_at=self._read_at)
+            warnings = tuple(self._membership.warnings)
+            state = DesiredState(
+                readings=readings, holds=tuple(found), read_at=self._read_at, warnings=warnings
+            )
             if self._read_at is None:
                 return self._with_settings(state, self._files)  # Pins need no repo.
             # Given every GitRepo, whole, it is in charge of those that leave, and of pins that do.
             if not (flags.source or flags.name or flags.paths):
-                found += holds.for_departures(flags, none_left=not readings)
+                # Rancher keeps Bundles of its own in a workspace, so of those it is keys that count.
+                with_keys = (name for name, each in self._objects.items() if _may_have_keys(each))
+                found += holds.for_departures(flags, [*self._repos, *with_keys])
                 state = replace(state, holds=tuple(found), managed_by=RUN, pins=())
             return self._with_settings(state, self._configuration)
 
@@ -142,7 +158,7 @@ class GitRepoSource(ConfiguredSource):
         for name, source in list(self._repos.items()):
             if repo in (None, name):
                 source.refresh()
-        if repo is None:
+        if repo is None or repo in self._objects:
             if self._workspace:
                 self._workspace.relist(self._trusted_from)
             if self._registration and self._registration.mirror.listed_at <= self._trusted_from:
@@ -164,8 +180,8 @@ class GitRepoSource(ConfiguredSource):
         with self._lock:
             for source in self._repos.values():
                 source.close()
-        for mirror in self._workspace.mirrors.values() if self._workspace else ():
-            mirror.close()
+        if self._workspace:
+            self._workspace.close()
         if self._registration:
             self._registration.mirror.close()
         self._scratch.cleanup()
@@ -173,9 +189,9 @@ class GitRepoSource(ConfiguredSource):
     def _holds(self) -> Iterator[Hold]:
         if self._errors:
             yield holds.OUTDATED_CONFIGURATION
-        unread = {repo.metadata.name for repo in self._configuration.repos} - self._repos.keys()
-        if self._flags.paths or (self._flags.name and unread):
+        if self._is_partial:
             yield holds.PARTLY_READ
+        yield from self._membership.holds
 
     def _update(self, watcher: Watcher) -> None:
         read_at, configuration = self._files_read_at, self._files
@@ -186,10 +202,10 @@ class GitRepoSource(ConfiguredSource):
                 # What is in force may be another Cluster's, so it must not stay if the rest fails.
                 self._registered, self._read_at = registered, None
         if workspace := self._workspace:
-            if not workspace.is_listed(self._trusted_from):
+            if not (listed := workspace.over(self._files, self._trusted_from)):
                 return
-            read_at, configuration = min(read_at, workspace.listed_at), workspace.over(self._files)
-        for source in self._adopt(configuration):
+            configuration, read_at = listed[0], min(read_at, listed[1])
+        for source in self._adopt(configuration, read_at):
             source.watch(watcher)
         if self._read_at is None:
             self._grace_until = time.monotonic() + _GRACE_SECONDS
@@ -201,11 +217,7 @@ class GitRepoSource(ConfiguredSource):
             return registered_target(self._flags, configuration, self._registered)
         return target_of(self._flags, configuration)
 
-    def _specs(self, configuration: Configuration) -> list[RepoSpec]:
-        flags, reserved = self._flags, self._connections.reserved_accounts
-        return specs_of(flags, configuration, self._files, self._target(configuration), reserved)
-
-    def _adopt(self, configuration: Configuration) -> list[RepoSource]:
+    def _adopt(self, configuration: Configuration, read_at: float) -> list[RepoSource]:
         """Returns the sources that are new."""
         old = self._configuration
         remedy = "Restore it, or restart fleetns to go on without one."
@@ -213,7 +225,16 @@ class GitRepoSource(ConfiguredSource):
             raise usage("the configuration has lost its Cluster, so which bundles apply is unknown", remedy)
         if self._flags.source and old.repos and not configuration.repos:
             raise usage("the configuration has lost its GitRepo, which gives SOURCE its account", remedy)
-        specs = self._specs(configuration)
+        flags, target, reserved = (
+            self._flags,
+            self._target(configuration),
+            self._connections.reserved_accounts,
+        )
+        membership = membership_of(configuration, target.namespace)
+        members = chosen(flags, configuration, membership.members)
+        specs = specs_of(flags, configuration, self._files, members, target, reserved)
+        self._objects = self._object_readings.read(members, configuration, target, reserved, read_at)
+        self._is_partial = bool(flags.paths or membership.members.keys() - members.keys())
         if configuration.secrets != old.secrets:
             self._secrets = Secrets(self._flags, configuration, self._connections)
         leaving, repos, new = dict(self._repos), {}, []
@@ -224,15 +245,25 @@ class GitRepoSource(ConfiguredSource):
             else:
                 new.append(source := repo_source(spec, self._secrets, next(self._directories), self._slots))
             repos[spec.name] = source
-        self._configuration, self._repos = configuration, repos
+        seen = _statuses(self._membership)
+        self._configuration, self._membership, self._repos = configuration, membership, repos
         for source in leaving.values():
             source.close()
         # Fleet's own webhook and poller leave the commit that they saw in the GitRepo's status.
-        seen = {repo.metadata.name: repo.status for repo in old.repos}
-        for repo in configuration.repos:
-            if seen.get(repo.metadata.name, repo.status) != repo.status:
-                self.refresh(repo.metadata.name)
+        for name, status in _statuses(membership).items():
+            if seen.get(name, status) != status:
+                self.refresh(name)
         return new
+
+
+def _statuses(membership: Membership) -> dict[str, GitRepoStatus]:
+    return {
+        name: repo.status for name, (repo, _, _) in membership.members.items() if isinstance(repo, GitRepo)
+    }
+
+
+def _may_have_keys(reading: Reading) -> bool:
+    return bool(reading.errors) or any(each.labels or each.annotations for each in reading.bundles)
 
 
 def _credentials(configuration: Configuration) -> list[Secret]:

@@ -1,11 +1,13 @@
 """The holds that come of how a source is read, whatever its files say."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from fleetns._config.flags import Flags
 from fleetns._model.holds import Hold, PruneKind
 from fleetns._model.reasons import Reason
+from fleetns._model.repos import ORIGINS
 
 _ALLOW_EMPTY = "If that is meant, pass --allow-empty."
 
@@ -16,7 +18,7 @@ OUTDATED_CONFIGURATION = Hold(
 )
 PARTLY_READ = Hold(
     cause="some bundles were left unread, and may declare it",
-    remedy="Run without --name and --path.",
+    remedy="Run without SOURCE, --name and --path.",
     kinds=PruneKind.LEFTOVER,
 )
 
@@ -28,6 +30,10 @@ def for_guessed_name(repo: str) -> Hold:
 
 def for_emptiness(cause: str, kinds: PruneKind, repo: str | None) -> Hold:
     return Hold(cause=cause, remedy=_ALLOW_EMPTY, reason=Reason.EMPTY, kinds=kinds, repo=repo, blocks=True)
+
+
+def for_empty_repo(repo: str) -> Hold:
+    return for_emptiness("the repo has no bundles at all for this cluster", PruneKind.VANISHED, repo)
 
 
 def for_new_registration(repo: str, managed_by: str) -> Hold:
@@ -43,11 +49,14 @@ def for_delay(cause: str, kinds: PruneKind, repo: str | None, flags: Flags) -> H
     return Hold(cause=cause, remedy=remedy, kinds=kinds, repo=repo, delay=flags.prune_delay)
 
 
-def for_departures(flags: Flags, *, none_left: bool) -> Iterator[Hold]:
-    yield for_delay("its GitRepo has left, and may be on its way back", PruneKind.DEPARTED, None, flags)
-    if none_left and not flags.allow_empty:
-        empty = for_emptiness("the configuration has no repos at all", PruneKind.DEPARTED, None)
-        yield replace(empty, remedy="If that is meant, restart `run` with --allow-empty.")
+def for_departures(flags: Flags, left: Collection[str]) -> Iterator[Hold]:
+    """Each kind is emptied by itself, as when its CRD goes, so one that is left vouches only for its own."""
+    yield for_delay("its repo has left, and may be on its way back", PruneKind.DEPARTED, None, flags)
+    for origin, start in () if flags.allow_empty else ORIGINS.items():
+        if not any(re.match(start, name) for name in left):
+            cause = f"the configuration has {f'no {origin} left' if left else 'no repos at all'}"
+            empty = for_emptiness(cause, PruneKind.DEPARTED, None)
+            yield replace(empty, repos=start, remedy="If that is meant, restart `run` with --allow-empty.")
 
 
 def until_fetched(repo: str) -> Hold:

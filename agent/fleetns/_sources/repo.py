@@ -15,7 +15,6 @@ from fleetns._bundle.mismatches import unmatched_targets
 from fleetns._bundle.reader import RepoReader
 from fleetns._git.access import Access
 from fleetns._git.clone import Clone, Commit, local_commit
-from fleetns._model.holds import PruneKind
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.readings import Reading
 from fleetns._model.reasons import Reason
@@ -231,10 +230,9 @@ def _unread(spec: RepoSpec) -> Reading:
 def _finished(spec: RepoSpec, reading: Reading) -> Reading:
     found = [*(() if spec.named else [holds.for_guessed_name(spec.name)]), *reading.holds]
     if not (reading.bundles or spec.allow_empty):
-        cause = "the repo has no bundles at all for this cluster"
-        found.append(holds.for_emptiness(cause, PruneKind.VANISHED, spec.name))
+        found.append(holds.for_empty_repo(spec.name))
     assert spec.admitted
-    unmatched = () if reading.bundles else unmatched_targets(spec.admitted.repo, [spec.cluster])
+    unmatched = () if reading.bundles else unmatched_targets(spec.name, spec.admitted.repo, [spec.cluster])
     warnings = (*spec.warnings, *unmatched, *reading.warnings)
     return replace(reading, location=spec.location, holds=tuple(found), warnings=warnings)
 

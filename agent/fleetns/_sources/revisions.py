@@ -5,6 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from fleetns._bundle.clusters import TargetCluster, every_cluster
+from fleetns._bundle.membership import membership_of
 from fleetns._bundle.mismatches import unmatched_targets
 from fleetns._config.flags import Flags
 from fleetns._git.clone import Commit
@@ -14,11 +15,12 @@ from fleetns._model.readings import Reading
 from fleetns._sources.configured import load_files
 from fleetns._sources.gitrepos import workspace_of
 from fleetns._sources.namesakes import Namesakes
+from fleetns._sources.objects import ObjectReadings
 from fleetns._sources.repo import RepoSource, repo_source
 from fleetns._sources.scratch import scratch_directory
 from fleetns._sources.secrets import Secrets
 from fleetns._sources.slots import FetchSlots
-from fleetns._sources.specs import RepoSpec, specs_of, target_of
+from fleetns._sources.specs import RepoSpec, chosen, specs_of, target_of
 
 
 class Revisions:
@@ -28,6 +30,7 @@ class Revisions:
         self._files = load_files(flags)
         workspace = workspace_of(flags, connections)
         self.configuration = workspace.read(self._files) if workspace else self._files
+        self.warnings = list(self.configuration.warnings)
         self._reserved_accounts = connections.reserved_accounts
         self._secrets = Secrets(flags, self.configuration, connections)
         self._scratch = scratch_directory()
@@ -48,11 +51,17 @@ class Revisions:
 
     def read(self, cluster: TargetCluster) -> tuple[list[tuple[Reading, Reading]], list[Problem]]:
         """The old and the new reading of each repo, and why the rest may not be read."""
-        specs = specs_of(self._flags, self.configuration, self._files, cluster, self._reserved_accounts)
+        flags, configuration, reserved = self._flags, self.configuration, self._reserved_accounts
+        membership = membership_of(configuration, cluster.namespace)
+        self.warnings += membership.warnings
+        members = chosen(flags, configuration, membership.members)
+        specs = specs_of(flags, configuration, self._files, members, cluster, reserved)
+        # These have no revisions, but they share namespaces with the rest.
+        objects = ObjectReadings(flags).read(members, configuration, cluster, reserved).values()
         admitted = [spec for spec in specs if not spec.errors]
         old = [self._read(replace(spec, branch="", revision=self._base)) for spec in admitted]
-        new = Namesakes().marked([self._warned(spec, self._read(spec)) for spec in admitted])
-        pairs = list(zip(old, new, strict=True))
+        new = Namesakes().marked([*(self._warned(spec, self._read(spec)) for spec in admitted), *objects])
+        pairs = list(zip([*old, *objects], new, strict=True))
         return pairs, [error for spec in specs for error in spec.errors]
 
     def close(self) -> None:
@@ -67,7 +76,7 @@ class Revisions:
         assert spec.admitted
         repo = spec.admitted.repo
         own = [] if reading.bundles else [each for each in self._compared if repo.governs(each.namespace)]
-        unmatched = unmatched_targets(repo, own) if own else ()
+        unmatched = unmatched_targets(spec.name, repo, own) if own else ()
         return replace(reading, warnings=(*spec.warnings, *unmatched, *reading.warnings))
 
     def _read(self, spec: RepoSpec) -> Reading:

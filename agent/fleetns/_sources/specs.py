@@ -1,21 +1,24 @@
 """Which repos the flags mean, and all that decides how each is read."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from os import fspath
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetns._bundle.clusters import TargetCluster, repos_for, this_cluster
+from fleetns._bundle.clusters import TargetCluster, this_cluster
+from fleetns._bundle.membership import Member
 from fleetns._bundle.policy import AdmittedRepo, admit
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
-from fleetns._config.fleet import GitRepo, GitRepoStatus
+from fleetns._config.fleet import GitRepo
 from fleetns._config.syntax import listed, shortened
 from fleetns._git.urls import is_url, parse, redact
 from fleetns._model.problems import FleetnsError, Problem, usage
 from fleetns._model.readings import Location
 from fleetns._model.reasons import Reason
+from fleetns._model.selector import Selector
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -91,39 +94,38 @@ def target_of(flags: Flags, configuration: Configuration) -> TargetCluster:
     )
 
 
-def specs_of(
-    flags: Flags,
-    configuration: Configuration,
-    files: Configuration,
-    target: TargetCluster,
-    reserved: frozenset[str],
-) -> list[RepoSpec]:
-    """`files` is the part of the configuration that did not come from a cluster."""
-    repos = {repo.metadata.name: repo for repo in repos_for(configuration, target)}
-    names = sorted({*repos, *configuration.unreadable_repos})
-    if flags.source and not configuration.repos and not names:
-        return [
-            _spec(flags, configuration, target, reserved, _bare_repo(flags), named=flags.name is not None)
-        ]
+def chosen(flags: Flags, configuration: Configuration, members: Mapping[str, Member]) -> dict[str, Member]:
+    """The repos that the flags mean. SOURCE and --path are about git, so they leave out the others."""
+    if flags.source and not configuration.repos:
+        bare = _bare_repo(flags)
+        return {bare.metadata.name: Member(bare)}
+    in_git = flags.source or flags.paths
+    names = [name for name, each in members.items() if isinstance(each.resource, GitRepo) or not in_git]
     if flags.name and flags.name not in names:
         raise usage(f"no GitRepo is named {flags.name}", f"Give --name one of: {', '.join(names) or 'none'}.")
     names = [flags.name] if flags.name else names
     if flags.source and len(names) > 1:
         message = f"SOURCE stands in for one GitRepo, and the configuration has {len(names)}"
         raise usage(message, f"Pick one with --name: {', '.join(names)}.")
-    return [
-        _spec(
-            flags,
-            configuration,
-            target,
-            reserved,
-            repos[name],
-            trusted=any(repos[name] is r for r in files.repos),
-        )
-        if name not in configuration.unreadable_repos
-        else RepoSpec(name=name, cluster=target, errors=configuration.unreadable_repos[name])
-        for name in names
-    ]
+    return {name: members[name] for name in names}
+
+
+def specs_of(
+    flags: Flags,
+    configuration: Configuration,
+    files: Configuration,
+    members: Mapping[str, Member],
+    target: TargetCluster,
+    reserved: frozenset[str],
+) -> list[RepoSpec]:
+    """For the GitRepos. `files` is the part of the configuration that did not come from a cluster."""
+    specs = []
+    for name, (repo, mappings, errors) in members.items():
+        if isinstance(repo, GitRepo):
+            named, trusted = bool(flags.name or configuration.repos), any(repo is r for r in files.repos)
+            spec = RepoSpec(name=name, cluster=target, errors=errors, named=named, trusted=trusted)
+            specs.append(spec if errors else _completed(spec, flags, configuration, reserved, repo, mappings))
+    return specs
 
 
 def _bare_repo(flags: Flags) -> GitRepo:
@@ -139,15 +141,13 @@ def _bare_repo(flags: Flags) -> GitRepo:
     return GitRepo.model_validate({"metadata": {"name": flags.name or guess}, "spec": spec})
 
 
-def _spec(
+def _completed(
+    spec: RepoSpec,
     flags: Flags,
     configuration: Configuration,
-    target: TargetCluster,
     reserved: frozenset[str],
     repo: GitRepo,
-    *,
-    trusted: bool = True,
-    named: bool = True,
+    mappings: tuple[Selector, ...] | None,
 ) -> RepoSpec:
     given, own = fspath(flags.source or ""), repo.spec
     is_directory = bool(given) and not _is_remote(given)
@@ -158,40 +158,39 @@ def _spec(
         branch, revision = "", ""
     elif own.branch:
         branch, revision = own.branch, ""
-        warnings = (_revision_is_ignored(repo),) if own.revision else ()
+        warnings = (_revision_is_ignored(spec.name, repo),) if own.revision else ()
     else:
         branch, revision = "" if own.revision else "master", own.revision
-    spec = RepoSpec(
-        name=repo.metadata.name,
-        cluster=target,
+    spec = replace(
+        spec,
         warnings=warnings,
         source=given or own.repo,
         is_directory=is_directory,
         branch=branch,
         revision=revision,
         scope=tuple(flags.paths),
-        named=named,
         allow_empty=flags.allow_empty,
         reserved_accounts=reserved,
-        trusted=trusted or bool(given),
+        trusted=spec.trusted or bool(given),
         # A GitRepo's credentials are for its own host, and a bare SOURCE uses the caller's git set-up.
         uses_secret=not given or (bool(configuration.repos) and _origin(given) == _origin(own.repo)),
     )
     account = {"service_account": flags.service_account or own.service_account}
-    # The status only ever hints at a fetch, so it must not make two specs differ.
-    repo = repo.model_copy(update={"spec": own.model_copy(update=account), "status": GitRepoStatus()})
+    # The status only hints at a fetch, and only mappings go by labels: neither must make two specs differ.
+    metadata = repo.metadata.model_copy(update={} if mappings else {"labels": {}})
+    repo = GitRepo(metadata=metadata, spec=own.model_copy(update=account))
     try:
-        return replace(spec, admitted=admit(repo, configuration))
+        return replace(spec, admitted=replace(admit(repo, configuration), mappings=mappings))
     except FleetnsError as error:
-        return replace(spec, errors=error.problems)
+        return replace(spec, errors=tuple(replace(each, repo=spec.name) for each in error.problems))
 
 
-def _revision_is_ignored(repo: GitRepo) -> Problem:
+def _revision_is_ignored(name: str, repo: GitRepo) -> Problem:
     return Problem(
         message=f"this is ignored: as in Fleet, the branch {shortened(repo.spec.branch)} is read",
         remedy="Remove spec.branch to stay at the revision, or remove spec.revision.",
         reason=Reason.IGNORED,
-        repo=repo.metadata.name,
+        repo=name,
         field="spec.revision",
     )
 

@@ -1,134 +1,214 @@
-"""The objects of one Fleet namespace, less the status that Fleet keeps rewriting."""
+"""The live objects of one Fleet namespace, and of those that BundleNamespaceMappings join to it."""
 
-from collections.abc import Container, Iterator
+import threading
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import NamedTuple
 
+from fleetns._bundle.membership import mapped_namespaces
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
-from fleetns._config.fleet import API_VERSION
-from fleetns._config.schema import Document
-from fleetns._config.unread import holds_of_bundle
+from fleetns._config.fleet import API_VERSION, MADE_BY
 from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._kube.watch import Mirror
-from fleetns._model.holds import Hold, PruneKind
-from fleetns._model.problems import FleetnsError, usage
+from fleetns._model.holds import for_unseen_repos
+from fleetns._model.problems import FleetnsError, Problem, usage
+from fleetns._model.reasons import Reason
+from fleetns._model.repos import MAPPED, repo_name
+from fleetns._sources.essentials import essentials
 from fleetns._sources.upstream import advised
 
-# A workspace also holds kubeconfigs and Helm values, which are none of our business.
-_SECRET_KEYS = frozenset(
-    {
-        *("username", "password", "ssh-privatekey", "known_hosts"),
-        *("github_app_id", "github_app_installation_id", "github_app_private_key"),
-        *("github", "gitlab", "gogs", "bitbucket", "bitbucket-server", "azure-username", "azure-password"),
-    }
-)
+MAX_MAPPED_NAMESPACES = 50
+"""Each costs five watches."""
+
+_DECLARING = ("GitRepo", "HelmOp", "Bundle")
+_RULES = ("Policy", "GitRepoRestriction")
+_MAPPING = "BundleNamespaceMapping"
+_RELISTED = (*_DECLARING, _MAPPING)
+"""A repo can leave by way of any of these, and is pruned only after a new list."""
+_NEEDED = ("GitRepo", *_RULES, "Cluster", "ClusterGroup", "Secret")
+"""In the workspace itself. A right on anything else may be lacking."""
+
+_Check = Callable[[Mirror[Json]], None]
+
+
+class _Collection(NamedTuple):
+    kind: str
+    namespace: str = ""
+
+    @property
+    def plural(self) -> str:
+        return "policies" if self.kind == "Policy" else f"{self.kind.lower()}s"
+
+
+class _Unlisted(Exception):  # noqa: N818 (it is no error)
+    """A collection has yet to be listed."""
 
 
 class Workspace:
     def __init__(self, kube: Kube, namespace: str, flags: Flags) -> None:
-        root = f"/apis/{API_VERSION}/namespaces/{namespace}"
+        self._kube, self._namespace, self._flags = kube, namespace, flags
+        self._lock = threading.Lock()
+        self._closed = False
+        self._follow: Callable[[str, Mirror[Json]], object] = lambda *_: None
+        # Policies are listed after what they govern, so that none is missed that came before it.
+        self._own = [_Collection(kind, namespace) for kind in dict.fromkeys((*_DECLARING, *_NEEDED))]
+        self._mirrors: dict[_Collection, Mirror[Json]] = {}
 
-        def fleet(plural: str, kind: str, *, optional: bool = False) -> Mirror[Json]:
-            return Mirror(kube, f"{root}/{plural}", partial(_essentials, kind), optional=optional)
-
-        def unread(plural: str, kind: str) -> Mirror[list[Hold]]:
-            not_from_git = {"labelSelector": "!fleet.cattle.io/repo-name"} if kind == "Bundle" else {}
-            convert = partial(_holds, kind)
-            return Mirror(kube, f"{root}/{plural}", convert, params=not_from_git, optional=True)
-
-        self._namespace, self._flags = namespace, flags
-        # Policies are listed after the GitRepos, so that none is seen without the policy that preceded it.
-        self._objects = {
-            "GitRepo": fleet("gitrepos", "GitRepo"),
-            "Policy": fleet("policies", "Policy", optional=True),
-            "GitRepoRestriction": fleet("gitreporestrictions", "GitRepoRestriction", optional=True),
-            "Cluster": fleet("clusters", "Cluster"),
-            "ClusterGroup": fleet("clustergroups", "ClusterGroup"),
-            "Secret": Mirror(kube, f"/api/v1/namespaces/{namespace}/secrets", _credentials),
-        }
-        kinds = {"HelmOp": "helmops", "Bundle": "bundles"} if flags.prune_leftovers else {}
-        self._unread = {kind: unread(plural, kind) for kind, plural in kinds.items()}
-        self.mirrors: dict[str, Mirror[Any]] = {**self._objects, **self._unread}
-
-    @property
-    def listed_at(self) -> float:
-        return self._objects["GitRepo"].listed_at
+    def watch(self, follow: Callable[[str, Mirror[Json]], object]) -> None:
+        """`follow` is given each mirror, as it comes to be needed."""
+        self._follow = follow
+        for collection, mirror in self._mirrors.items():
+            follow(collection.kind, mirror)
 
     def read(self, files: Configuration) -> Configuration:
-        for kind, mirror in self.mirrors.items():
-            try:
-                mirror.load()
-            except ApiError as error:
-                if kind in self._objects:
-                    raise self._unreadable(kind, error) from error
-        if not any(mirror.snapshot() for mirror in self.mirrors.values()):
+        configuration, _ = self._gather(files, Mirror.load)
+        if not any(self._mirrors[each].snapshot() for each in self._own):
             message = f"Fleet has no GitRepo, Cluster or anything else in the namespace {self._namespace}"
             raise usage(message, "Check --from-fleet. It is usually fleet-default or fleet-local.")
-        return self.over(files)
+        return configuration
+
+    def over(self, files: Configuration, since: float) -> tuple[Configuration, float] | None:
+        """As watched, and when its repos were last listed. None until all has been listed after `since`."""
+
+        def check(mirror: Mirror[Json]) -> None:
+            if not mirror.is_listed(since):
+                raise _Unlisted
+
+        try:
+            return self._gather(files, check)
+        except _Unlisted:
+            return None
 
     def relist(self, trusted_from: float) -> None:
-        for kind, mirror in self.mirrors.items():
-            if kind == "GitRepo" or mirror.listed_at <= trusted_from:
+        for collection, mirror in list(self._mirrors.items()):
+            if collection.kind in _RELISTED or mirror.listed_at <= trusted_from:
                 mirror.relist()
 
-    def is_listed(self, since: float) -> bool:
-        """Raises for a kind that cannot be read: a Policy that is not known is not an absent one."""
-        listed = True
-        for kind, mirror in self._objects.items():
-            try:
-                listed &= mirror.is_listed(since)
-            except ApiError as error:
-                raise self._unreadable(kind, error) from error
-        return listed
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for mirror in self._mirrors.values():
+                mirror.close()
 
-    def over(self, files: Configuration) -> Configuration:
-        objects = (each for mirror in self._objects.values() for each in mirror.snapshot().values())
-        return replace(files.with_objects(objects), holds=(*files.holds, *self._unread_holds()))
-
-    def _unread_holds(self) -> Iterator[Hold]:
-        for kind, mirror in self._unread.items():
-            yield from (hold for holds in mirror.snapshot().values() for hold in holds)
-            if mirror.trouble or not mirror.listed_at:
-                cause = f"a {kind} may declare it, and fleetns cannot list those in {self._namespace}"
-                remedy = "Let it list and watch helmops and bundles there."
-                yield Hold(cause=cause, remedy=remedy, kinds=PruneKind.LEFTOVER)
-
-    def _unreadable(self, kind: str, error: ApiError) -> FleetnsError:
-        problem = advised(error.problems[0], self._flags)
-        remedy = (
-            "Is Fleet installed there? See --upstream-kubeconfig." if error.status == 404 else problem.remedy
+    def _gather(self, files: Configuration, check: _Check) -> tuple[Configuration, float]:
+        """In three rounds, since each says what the next needs."""
+        own = self._granted([*self._own, _Collection(_MAPPING)], check)
+        configuration = files.with_objects(_objects(own.values()))
+        has_mappings = any(each.metadata.namespace != self._namespace for each in configuration.mappings)
+        # If this is refused, a mapping that needs the workspace's labels says so.
+        labelled = self._granted([_Collection("Namespace")] if has_mappings else [], check)
+        configuration = configuration.with_objects(_objects(labelled.values()))
+        # Only the Cluster's namespace tells mapped objects from the workspace's own.
+        has_cluster = {each.metadata.namespace for each in configuration.clusters} == {self._namespace}
+        mapped = mapped_namespaces(configuration, self._namespace) if has_cluster else []
+        kinds = (*_DECLARING, *_RULES)
+        theirs = self._granted(
+            (_Collection(k, n) for n in mapped[:MAX_MAPPED_NAMESPACES] for k in kinds), check
         )
-        message = f"cannot read Fleet's {kind} objects in {self._namespace}: {problem.message}"
-        return FleetnsError(replace(problem, message=message, remedy=remedy))
+        self._keep({*own, *labelled, *theirs})
+
+        asked = own | theirs
+        refused = [each for each, mirror in asked.items() if mirror is None]
+        # A Policy that is not known is not an absent one.
+        shut = {each.namespace for each in refused if each.kind in _NEEDED}
+        configuration = configuration.with_objects(
+            _objects(m for c, m in theirs.items() if c.namespace not in shut)
+        )
+        for namespace in dict.fromkeys(each.namespace for each in refused):
+            configuration = self._lacking(
+                configuration, [each for each in refused if each.namespace == namespace]
+            )
+        for namespace in mapped[MAX_MAPPED_NAMESPACES:]:
+            cause = f"{namespace} is not read: more than {MAX_MAPPED_NAMESPACES} namespaces are mapped here"
+            excess = Problem(message=cause, remedy="Use --from-agent.", reason=Reason.TOO_LARGE)
+            configuration = _missing(configuration, excess, [repo_name("GitRepo", "", namespace)])
+        return configuration, min(m.listed_at for c, m in asked.items() if m and c.kind in _RELISTED)
+
+    def _granted(
+        self, wanted: Iterable[_Collection], check: _Check
+    ) -> dict[_Collection, Mirror[Json] | None]:
+        mirrors = {each: self._mirror(each) for each in wanted}
+        return {
+            each: mirror if self._is_granted(each, mirror, check) else None
+            for each, mirror in mirrors.items()
+        }
+
+    def _is_granted(self, collection: _Collection, mirror: Mirror[Json], check: _Check) -> bool:
+        try:
+            check(mirror)
+        except ApiError as error:
+            kind, namespace = collection
+            if error.status == 403 and not (namespace == self._namespace and kind in _NEEDED):
+                return False
+            problem = advised(error.problems[0], self._flags)
+            remedy = (
+                "Is Fleet installed there? See --upstream-kubeconfig."
+                if error.status == 404
+                else problem.remedy
+            )
+            message = (
+                f"cannot read Fleet's {kind} objects in {namespace or 'all namespaces'}: {problem.message}"
+            )
+            raise FleetnsError(replace(problem, message=message, remedy=remedy)) from error
+        return True
+
+    def _lacking(self, configuration: Configuration, refused: list[_Collection]) -> Configuration:
+        """With what comes of the rights that are lacking in one namespace."""
+        namespace, kinds = refused[0].namespace, [each.kind for each in refused]
+        mapped_from = "" if namespace == self._namespace else namespace
+        loss, prefixes = "the bundles that a mapping sends here are", [repo_name("GitRepo", "", mapped_from)]
+        if not namespace:
+            loss, prefixes = "any bundles that they send here are", [MAPPED]
+        elif set(kinds).isdisjoint(_NEEDED):
+            loss, prefixes = "any keys that those declare are", [repo_name(k, "", mapped_from) for k in kinds]
+        what = f"{', '.join(each.plural for each in refused)} in {namespace or 'all namespaces'}"
+        warning = Problem(
+            message=f"fleetns may not read Fleet's {what}, so {loss} not applied",
+            remedy=f"On the management cluster, let it list and watch {what}.",
+            reason=Reason.FORBIDDEN,
+        )
+        return _missing(configuration, warning, prefixes)
+
+    def _mirror(self, collection: _Collection) -> Mirror[Json]:
+        with self._lock:
+            if collection not in self._mirrors:
+                self._mirrors[collection] = mirror = self._new_mirror(collection)
+                if self._closed:
+                    mirror.close()
+                else:
+                    self._follow(collection.kind, mirror)
+            return self._mirrors[collection]
+
+    def _keep(self, wanted: set[_Collection]) -> None:
+        with self._lock:
+            for collection in self._mirrors.keys() - wanted:
+                self._mirrors.pop(collection).close()
+
+    def _new_mirror(self, collection: _Collection) -> Mirror[Json]:
+        kind, namespace = collection
+        group = "/api/v1" if kind in ("Secret", "Namespace") else f"/apis/{API_VERSION}"
+        params: Mapping[str, Mapping[str, str]] = {
+            "Bundle": {"labelSelector": ",".join(f"!{label}" for label in MADE_BY.values())},
+            "Namespace": {"fieldSelector": f"metadata.name={self._namespace}"},
+        }
+        return Mirror(
+            self._kube,
+            f"{group}{f'/namespaces/{namespace}' if namespace else ''}/{collection.plural}",
+            partial(essentials, kind),
+            params=params.get(kind),
+            optional=kind in ("HelmOp", "Bundle", _MAPPING, *_RULES),
+            all_namespaces=kind == _MAPPING,
+        )
 
 
-def only(mapping: Json | None, wanted: Container[str]) -> Json:
-    return {key: value for key, value in (mapping or {}).items() if key in wanted}
+def _objects(mirrors: Iterable[Mirror[Json] | None]) -> list[Json]:
+    return [each for mirror in mirrors if mirror for each in mirror.snapshot().values()]
 
 
-def _holds(kind: str, obj: Json) -> list[Hold]:
-    return holds_of_bundle(kind, Document(obj))
-
-
-def _essentials(kind: str, obj: Json) -> Json:
-    kept = (
-        ("name", "namespace", "labels", "annotations")
-        if kind.startswith("Cluster")
-        else ("name", "namespace")
+def _missing(configuration: Configuration, warning: Problem, prefixes: Iterable[str]) -> Configuration:
+    holds = (hold for each in prefixes for hold in for_unseen_repos(each, warning.message, warning.remedy))
+    return replace(
+        configuration, warnings=(*configuration.warnings, warning), holds=(*configuration.holds, *holds)
     )
-    status = only(obj.get("status"), ("commit", "webhookCommit"))
-    slim = {**obj, "apiVersion": API_VERSION, "kind": kind, "metadata": only(obj["metadata"], kept)}
-    slim.pop("status", None)
-    return {**slim, "status": status} if kind == "GitRepo" else slim
-
-
-def _credentials(secret: Json) -> Json:
-    return {
-        "apiVersion": "v1",
-        "kind": "Secret",
-        "metadata": only(secret["metadata"], ("name", "namespace")),
-        "type": secret.get("type", ""),
-        "data": only(secret.get("data"), _SECRET_KEYS),
-    }
