@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/.installed
 
-.PHONY: demo test test-fast test-fleet lint lock image bench chaos bytecode
+.PHONY: demo test test-fast test-fleet lint lock chart image bench chaos bytecode
 
 demo: $(ENV)
 	@$(BIN)/fleetns demo
@@ -35,6 +35,12 @@ bench: bytecode
 chaos: bytecode
 	$(BIN)/python -m tests.chaos.soak $(if $(SEED),--seed $(SEED)) $(if $(DURATION),--seconds $(DURATION)) \
 		$(if $(ROUNDS),--rounds $(ROUNDS))
+
+# Fleet refuses a chart with symbolic links, so it carries copies. Run this after changing an original.
+chart:
+	rm -rf deploy/chart/crds
+	cp -R deploy/crds deploy/chart
+	cp agent/fleetns/_admission/*.yaml deploy/chart/files
 
 image:
 	PYTHON=$(PYTHON) deploy/build-image.sh

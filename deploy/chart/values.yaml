@@ -1,6 +1,7 @@
 # Install the chart into the Fleet agent's namespace: the accounts that fleetns writes as are looked up there.
 
 # The image that you built from the Dockerfile and pushed, best by digest. Required: none is published.
+# One that names no registry comes from global.cattle.systemDefaultRegistry, if that is set.
 image: ""
 # Names of Secrets. Fleet's pod keeps its own, so these serve the standalone Deployment and the approver.
 imagePullSecrets: []
@@ -12,8 +13,9 @@ imagePullSecrets: []
 placement: standalone
 
 # true: report what would change, and write no namespace. false: write.
-# Left unset, an install writes, and an upgrade keeps a dry run that it finds.
+# Left unset, an installation stays as it is, and startAsDryRun decides for a new one.
 dryRun: null
+startAsDryRun: false
 
 source:
   # files: the GitRepos in `config`. fromFleet: Fleet's own GitRepos. fromAgent: the agent's BundleDeployments.
@@ -22,7 +24,9 @@ source:
   fleetNamespace: ""
   # For fromFleet on a downstream cluster: a Secret here whose key `kubeconfig` reaches the management cluster.
   upstreamKubeconfigSecret: ""
-  # Which of Fleet's Clusters this is.
+  # For fromFleet on the management cluster: the namespaces that BundleNamespaceMappings bring bundles from.
+  mappedNamespaces: []
+  # Which of Fleet's Clusters this is. For `files`, global.fleet.clusterLabels gives its labels.
   clusterName: ""
 
 # GitRepo, Policy, GitRepoRestriction, Cluster and ClusterGroup documents: a list, or the text of a YAML file
@@ -32,8 +36,8 @@ config: []
 # The `spec` of the Settings document: podSecurity and pins. The guard is made from the same values.
 settings: {}
 
-# The API server's PodSecurityConfiguration, bare or inline in an AdmissionConfiguration: an object, or the text
-# of the file (--set-file admissionConfiguration=admission.yaml).
+# The API server's PodSecurityConfiguration, bare, inline in an AdmissionConfiguration or in Rancher's template: an
+# object, or the text of the file (--set-file admissionConfiguration=admission.yaml).
 admissionConfiguration: ""
 
 # Create a missing namespace, with its labels, as the bundle's account.
@@ -64,9 +68,22 @@ prometheusRule:
 
 # Stops the Fleet agent deleting other people's keys where fleetns holds one.
 shield:
+  # As a MutatingAdmissionPolicy.
   enabled: false
+  # As a webhook, whatever `enabled` above says. It also gives a new namespace its keys.
+  webhook:
+    enabled: false
+    # The API server must be able to reach the pods on it.
+    port: 8443
+    # The chart makes a certificate for ten years, and keeps it. Change this to any other text to get a new one.
+    renewal: ""
+    # Have cert-manager issue it instead. Do so if you deploy the output of `helm template`.
+    certManager:
+      enabled: false
+      # An issuer that fills in ca.crt, as {kind, name}. With none, the chart adds one.
+      issuerRef: {}
 
-# For the shield and the injector. Kubernetes serves v1 from 1.36, and v1beta1, if switched on, from 1.34.
+# For the shield's policy and the injector. Kubernetes serves v1 from 1.36, and v1beta1, if switched on, from 1.34.
 mutatingPolicyVersion: v1
 
 # Makes the API server hold the floor and the pins against every account of this namespace.
@@ -95,6 +112,10 @@ approver:
 extraArgs: []
 # Environment variables by name, such as HTTPS_PROXY.
 env: {}
+# As in a pod: further variables, such as one with valueFrom, and further volumes with their mounts.
+extraEnv: []
+extraVolumes: []
+extraVolumeMounts: []
 
 resources:
   requests: {cpu: 25m, memory: 96Mi}
@@ -102,7 +123,18 @@ resources:
 # The room for clones.
 scratchSize: 1Gi
 
-# For the standalone Deployment; the approver takes the last two as well.
+# For the standalone Deployment. One replica writes, and all of them serve the shield's webhook.
 replicas: 1
+# Lets a drain evict one replica at a time.
+podDisruptionBudget:
+  enabled: false
+# With none, replicas prefer different nodes.
+topologySpreadConstraints: []
+
+# For the standalone Deployment and the approver. The pods always ask for Linux, and tolerate Rancher's taint on it.
 nodeSelector: {}
 tolerations: []
+affinity: {}
+priorityClassName: ""
+podLabels: {}
+podAnnotations: {}

@@ -16,6 +16,14 @@ rules:
     resources: [namespaces]
     resourceNames: [team-a]
     verbs: [get, update, patch]
+  # For Rancher's webhook: to set pod-security labels, and to put the namespace in the project p-team-a.
+  - apiGroups: [management.cattle.io]
+    resources: [projects]
+    verbs: [updatepsa]
+  - apiGroups: [management.cattle.io]
+    resources: [projects]
+    resourceNames: [p-team-a]
+    verbs: [manage-namespaces]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -12,9 +12,8 @@ metadata:
   name: fleetns-reader
   namespace: fleet-default
 rules:
-  # With --prune-leftovers, add helmops and bundles.
   - apiGroups: [fleet.cattle.io]
-    resources: [gitrepos, policies, gitreporestrictions, clusters, clustergroups]
+    resources: [gitrepos, policies, gitreporestrictions, helmops, bundles, clusters, clustergroups]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [secrets]
@@ -28,6 +27,38 @@ metadata:
 roleRef:
   apiGroup: rbac.authorization.k8s.io
   kind: Role
+  name: fleetns-reader
+subjects:
+  - kind: ServiceAccount
+    name: fleetns-reader
+    namespace: fleet-default
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: fleetns-reader
+rules:
+  # A mapping in any namespace can send bundles to this workspace, which it picks by the namespace's labels.
+  - apiGroups: [fleet.cattle.io]
+    resources: [bundlenamespacemappings]
+    verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [namespaces]
+    resourceNames: [fleet-default]
+    verbs: [list, watch]
+  # Fleet's public SSH host keys.
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [known-hosts]
+    verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: fleetns-reader
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
   name: fleetns-reader
 subjects:
   - kind: ServiceAccount

@@ -9,7 +9,7 @@ spec:
         - name: fleet-agent # Named so that it stays the first, and the default of `kubectl logs`.
         - name: fleetns
           image: fleetns
-          args: [run, --config=/etc/fleetns, "--listen=0.0.0.0:8090", --log-format=json]
+          args: [run, --config=/etc/fleetns, "--listen=:8090", --log-format=json]
           startupProbe:
             httpGet: {path: /healthz, port: 8090}
             periodSeconds: 2

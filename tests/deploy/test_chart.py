@@ -27,12 +27,11 @@ EVERYTHING = {
     "extraArgs": ["--cluster-label", 'note=a: "b" #c'],
     "env": {"HTTPS_PROXY": "http://proxy.example.com:3128", "EMPTY": ""},
     "imagePullSecrets": ["pull"],
-    "nodeSelector": {"kubernetes.io/os": "linux"},
+    "nodeSelector": {"pool": "system"},
+    "podDisruptionBudget": {"enabled": True},
+    "shield": {"enabled": True, "webhook": {"enabled": True}},
     "tolerations": [{"operator": "Exists"}],
-    **{
-        part: {"enabled": True}
-        for part in ("service", "shield", "guard", "podContract", "identity", "approver")
-    },
+    **{part: {"enabled": True} for part in ("service", "guard", "podContract", "identity", "approver")},
 }
 
 
@@ -60,10 +59,11 @@ def test_values_reach_the_container():
     manifests = render_chart("agent", EVERYTHING)
     (container,) = pod_of(find(manifests, "Deployment", "fleetns"))["spec"]["containers"]
     assert container["args"] == [
-        *("run", "--config=/etc/fleetns", "--listen=0.0.0.0:8090", "--log-format=json", "--dry-run"),
+        *("run", "--config=/etc/fleetns", "--listen=:8090", "--log-format=json", "--dry-run"),
         *("--from-fleet=fleet-default", "--cluster-name=edge"),
         *("--upstream-kubeconfig=/etc/fleetns-upstream/kubeconfig", "--create-namespaces"),
-        *("--identity=fleetns", *EVERYTHING["extraArgs"]),
+        *("--identity=fleetns", "--shield-listen=:8443", "--shield-certs=/etc/fleetns-shield"),
+        *EVERYTHING["extraArgs"],
     ]
     environment = {variable["name"]: variable["value"] for variable in container["env"]}
     assert environment == EVERYTHING["env"] | {"FLEETNS_KEY_DIR": "/run/fleetns"}
@@ -99,9 +99,10 @@ def test_a_cluster_that_lacks_a_kind_is_told_which_value_to_set(cluster, part, r
     assert remedy in subprocess.run(command, capture_output=True, text=True).stderr
 
 
-def test_the_service_selects_the_agent_and_not_the_approver():
+@pytest.mark.parametrize("service", ["fleetns", "fleetns-shield"])
+def test_a_service_selects_the_agent_and_not_the_approver(service):
     manifests = render_chart("agent", EVERYTHING)
-    selector = find(manifests, "Service")["spec"]["selector"].items()
+    selector = find(manifests, "Service", service)["spec"]["selector"].items()
     selected = [
         manifest["metadata"]["name"]
         for manifest in manifests
@@ -253,7 +254,18 @@ def test_bad_values_are_refused_with_the_cause(values, complaint):
         render_chart("agent", values)
 
 
-def test_the_packaged_chart_carries_what_its_links_point_to(tmp_path):
+def test_the_chart_has_no_link_and_its_copies_equal_their_originals():
+    def contents(*files):
+        return {file.name: file.read_bytes() for file in files if file.name != "alerts.yaml"}
+
+    chart = DEPLOY / "chart"
+    assert [path for path in chart.rglob("*") if path.is_symlink()] == [], "Fleet refuses them"
+    originals = {"crds": DEPLOY / "crds", "files": DEPLOY.parent / "agent/fleetns/_admission"}
+    for name, directory in originals.items():
+        assert contents(*(chart / name).iterdir()) == contents(*directory.glob("*.yaml")), "run `make chart`"
+
+
+def test_the_packaged_chart_stands_alone(tmp_path):
     def helm(*args):
         return subprocess.run(
             [find_program("helm"), *args], check=True, capture_output=True, text=True

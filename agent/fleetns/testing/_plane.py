@@ -173,7 +173,7 @@ class ControlPlane:
             "--advertise-address=127.0.0.1",
             f"--secure-port={self._port}",
             "--endpoint-reconciler-type=none",
-            "--service-cluster-ip-range=10.0.0.0/24",
+            "--service-cluster-ip-range=127.96.0.0/16",  # so that calls to a Service stay on loopback
             "--tls-cert-file=server.pem",
             "--tls-private-key-file=server.pem",
             "--client-ca-file=ca.crt",

@@ -2,16 +2,25 @@
 {{- define "fleetns.dryRun" -}}
 {{- if kindIs "bool" .Values.dryRun }}
   {{- if .Values.dryRun }}true{{ end }}
-{{- else if and .Release.IsUpgrade (ne .Values.placement "patched") }}
-  {{- /* It is in its own Deployment, in the injector, or patched into Fleet's. */}}
-  {{- $here := .Release.Namespace }}
-  {{- $installed := lookup "apps/v1" "Deployment" $here "fleetns" }}
-  {{- range list "admissionregistration.k8s.io/v1" "admissionregistration.k8s.io/v1beta1" }}
-    {{- if and (not $installed) ($.Capabilities.APIVersions.Has (print . "/MutatingAdmissionPolicy")) }}
-      {{- $installed = lookup . "MutatingAdmissionPolicy" "" (print "fleetns-injector." $here) }}
-    {{- end }}
-  {{- end }}
-  {{- if not $installed }}{{ $installed = lookup "apps/v1" "Deployment" $here "fleet-agent" }}{{ end }}
-  {{- if contains "\"--dry-run" (toJson $installed.spec) }}true{{ end }}
+{{- else if ne .Values.placement "patched" }}
+  {{- $installed := include "fleetns.installedContainer" . }}
+  {{- if empty $installed | ternary .Values.startAsDryRun (contains "\"--dry-run" $installed) }}true{{ end }}
 {{- end }}
+{{- end }}
+
+{{- /* JSON that has its arguments, from its own Deployment, the injector or Fleet's Deployment. Empty if there is none. */ -}}
+{{- define "fleetns.installedContainer" -}}
+{{- $here := .Release.Namespace }}
+{{- $installed := (lookup "apps/v1" "Deployment" $here "fleetns").spec }}
+{{- range list "admissionregistration.k8s.io/v1" "admissionregistration.k8s.io/v1beta1" }}
+  {{- if and (not $installed) ($.Capabilities.APIVersions.Has (print . "/MutatingAdmissionPolicy")) }}
+    {{- $installed = (lookup . "MutatingAdmissionPolicy" "" (print "fleetns-injector." $here)).spec }}
+  {{- end }}
+{{- end }}
+{{- if not $installed }}
+  {{- range dig "spec" "template" "spec" "containers" list (lookup "apps/v1" "Deployment" $here "fleet-agent") }}
+    {{- if eq .name "fleetns" }}{{ $installed = . }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- with $installed }}{{ toJson . }}{{ end }}
 {{- end }}

@@ -5,7 +5,24 @@
 {{- end }}
 
 {{- define "fleetns.image" -}}
-{{ required "image is required: build the Dockerfile, push it to your registry, and name it here" .Values.image }}
+{{- $image := required "image is required: build the Dockerfile, push it to your registry, and name it here" .Values.image }}
+{{- $registry := ((.Values.global).cattle).systemDefaultRegistry }}
+{{- /* As container runtimes tell a registry from the first part of a path. */}}
+{{- if and $registry (not (regexMatch "^(localhost|[^/]*[.:][^/]*)/" $image)) }}{{ trimSuffix "/" $registry }}/{{ end }}
+{{- $image }}
+{{- end }}
+
+{{- define "fleetns.selector" -}}
+{{- if eq .Values.placement "standalone" -}}
+{app.kubernetes.io/name: fleetns, app.kubernetes.io/component: agent}
+{{- else -}}
+{app: fleet-agent}
+{{- end }}
+{{- end }}
+
+{{- /* The webhook's port, or nothing while it is off. Under --reuse-values, an older release lacks these values. */ -}}
+{{- define "fleetns.shieldPort" -}}
+{{ if (.Values.shield.webhook).enabled }}{{ .Values.shield.webhook.port | default 8443 }}{{ end }}
 {{- end }}
 
 {{- define "fleetns.createsNamespaces" -}}
@@ -23,6 +40,14 @@ seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
 {{- /* What the two Deployments' pods share. */ -}}
+{{- define "fleetns.podMetadata" -}}
+{{- $ours := dict "app.kubernetes.io/name" "fleetns" "app.kubernetes.io/component" .component -}}
+labels: {{ merge $ours (.root.Values.podLabels | default dict) | toJson }}
+{{- with .root.Values.podAnnotations }}
+annotations: {{ toJson . }}
+{{- end }}
+{{- end }}
+
 {{- define "fleetns.scheduling" -}}
 enableServiceLinks: false
 {{- with .Values.imagePullSecrets }}
@@ -31,22 +56,27 @@ imagePullSecrets:
   - name: {{ quote . }}
   {{- end }}
 {{- end }}
-{{- with .Values.nodeSelector }}
-nodeSelector: {{ toJson . }}
+nodeSelector: {{ merge (dict "kubernetes.io/os" "linux") (.Values.nodeSelector | default dict) | toJson }}
+{{- /* Rancher taints the Linux nodes of a cluster that has Windows ones. */}}
+{{- $linux := dict "key" "cattle.io/os" "operator" "Equal" "value" "linux" "effect" "NoSchedule" }}
+tolerations: {{ append (.Values.tolerations | default list) $linux | uniq | toJson }}
+{{- with .Values.affinity }}
+affinity: {{ toJson . }}
 {{- end }}
-{{- with .Values.tolerations }}
-tolerations: {{ toJson . }}
+{{- with .Values.priorityClassName }}
+priorityClassName: {{ quote . }}
 {{- end }}
 {{- end }}
 
 {{- define "fleetns.container" -}}
-{{- $source := .Values.source -}}
+{{- $source := .Values.source }}
+{{- $shieldPort := include "fleetns.shieldPort" . -}}
 name: fleetns
 image: {{ include "fleetns.image" . | quote }}
 args:
   - run
   - --config=/etc/fleetns
-  - --listen=0.0.0.0:8090
+  - --listen=:8090
   - --log-format=json
   {{- if include "fleetns.dryRun" . }}
   - --dry-run
@@ -58,6 +88,12 @@ args:
   {{- end }}
   {{- with $source.clusterName }}
   - --cluster-name={{ . }}
+  {{- end }}
+  {{- /* The other sources go by what Fleet says now, and a changed label should not restart them. */}}
+  {{- if eq $source.mode "files" }}
+  {{- range $key, $value := ((.Values.global).fleet).clusterLabels }}
+  - {{ printf "--cluster-label=%s=%v" $key $value | toJson }}
+  {{- end }}
   {{- end }}
   {{- if $source.upstreamKubeconfigSecret }}
   - --upstream-kubeconfig=/etc/fleetns-upstream/kubeconfig
@@ -71,6 +107,10 @@ args:
   {{- if .Values.identity.enabled }}
   - {{ print "--identity=" .Values.identity.user | quote }}
   {{- end }}
+  {{- with $shieldPort }}
+  - --shield-listen=:{{ . }}
+  - --shield-certs=/etc/fleetns-shield
+  {{- end }}
   {{- range .Values.extraArgs }}
   - {{ toJson . }}
   {{- end }}
@@ -78,16 +118,22 @@ args:
 {{- if .Values.identity.enabled }}
 {{- $_ := set $env "FLEETNS_KEY_DIR" "/run/fleetns" }}
 {{- end }}
-{{- with $env }}
+{{- if or $env .Values.extraEnv }}
 env:
-  {{- range $name, $value := . }}
+  {{- range $name, $value := $env }}
   - {name: {{ toJson $name }}, value: {{ toJson $value }}}
+  {{- end }}
+  {{- range .Values.extraEnv }}
+  - {{ toJson . }}
   {{- end }}
 {{- end }}
 {{- if eq .Values.placement "standalone" }}
 {{- /* Fleet's pod may be on the host's network, where a declared port could keep it from being scheduled. */}}
 ports:
   - {name: http, containerPort: 8090}
+  {{- with $shieldPort }}
+  - {name: shield, containerPort: {{ . }}}
+  {{- end }}
 {{- end }}
 startupProbe:
   httpGet: {path: /healthz, port: 8090}
@@ -110,6 +156,12 @@ volumeMounts:
   {{- if .Values.identity.enabled }}
   - {name: fleetns-key, mountPath: /run/fleetns}
   {{- end }}
+  {{- if $shieldPort }}
+  - {name: fleetns-shield, mountPath: /etc/fleetns-shield, readOnly: true}
+  {{- end }}
+  {{- range .Values.extraVolumeMounts }}
+  - {{ toJson . }}
+  {{- end }}
 {{- end }}
 
 {{- define "fleetns.volumes" -}}
@@ -126,5 +178,15 @@ volumeMounts:
 {{- if .Values.identity.enabled }}
 - name: fleetns-key
   emptyDir: {medium: Memory, sizeLimit: 1Mi}
+{{- end }}
+{{- if include "fleetns.shieldPort" . }}
+- name: fleetns-shield
+  secret: {secretName: fleetns-shield, optional: {{ $optional }}}
+{{- end }}
+{{- range $volume := .Values.extraVolumes | default list | deepCopy }}
+{{- if $optional }}
+{{- range pick $volume "configMap" "secret" }}{{ $_ := set . "optional" true }}{{ end }}
+{{- end }}
+- {{ toJson $volume }}
 {{- end }}
 {{- end }}

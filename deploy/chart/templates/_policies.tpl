@@ -1,14 +1,13 @@
-{{- /* The steps of fleetns/_admission/manifests.py, on the same files. A test holds the two outputs equal. */ -}}
+{{- /* The steps of fleetns/_admission/manifests.py, on copies of its files. A test holds the two outputs equal. */ -}}
 
 {{- /* The spec in files/<policy>.yaml, confined to this namespace's accounts and to `users`, as JSON. */ -}}
 {{- define "fleetns.policySpec" -}}
 {{- $spec := .root.Files.Get (printf "files/%s.yaml" .policy) | fromYaml }}
-{{- if not $spec.matchConditions }}
-{{- fail (printf "files/%s.yaml is a symbolic link, and was not followed: use a full checkout, or `helm package`" .policy) }}
-{{- end }}
+{{- $here := toJson .root.Release.Namespace }}
 {{- $prefix := printf "system:serviceaccount:%s:" .root.Release.Namespace | toJson }}
 {{- range $spec.matchConditions }}
-{{- $_ := set . "expression" (.expression | replace "$(ACCOUNT_PREFIX)" $prefix | replace "$(USERS)" (toJson $.users)) }}
+{{- $filled := .expression | replace "$(ACCOUNT_PREFIX)" $prefix | replace "$(NAMESPACE)" $here }}
+{{- $_ := set . "expression" (replace "$(USERS)" (toJson $.users) $filled) }}
 {{- end }}
 {{- toJson $spec }}
 {{- end }}
@@ -26,8 +25,10 @@
     {{- fail (printf "admissionConfiguration leaves PodSecurity to %s: give that file instead" $plugin.path) }}
   {{- end }}
   {{- $file = $plugin.configuration | default dict }}
+{{- else if eq $kind "PodSecurityAdmissionConfigurationTemplate" }}
+  {{- $file = $file.configuration | default dict }}
 {{- else if and .Values.admissionConfiguration (ne $kind "PodSecurityConfiguration") }}
-  {{- fail "admissionConfiguration must be an AdmissionConfiguration or a PodSecurityConfiguration" }}
+  {{- fail "admissionConfiguration must be an AdmissionConfiguration, a PodSecurityConfiguration or Rancher's template of one" }}
 {{- end }}
 {{- toJson $file }}
 {{- end }}

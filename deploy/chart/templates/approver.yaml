@@ -47,8 +47,7 @@ spec:
   selector:
     matchLabels: {app.kubernetes.io/name: fleetns, app.kubernetes.io/component: approver}
   template:
-    metadata:
-      labels: {app.kubernetes.io/name: fleetns, app.kubernetes.io/component: approver}
+    metadata: {{- include "fleetns.podMetadata" (dict "root" . "component" "approver") | nindent 6 }}
     spec:
       serviceAccountName: fleetns-approver
       {{- include "fleetns.scheduling" . | nindent 6 }}

@@ -6,6 +6,9 @@
 {{- if and (ne $source.mode "fromFleet") (or $source.fleetNamespace $source.upstreamKubeconfigSecret) }}
 {{- fail "source.fleetNamespace and source.upstreamKubeconfigSecret need source.mode fromFleet" }}
 {{- end }}
+{{- if and (ne $source.mode "fromFleet") $source.mappedNamespaces }}
+{{- fail "source.mappedNamespaces needs source.mode fromFleet" }}
+{{- end }}
 {{- if and .Values.podContract.enabled (ne .Values.placement "standalone") }}
 {{- fail "podContract needs placement standalone: it must never judge Fleet's pod" }}
 {{- end }}
@@ -15,13 +18,29 @@
 {{- if and (.Values.serviceMonitor).enabled (not .Values.service.enabled) }}
 {{- fail "serviceMonitor.enabled needs service.enabled: Prometheus finds the pods through the Service" }}
 {{- end }}
-{{- if and .Values.dryRun (eq .Values.placement "patched") }}
-{{- fail "dryRun cannot reach a container that you patch in: add --dry-run to its args, and leave dryRun out" }}
+{{- range $name := list "dryRun" "startAsDryRun" }}
+{{- if and (get $.Values $name) (eq $.Values.placement "patched") }}
+{{- fail (printf "%s cannot reach a container that you patch in: add --dry-run to its args, and leave %s out" $name $name) }}
+{{- end }}
 {{- end }}
 {{- if has "fleet-agent" .Values.rbac.impersonate }}
 {{- fail "rbac.impersonate must not list fleet-agent, which is cluster admin" }}
 {{- end }}
 {{- $_ := include "fleetns.podSecurityConfiguration" . }}
+
+{{- /* In Fleet's pod, a volume that is wrong or missing would keep the agent from starting. */}}
+{{- $volumes := list }}
+{{- range .Values.extraVolumes }}
+  {{- if or (hasPrefix "fleetns-" .name) (has .name $volumes) }}
+    {{- fail (printf "extraVolumes: the name %s is taken. Each needs its own, which does not start with fleetns-" .name) }}
+  {{- else if and (eq $.Values.placement "injected") (omit . "name" "configMap" "secret" "emptyDir") }}
+    {{- fail (printf "extraVolumes: %s could keep Fleet's pod from starting. Use a configMap, secret or emptyDir" .name) }}
+  {{- end }}
+  {{- $volumes = append $volumes .name }}
+{{- end }}
+{{- range .Values.extraVolumeMounts }}
+  {{- if not (has .name $volumes) }}{{ fail (printf "extraVolumeMounts: extraVolumes has no %s" .name) }}{{ end }}
+{{- end }}
 
 {{- $documents := .Values.config }}
 {{- if kindIs "string" $documents }}
@@ -43,4 +62,8 @@
 {{- $apis := .Capabilities.APIVersions }}
 {{- if and (or .Values.shield.enabled (eq .Values.placement "injected")) ($apis.Has "v1/Namespace") (not ($apis.Has $mutating)) }}
 {{- fail (printf "this cluster does not serve %s. On Kubernetes 1.34 and 1.35, switch the feature on and set mutatingPolicyVersion=v1beta1." $mutating) }}
+{{- end }}
+{{- $certManager := and (include "fleetns.shieldPort" .) (.Values.shield.webhook.certManager).enabled }}
+{{- if and $certManager ($apis.Has "v1/Namespace") (not ($apis.Has "cert-manager.io/v1/Certificate")) }}
+{{- fail "this cluster has no cert-manager: install it, or set shield.webhook.certManager.enabled=false" }}
 {{- end }}

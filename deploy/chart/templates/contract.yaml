@@ -2,6 +2,7 @@
 {{- $here := .Release.Namespace }}
 {{- $name := printf "fleetns-pod.%s" $here }}
 {{- $reviewed := include "fleetns.container" . | fromYaml }}
+{{- $_ := set $reviewed "extraVolumes" (.Values.extraVolumes | default list) }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -25,7 +26,7 @@ spec:
       expression: request.operation == 'CREATE' || object.spec != oldObject.spec
   variables:
     - name: reviewed
-      expression: {{ pick $reviewed "image" "args" "env" "volumeMounts" | include "fleetns.cel" | toJson }}
+      expression: {{ pick $reviewed "image" "args" "env" "volumeMounts" "extraVolumes" | include "fleetns.cel" | toJson }}
     - name: pod
       expression: object.spec
     - name: container
@@ -50,9 +51,8 @@ spec:
     - message: a fleetns pod has the environment in the chart's values
       expression: >-
         !has(variables.container.envFrom)
-        && variables.container.?env.orValue([]).all(e, !has(e.valueFrom))
-        && variables.container.?env.orValue([]).map(e, [string(e.name), string(e.?value.orValue(''))])
-        == variables.reviewed.?env.orValue([]).map(e, [string(e.name), string(e.value)])
+        && variables.container.?env.orValue([]).map(e, {{ include "fleetns.contract.variable" . | indent 8 | trim }})
+        == variables.reviewed.?env.orValue([]).map(e, {{ include "fleetns.contract.variable" . | indent 8 | trim }})
     - message: a fleetns pod runs as user 10001, never as root
       expression: variables.sandbox.?runAsNonRoot.orValue(false) && variables.sandbox.?runAsUser.orValue(0) == 10001
     - message: a fleetns pod has a read-only root file system
@@ -84,18 +84,26 @@ spec:
         {{- with .Values.source.upstreamKubeconfigSecret }}
         : volume.name == 'fleetns-upstream' ? volume.?secret.?secretName.orValue('') == {{ toJson . }}
         {{- end }}
+        {{- if include "fleetns.shieldPort" . }}
+        : volume.name == 'fleetns-shield' ? volume.?secret.?secretName.orValue('') == 'fleetns-shield'
+        {{- end }}
+        {{- if .Values.extraVolumes }}
+        : variables.reviewed.extraVolumes.exists(given, given.name == volume.name)
+        ? variables.reviewed.extraVolumes.exists(given, given.name == volume.name
+        && dyn(volume).all(kind, kind == 'name' || kind in given && {{ include "fleetns.contract.source" . | indent 8 | trim }}))
+        {{- end }}
         : volume.name.startsWith('kube-api-access-') && has(volume.projected)
         && volume.projected.sources.all(source, !has(source.secret)
         && source.?configMap.?name.orValue('kube-root-ca.crt') == 'kube-root-ca.crt'))
     # A mount elsewhere could cover the program, and one left out would drop the floor and the pins.
     - message: a fleetns pod mounts its volumes where the chart does
       expression: >-
-        variables.container.?volumeMounts.orValue([]).all(mount, !has(mount.subPath) && !has(mount.subPathExpr))
-        && variables.container.?volumeMounts.orValue([])
+        variables.container.?volumeMounts.orValue([])
         .filter(mount, !mount.name.startsWith('kube-api-access-')
-        || mount.mountPath != '/var/run/secrets/kubernetes.io/serviceaccount')
-        .map(mount, [mount.name, mount.mountPath])
-        == variables.reviewed.volumeMounts.map(mount, [mount.name, mount.mountPath])
+        || mount.mountPath != '/var/run/secrets/kubernetes.io/serviceaccount'
+        || has(mount.subPath) || has(mount.subPathExpr))
+        .map(mount, {{ include "fleetns.contract.mount" . }})
+        == variables.reviewed.volumeMounts.map(mount, {{ include "fleetns.contract.mount" . }})
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
@@ -136,4 +144,22 @@ metadata:
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
+{{- end }}
+
+{{- /* What is compared of a variable `e`, of a `mount`, and of one `kind` of source in a `volume` and the one `given`. */}}
+{{- define "fleetns.contract.variable" -}}
+[dyn(e.name), dyn(e.?value.orValue('')),
+dyn(dyn(e.?valueFrom.orValue({})).map(kind, [dyn(kind), dyn(['name', 'key', 'fieldPath', 'resource', 'volumeName', 'path']
+.map(field, dyn(e.valueFrom)[kind][?field].orValue('')))]))]
+{{- end }}
+
+{{- define "fleetns.contract.mount" -}}
+['name', 'mountPath', 'subPath', 'subPathExpr'].map(field, dyn(mount)[?field].orValue(''))
+{{- end }}
+
+{{- /* The server fills in or respells three fields, and drops one that is false or empty. */}}
+{{- define "fleetns.contract.source" -}}
+[dyn(dyn(volume)[kind]), dyn(given[kind])].all(source, source.all(field,
+field in ['defaultMode', 'sizeLimit', 'type'] || source[field] == false || source[field] == ''
+|| dyn(volume)[kind][?field] == given[kind][?field]))
 {{- end }}

@@ -24,7 +24,10 @@ spec:
         !object.spec.containers.exists(c, c.name == 'fleetns')
         && !object.spec.?initContainers.orValue([]).exists(c, c.name == 'fleetns')
     - name: volume-names-are-free
-      expression: "!object.spec.?volumes.orValue([]).exists(v, v.name.startsWith('fleetns-'))"
+      {{- $extra := list }}
+      {{- range .Values.extraVolumes }}{{ $extra = append $extra .name }}{{ end }}
+      expression: >-
+        !object.spec.?volumes.orValue([]).exists(v, v.name.startsWith('fleetns-') || v.name in {{ toJson $extra }})
     - name: linux
       expression: object.spec.?os.?name.orValue('linux') == 'linux'
   mutations:

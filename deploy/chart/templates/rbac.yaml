@@ -9,8 +9,20 @@
 {{- $pinned := list }}
 {{- range .Values.settings.pins }}{{ $pinned = concat $pinned .namespaces }}{{ end }}
 
-{{- $secrets := dict $here (list "gitcredential" "gitjob-webhook") }}
-{{- range .Values.rbac.secrets }}
+{{- $source := .Values.source }}
+{{- $besideFleet := and (eq $source.mode "fromFleet") (not $source.upstreamKubeconfigSecret) }}
+{{- $mapped := without ($source.mappedNamespaces | default list) $source.fleetNamespace }}
+
+{{- $readable := concat (list "gitcredential" "gitjob-webhook") (.Values.rbac.secrets | default list) }}
+{{- if $besideFleet }}
+  {{- range $mapped }}{{ $readable = append $readable (print . "/gitcredential") }}{{ end }}
+  {{- /* What Fleet uses for a GitRepo that names none. A Role in a missing namespace would fail the install. */}}
+  {{- range list "cattle-fleet-system/gitjob-webhook" "cattle-system/tls-ca" "cattle-system/tls-ca-additional" }}
+    {{- if lookup "v1" "Namespace" "" (dir .) }}{{ $readable = append $readable . }}{{ end }}
+  {{- end }}
+{{- end }}
+{{- $secrets := dict }}
+{{- range $readable }}
   {{- $namespace := contains "/" . | ternary (dir .) $here }}
   {{- $_ := set $secrets $namespace (append (get $secrets $namespace | default list) (base .) | uniq) }}
 {{- end }}
@@ -28,6 +40,22 @@ rules:
   {{- end }}
   {{- if and .Values.rbac.writeAsSelf (include "fleetns.createsNamespaces" .) }}
   - {apiGroups: [""], resources: [namespaces], verbs: [create]}
+  {{- end }}
+  {{- /* Rancher's webhook asks for these, of whoever changes a pod-security label or a namespace's project. */}}
+  {{- if .Values.rbac.writeAsSelf }}
+  - {apiGroups: [management.cattle.io], resources: [projects], verbs: [updatepsa, manage-namespaces]}
+  {{- else if contains "pod-security.kubernetes.io/" (toJson .Values.settings.pins) }}
+  - {apiGroups: [management.cattle.io], resources: [projects], verbs: [updatepsa]}
+  {{- end }}
+  {{- if include "fleetns.shieldPort" . }}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  {{- end }}
+  {{- if not (or (eq $source.mode "fromAgent") $source.upstreamKubeconfigSecret) }}
+  # Fleet's public SSH host keys. A Role would need Fleet's namespace to exist.
+  - {apiGroups: [""], resources: [configmaps], verbs: [get], resourceNames: [known-hosts]}
+  {{- end }}
+  {{- if $besideFleet }}
+  - {apiGroups: [fleet.cattle.io], resources: [bundlenamespacemappings], verbs: [list, watch]}
   {{- end }}
 ---
 {{ include "fleetns.binding" (dict "name" $name "subject" $subject) }}
@@ -48,7 +76,7 @@ rules:
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, update, delete]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [""], resources: [secrets], verbs: [get], resourceNames: {{ get $secrets $here | toJson }}}
-  {{- if has .Values.source.mode (list "fromAgent" "fromFleet") }}
+  {{- if has $source.mode (list "fromAgent" "fromFleet") }}
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch], resourceNames: [fleet-agent]}
   {{- end }}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
@@ -76,24 +104,36 @@ rules:
 {{ include "fleetns.binding" (dict "name" (print $name ":secrets") "namespace" $namespace "subject" $subject) }}
 {{- end }}
 
-{{- if and (eq .Values.source.mode "fromFleet") (not .Values.source.upstreamKubeconfigSecret) }}
+{{- if $besideFleet }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: {{ $name }}:from-fleet
-  namespace: {{ quote .Values.source.fleetNamespace }}
+  namespace: {{ quote $source.fleetNamespace }}
   labels: {app.kubernetes.io/name: fleetns}
 rules:
   - apiGroups: [fleet.cattle.io]
-    resources: [gitrepos, policies, gitreporestrictions, clusters, clustergroups]
+    resources: [gitrepos, policies, gitreporestrictions, helmops, bundles, clusters, clustergroups]
     verbs: [list, watch]
-  {{- if has "--prune-leftovers" .Values.extraArgs }}
-  - {apiGroups: [fleet.cattle.io], resources: [helmops, bundles], verbs: [list, watch]}
-  {{- end }}
   - {apiGroups: [""], resources: [secrets], verbs: [list, watch]}
 ---
-{{ include "fleetns.binding" (dict "name" (print $name ":from-fleet") "namespace" .Values.source.fleetNamespace "subject" $subject) }}
+{{ include "fleetns.binding" (dict "name" (print $name ":from-fleet") "namespace" $source.fleetNamespace "subject" $subject) }}
+{{- range uniq $mapped }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $name }}:mapped
+  namespace: {{ quote . }}
+  labels: {app.kubernetes.io/name: fleetns}
+rules:
+  - apiGroups: [fleet.cattle.io]
+    resources: [gitrepos, policies, gitreporestrictions, helmops, bundles]
+    verbs: [list, watch]
+---
+{{ include "fleetns.binding" (dict "name" (print $name ":mapped") "namespace" . "subject" $subject) }}
+{{- end }}
 {{- end }}
 
 {{- if .Values.identity.enabled }}

@@ -6,11 +6,7 @@ metadata:
   namespace: {{ quote .Release.Namespace }}
   labels: {app.kubernetes.io/name: fleetns}
 spec:
-  {{- if eq .Values.placement "standalone" }}
-  selector: {app.kubernetes.io/name: fleetns, app.kubernetes.io/component: agent}
-  {{- else }}
-  selector: {app: fleet-agent}
-  {{- end }}
+  selector: {{ include "fleetns.selector" . }}
   ports:
     - {name: http, port: 8090, targetPort: 8090}
 {{- end }}

@@ -5,3 +5,7 @@ kind: Component
 patches:
   - path: patch.yaml
     target: {kind: Deployment, name: fleet-agent}
+  - target: {kind: Deployment, name: fleet-agent}
+    patch: |
+      - {op: test, path: /spec/template/spec/containers/1/name, value: fleetns}
+      - {op: add, path: /spec/template/spec/containers/1/args/-, value: --identity=fleetns}

@@ -8,7 +8,6 @@ spec:
       containers:
         - name: fleet-agent
         - name: fleetns
-          args: [run, --config=/etc/fleetns, "--listen=0.0.0.0:8090", --log-format=json, --identity=fleetns]
           env:
             - {name: FLEETNS_KEY_DIR, value: /run/fleetns}
           volumeMounts:

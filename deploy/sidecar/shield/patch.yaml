@@ -1,0 +1,15 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: fleet-agent
+spec:
+  template:
+    spec:
+      containers:
+        - name: fleet-agent
+        - name: fleetns
+          volumeMounts:
+            - {name: fleetns-shield, mountPath: /etc/fleetns-shield, readOnly: true}
+      volumes:
+        - name: fleetns-shield
+          secret: {secretName: fleetns-shield, optional: true}
