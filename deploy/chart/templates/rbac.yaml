@@ -48,7 +48,12 @@ rules:
   - {apiGroups: [management.cattle.io], resources: [projects], verbs: [updatepsa]}
   {{- end }}
   {{- if include "fleetns.shieldPort" . }}
+  # A new namespace gets no key for which Rancher's webhook, if it is there, would refuse its creator.
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingwebhookconfigurations]
+    verbs: [get]
+    resourceNames: [rancher.cattle.io]
   {{- end }}
   {{- if not (or (eq $source.mode "fromAgent") $source.upstreamKubeconfigSecret) }}
   # Fleet's public SSH host keys. A Role would need Fleet's namespace to exist.
