@@ -232,6 +232,14 @@ def test_the_whole_cluster_names_each_reason_and_the_typo(scenes):
     assert {reason for _, code, _, reason, *_ in CASES if code} - {"NoMatch", "DryRun", "Ignored"} <= {
         word.strip("():,;") for word in exceptions.split()
     }
-    assert "typo/fleet.yaml:2" in run.err
-    rows = {row.name: row.reason for row in library.status(**scenes("").options()).namespaces}
-    assert (rows["fine"], rows["stale"], rows["unpinned"]) == ("Applied", "FetchFailed", "Refused")
+    assert "typo/fleet.yaml:2" in run.err and "held/fleet.yaml:2" in run.err
+    rows = {row.name: row for row in library.status(**scenes("").options()).namespaces}
+    reasons = [rows[name].reason for name in ("fine", "stale", "unpinned", "typo")]
+    assert reasons == ["Applied", "FetchFailed", "Refused", "Ignored"]
+    assert rows["typo"].ready and "typo/fleet.yaml:2" in rows["typo"].message
+
+
+def test_a_broken_bundle_for_another_namespace_is_a_warning_and_no_cause(scenes):
+    found = library.status("unknown", **scenes("").options())
+    assert "shop-invalid" not in {cause.bundle for cause in found.causes}
+    assert "shop-invalid" in {warning.bundle for warning in found.warnings}

@@ -91,7 +91,7 @@ class Explanation:
         texts = (each for bundle in self._bundles for each in _texts(bundle))
         causes = [*troubles, *self._notes, *texts, *self._misdirected()]
         is_known = is_declared or bool(self._notes or troubles)
-        suspects = list(self._suspects(placed_too=not is_known))
+        suspects = self._suspects()
         if not is_declared:
             # A target that leaves this cluster out may be meant to. A typo is not.
             troubles += (note for note in self._notes if note.reason != Reason.NO_MATCH)
@@ -99,7 +99,10 @@ class Explanation:
             if not self._seen.live:
                 raise FleetnsError(self._no_such_namespace(), *suspects[:_MOST_IN_AN_ERROR])
             troubles = [*suspects, *(() if overview.leader else overview.silence())]
-            causes, suspects = [self._undeclared(), *causes, *suspects, *self._about_whole_repos()], []
+            causes = [self._undeclared(), *causes, *suspects, *self._about_whole_repos()]
+            suspects = self._may_have_keys(
+                each.failure for each in self._seen.bundles if each.namespace and each.reason in _OF_READING
+            )
         return troubles, list(map(_with_remedy, _distinct(causes))), suspects
 
     def _no_such_namespace(self) -> Problem:
@@ -121,11 +124,8 @@ class Explanation:
             namespace=self._name,
         )
 
-    def _suspects(self, *, placed_too: bool) -> Iterator[Problem]:
-        """What is broken or unread, and so may have keys for this namespace.
-
-        With `placed_too`, also the broken bundles that seem to be for another.
-        """
+    def _suspects(self) -> list[Problem]:
+        """The repos that are not being read, and the bundles whose namespace has never been known."""
         overview = self._overview
         found = [
             problem
@@ -133,14 +133,15 @@ class Explanation:
             if repo not in (*self._repos, PINS_REPORT)
             for problem in (overview.not_running[repo], *overview.repo_errors.get(repo, ()))
         ]
-        found += (
-            bundle.failure
-            for bundle in self._seen.bundles
-            if not bundle.namespace or (placed_too and bundle.reason in _OF_READING)
+        return self._may_have_keys(
+            found + [each.failure for each in self._seen.bundles if not each.namespace]
         )
-        for problem in filter(None, found):
-            message = f"it may have keys for {self._name} that have not been read: {problem.message}"
-            yield replace(problem, message=message, namespace=None)
+
+    def _may_have_keys(self, failures: Iterable[Problem | None]) -> list[Problem]:
+        doubt = f"it may have keys for {self._name} that have not been read"
+        return [
+            replace(each, message=f"{doubt}: {each.message}", namespace=None) for each in failures if each
+        ]
 
     def _about_whole_repos(self) -> Iterator[Problem]:
         """Such as targets that leave this cluster out."""

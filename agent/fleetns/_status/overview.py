@@ -13,7 +13,7 @@ from fleetns._model.text import counted
 from fleetns._plan.records import RUN
 from fleetns._status.health import UNSET, count_levels
 from fleetns._status.observation import Difference, Observation
-from fleetns._status.reports import BundleReport, RepoReport
+from fleetns._status.reports import BundleReport, RepoReport, Report
 from fleetns._status.rows import BundleStatus, NamespaceStatus, RepoStatus, Status
 from fleetns._status.states import PINS_REPORT
 
@@ -49,6 +49,8 @@ class Overview:
             about = re.search(r"a pin of (\S+):", error.message)
             self.pin_errors[about[1] if about else ""].append(error)
         self.failures = {bundle.name: self._failure(bundle) for bundle in seen.bundles}
+        self._typos = {note.namespace: note for repo in seen.repos for note in _ignored(repo)}
+        """By namespace. A bundle whose only keys are misspelt has no object, so its repo's has the note."""
 
     def of_cluster(self) -> Status:
         repos = tuple(map(self._repo_row, self.seen.repos))
@@ -72,7 +74,12 @@ class Overview:
             repos=repos,
             bundles=bundles,
             namespaces=namespaces,
-            warnings=(*silence, *self.unverified(self.repo_names), *self._unreported(), *self._ignored()),
+            warnings=(
+                *silence,
+                *self.unverified(self.repo_names),
+                *self._unreported(),
+                *(note for report in (*self.seen.repos, *self.seen.bundles) for note in _ignored(report)),
+            ),
         )
 
     def bundles_in(self, namespace: str) -> list[BundleReport]:
@@ -102,12 +109,15 @@ class Overview:
             *(error for bundle in bundles for error in self.repo_errors.get(bundle.repo, ())),
             *self.pin_errors.get(name, ()),
         ]
+        readiness = readiness_fields(troubles, Reason.APPLIED if bundles else "")
+        if not troubles and (typo := self._typos.get(name)):
+            readiness = readiness_fields([typo]) | {"ready": True}
         return NamespaceStatus(
             name=name,
             exists=live is not None,
             enforce=live.level if live and live.level != UNSET else None,
             bundles=tuple(bundle.name for bundle in bundles),
-            **readiness_fields(troubles, Reason.APPLIED if bundles else ""),
+            **readiness,
         )
 
     def is_dry_run(self, repos: Iterable[str]) -> bool:
@@ -250,11 +260,6 @@ class Overview:
             )
             yield not_verified(f"that the namespaces of {_repos(repos)} are as git says", why)
 
-    def _ignored(self) -> Iterator[Problem]:
-        """A bundle whose only keys are misspelt has no row, so nothing else would show it."""
-        for repo in self.seen.repos:
-            yield from (note for note in repo.notes if note.reason == Reason.IGNORED and note.namespace)
-
 
 def readiness_fields(troubles: Sequence[Problem], otherwise: str = Reason.APPLIED) -> dict[str, Any]:
     """The fields `ready`, `reason` and `message`, from the first of the troubles."""
@@ -274,6 +279,10 @@ def not_verified(what: str, why: Problem) -> Problem:
 def named(names: Sequence[str], separator: str = ", ") -> str:
     more = f"{separator}and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
     return separator.join(names[:_MOST_NAMED]) + more
+
+
+def _ignored(report: Report) -> Iterator[Problem]:
+    return (note for note in report.notes if note.reason == Reason.IGNORED and note.namespace)
 
 
 def _repos(names: Sequence[str]) -> str:
