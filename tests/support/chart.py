@@ -11,6 +11,7 @@ from tests.support.cluster import eventually
 from tests.support.policies import wait_for_policies
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
+RELEASED_CHART = Path(__file__).parents[1] / "compatibility/0.1.0/chart"
 IMAGE = "registry.example.com/fleetns:0.1.0"
 
 

@@ -1,0 +1,43 @@
+{{- /* Combinations of values that the schema cannot refuse in words. Renders nothing. */ -}}
+{{- $source := .Values.source }}
+{{- if and (eq $source.mode "fromFleet") (not $source.fleetNamespace) }}
+{{- fail "source.mode fromFleet needs source.fleetNamespace, such as fleet-local or fleet-default" }}
+{{- end }}
+{{- if and (ne $source.mode "fromFleet") (or $source.fleetNamespace $source.upstreamKubeconfigSecret) }}
+{{- fail "source.fleetNamespace and source.upstreamKubeconfigSecret need source.mode fromFleet" }}
+{{- end }}
+{{- if and .Values.podContract.enabled (ne .Values.placement "standalone") }}
+{{- fail "podContract needs placement standalone: it must never judge Fleet's pod" }}
+{{- end }}
+{{- if and .Values.approver.enabled (not .Values.identity.enabled) }}
+{{- fail "approver.enabled needs identity.enabled" }}
+{{- end }}
+{{- if and .Values.dryRun (eq .Values.placement "patched") }}
+{{- fail "dryRun cannot reach a container that you patch in: add --dry-run to its args" }}
+{{- end }}
+{{- if has "fleet-agent" .Values.rbac.impersonate }}
+{{- fail "rbac.impersonate must not list fleet-agent, which is cluster admin" }}
+{{- end }}
+{{- $_ := include "fleetns.podSecurityConfiguration" . }}
+
+{{- $documents := .Values.config }}
+{{- if kindIs "string" $documents }}
+  {{- $documents = list }}
+  {{- range regexSplit "(?m)^---" .Values.config -1 }}{{ $documents = append $documents (fromYaml .) }}{{ end }}
+{{- end }}
+{{- range $documents }}
+  {{- if .Error }}{{ fail (print "config is not YAML: " .Error) }}{{ end }}
+  {{- range .items | default (list .) }}
+    {{- if eq (toString .kind) "Settings" }}
+      {{- fail "config holds a Settings document, which the guard would not see: put its spec under `settings`" }}
+    {{- else if eq (toString .kind) "Secret" }}
+      {{- fail "config holds a Secret, and would put it in a ConfigMap: create it, and list it in rbac.secrets" }}
+    {{- end }}
+  {{- end }}
+{{- end }}
+{{- /* Helm knows kinds only when it can ask a cluster, and every cluster has Namespace. */}}
+{{- $mutating := printf "admissionregistration.k8s.io/%s/MutatingAdmissionPolicy" .Values.mutatingPolicyVersion }}
+{{- $apis := .Capabilities.APIVersions }}
+{{- if and (or .Values.shield.enabled (eq .Values.placement "injected")) ($apis.Has "v1/Namespace") (not ($apis.Has $mutating)) }}
+{{- fail (printf "this cluster does not serve %s. On Kubernetes 1.34 and 1.35, switch the feature on and set mutatingPolicyVersion=v1beta1." $mutating) }}
+{{- end }}

@@ -1,0 +1,97 @@
+# Install the chart into the Fleet agent's namespace: the accounts that fleetns writes as are looked up there.
+
+# The image that you built from the Dockerfile and pushed, best by digest. Required: none is published.
+image: ""
+# Names of Secrets. Fleet's pod keeps its own, so these serve the standalone Deployment and the approver.
+imagePullSecrets: []
+
+# Where the container runs:
+#   standalone  in a Deployment of its own, as the account `fleetns`
+#   injected    in the Fleet agent's pods, added by a MutatingAdmissionPolicy
+#   patched     in the Fleet agent's pods, added by you with deploy/sidecar
+placement: standalone
+
+# Report what would change, and write no namespace.
+dryRun: false
+
+source:
+  # files: the GitRepos in `config`. fromFleet: Fleet's own GitRepos. fromAgent: the agent's BundleDeployments.
+  mode: files
+  # For fromFleet: the namespace of the management cluster that holds the GitRepos.
+  fleetNamespace: ""
+  # For fromFleet on a downstream cluster: a Secret here whose key `kubeconfig` reaches the management cluster.
+  upstreamKubeconfigSecret: ""
+  # Which of Fleet's Clusters this is.
+  clusterName: ""
+
+# GitRepo, Policy, GitRepoRestriction, Cluster and ClusterGroup documents: a list, or the text of a YAML file
+# (--set-file config=gitrepos.yaml).
+config: []
+
+# The `spec` of the Settings document: podSecurity and pins. The guard is made from the same values.
+settings: {}
+
+# The API server's PodSecurityConfiguration, bare or inline in an AdmissionConfiguration: an object, or the text
+# of the file (--set-file admissionConfiguration=admission.yaml).
+admissionConfiguration: ""
+
+# Create a missing namespace, with its labels, as the bundle's account.
+createNamespaces: false
+
+rbac:
+  # The service accounts of this namespace that fleetns may write as.
+  impersonate: [fleet-default]
+  # Let fleetns patch any namespace as itself, for bundles that resolve to no account.
+  writeAsSelf: true
+  # Secrets that GitRepos in `config` name: NAME in this namespace, or NAMESPACE/NAME.
+  # `gitcredential` and `gitjob-webhook` in this namespace are always readable.
+  secrets: []
+
+# The Service `fleetns`, port 8090, for /webhook and /metrics.
+service:
+  enabled: false
+
+# Stops the Fleet agent deleting other people's keys where fleetns holds one.
+shield:
+  enabled: false
+
+# For the shield and the injector. Kubernetes serves v1 from 1.36, and v1beta1, if switched on, from 1.34.
+mutatingPolicyVersion: v1
+
+# Makes the API server hold the floor and the pins against every account of this namespace.
+guard:
+  enabled: false
+  # Warn instead of refusing.
+  audit: true
+  # Admit a new namespace with no Pod Security labels, even if the cluster's default is below the floor.
+  allowUnlabelled: false
+
+# Admits a pod under the account `fleetns` only as this chart describes it, and lets fleetns write no ConfigMap but
+# its ledger. Standalone only.
+podContract:
+  enabled: false
+
+# Use the pod's account only to ask for a client certificate, and do all else as this user.
+identity:
+  enabled: false
+  user: fleetns
+
+# A second Deployment, with its own account, that approves those requests.
+approver:
+  enabled: false
+
+# Further arguments of `fleetns run`, such as --prune-leftovers.
+extraArgs: []
+# Environment variables by name, such as HTTPS_PROXY.
+env: {}
+
+resources:
+  requests: {cpu: 25m, memory: 96Mi}
+  limits: {memory: 192Mi}
+# The room for clones.
+scratchSize: 1Gi
+
+# For the standalone Deployment; the approver takes the last two as well.
+replicas: 1
+nodeSelector: {}
+tolerations: []
