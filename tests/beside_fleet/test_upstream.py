@@ -2,14 +2,24 @@
 
 import pytest
 
+from fleetns import render
 from tests.support.chart import install_chart
 from tests.support.cluster import Cluster, eventually
 from tests.support.fleet import fleet_crds
 from tests.support.gitservers import serve_http, serve_https
-from tests.support.scene import ENFORCE, FLEET_API, fleetns, impersonated
-from tests.support.upstream import secret
+from tests.support.scene import (
+    ENFORCE,
+    FLEET_API,
+    fleet_object,
+    fleetns,
+    impersonated,
+    install_crds,
+    settings,
+)
+from tests.support.upstream import rule, secret
 
 EVERYWHERE = [{"clusterSelector": {}}]
+MAPPED_KINDS = ["gitrepos", "policies", "gitreporestrictions", "helmops", "bundles"]
 
 
 class TestFromFleet:
@@ -108,7 +118,7 @@ class TestFromFleet:
         scene.repo.bundle("app", ns, {"a": "1"})
         scene.repo.commit()
         upstream.put("GitRepo", scene.repo.name, spec={"repo": served.url})
-        flags = upstream.flags(without="Policy")
+        flags = upstream.flags("Policy")
         assert "cannot read Fleet's Policy objects" in scene.command("sync", *flags, code=2).err
         sidecar = scene.sidecar(*flags, ready=False)
         eventually(lambda: b"Policy" in sidecar.get("/readyz").data)
@@ -149,6 +159,200 @@ class TestFromFleet:
             home = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "cattle-system"}}
             upstream.apply(home, secret("cattle-system", "tls-ca", {"cacerts.pem": server.ca_pem.decode()}))
             fleetns("render", *flags, code=0)
+
+
+def declaring(ns, labels, **more):
+    chart = {"repo": "oci://charts.test/app", "values": {"password": "hunter2"}}
+    return {"defaultNamespace": ns, "namespaceLabels": labels, "targets": EVERYWHERE, "helm": chart, **more}
+
+
+class TestBesidesGitRepos:
+    """HelmOps, plain Bundles and BundleNamespaceMappings."""
+
+    @pytest.fixture(autouse=True)
+    def _here(self, upstream):
+        upstream.put("Cluster", "here", spec={})
+
+    @pytest.fixture
+    def map_here(self, upstream):
+        """Makes a namespace, with a mapping that is named like those of all the others."""
+        made = []
+
+        def map_here(**labels):
+            made.append(upstream.namespace("team"))
+            selector = {"matchLabels": labels or {"kubernetes.io/metadata.name": upstream.agent_namespace}}
+            upstream.put(
+                "BundleNamespaceMapping", "m", made[-1], bundleSelector={}, namespaceSelector=selector
+            )
+            return made[-1]
+
+        yield map_here
+        for team in made:
+            upstream.plane.request("DELETE", upstream.path("BundleNamespaceMapping", "m", team))
+
+    def test_they_are_followed_and_pruned_as_gitrepos_are(self, scene, cluster, upstream):
+        install_crds(cluster)
+        ns, (chart, plain, other) = cluster.namespace(), (cluster.unique(each) for each in "cpo")
+        cluster.account("tenant", [ns])
+        upstream.put("Policy", "p", helmOp={"defaultServiceAccount": "tenant"})
+        upstream.put("HelmOp", chart, spec=declaring(ns, {"chart": "1"}))
+        upstream.put("HelmOp", other, spec=declaring(ns, {"other": "1"}))
+        upstream.put("Bundle", plain, spec=declaring(ns, {"plain": "1"}, serviceAccount="tenant"))
+        upstream.put("Bundle", "ranchers", spec=declaring(ns, {}))
+        for name, label in ((chart, "fleet-helm-name"), ("from-git", "repo-name")):
+            made = fleet_object("Bundle", name, upstream.agent_namespace, spec=declaring(ns, {"twice": "1"}))
+            made["metadata"]["labels"] = {f"fleet.cattle.io/{label}": name}
+            upstream.apply(made)
+        mark = cluster.mark()
+        sidecar = scene.sidecar(*upstream.flags(), "--prune-delay", "300ms")
+        eventually(lambda: cluster.labels(ns) == {"chart": "1", "other": "1", "plain": "1"})
+        assert cluster.owners(ns, "chart") == {f"fleetns/helmop.{chart}/{chart}"}
+        eventually(lambda: scene.ready(chart).get("reason") == "Applied")
+
+        upstream.put("HelmOp", chart, spec=declaring(ns, {"chart": "2", "not a key": "1"}))
+        eventually(
+            lambda: f"HelmOp {upstream.agent_namespace}/{chart}: spec." in scene.ready(chart)["message"]
+        )
+        upstream.delete(upstream.path("Bundle", plain))
+        eventually(lambda: "no plain Bundle left" in scene.ready(plain)["message"])
+        assert cluster.labels(ns) == {"chart": "1", "other": "1", "plain": "1"}
+
+        upstream.put("HelmOp", chart, spec=declaring(ns, {"next": "1"}))
+        upstream.delete(upstream.path("HelmOp", other))
+        eventually(lambda: cluster.labels(ns) == {"next": "1", "plain": "1"})
+        upstream.put("Policy", "p", helmOp={"allowedHelmRepoPatterns": ["oci://other.test/.*"]})
+        eventually(lambda: scene.ready(chart).get("reason") == "PolicyViolation")
+        assert cluster.labels(ns) == {"next": "1", "plain": "1"}
+        assert {impersonated(event) for event in cluster.writes(mark)} == {"tenant"}
+        assert "hunter2" not in sidecar.log
+        cluster.remove_namespace(ns)
+
+    def test_a_mapping_brings_another_namespaces_repos_under_that_ones_policy(
+        self, scene, cluster, upstream, map_here
+    ):
+        install_crds(cluster)
+        ns, repo, opened = cluster.namespace(), scene.repo, {upstream.unique("open"): "yes"}
+        cluster.account("tenant", [ns])
+        repo.bundle("app", ns, {"git": "1"})
+        repo.commit()
+        sidecar = scene.sidecar(*upstream.flags(account="reader"), "--prune-delay", "300ms")
+        team, second = map_here(**opened), map_here()
+        for each in (team, second):
+            upstream.grant("reader", [rule("fleet.cattle.io", MAPPED_KINDS, "list", "watch")], each)
+        upstream.put("Bundle", "plain", second, spec=declaring(ns, {"second": "1"}))
+        upstream.put("Policy", "p", team, gitRepo={"defaultServiceAccount": "tenant"})
+        with serve_http(repo) as server:
+            spec = {"repo": server.url, "targets": EVERYWHERE, "disablePolling": True}
+            upstream.put("GitRepo", repo.name, team, spec=spec)
+            eventually(lambda: cluster.labels(ns) == {"second": "1"})
+            assert server.requests == []
+
+            mark = cluster.mark()
+            upstream.edit(upstream.agent_namespace, opened)
+            eventually(lambda: cluster.labels(ns) == {"second": "1", "git": "1"})
+            assert cluster.owners(ns, "git") == {f"fleetns/mapped.{team}.{repo.name}/{repo.name}-app"}
+            repo.bundle("app", ns, {"git": "2"})
+            status = {"status": {"commit": repo.commit()}}
+            upstream.patch(upstream.path("GitRepo", repo.name, team) + "/status", status)
+            eventually(lambda: cluster.labels(ns)["git"] == "2")
+
+            path, slip = upstream.path("BundleNamespaceMapping", "m", team), [{"key": "a", "operator": "Is"}]
+            upstream.patch(path, {"bundleSelector": {"matchExpressions": slip}})
+            eventually(lambda: f"{team}/m is invalid" in scene.ready(f"{repo.name}-app")["message"])
+            assert "bundleSelector.matchExpressions[0].operator" in sidecar.log
+            assert cluster.labels(ns) == {"second": "1", "git": "2"}
+            upstream.delete(path)
+            eventually(lambda: cluster.labels(ns) == {"second": "1"})
+        assert {impersonated(event) for event in cluster.writes(mark)} == {"tenant"}
+        cluster.remove_namespace(ns)
+
+    def test_each_lacking_right_is_told_and_costs_only_what_needs_it(
+        self, scene, cluster, upstream, map_here
+    ):
+        ns, opened = cluster.namespace(), {upstream.unique("open"): "yes"}
+        upstream.edit(upstream.agent_namespace, opened)
+        team = map_here(**opened)
+        for name, kind, where in (
+            ("chart", "HelmOp", None),
+            ("plain", "Bundle", None),
+            ("theirs", "Bundle", team),
+        ):
+            upstream.put(kind, name, where, spec=declaring(ns, {name: "1"}))
+
+        def rendered(*without, in_team=MAPPED_KINDS):
+            account = upstream.unique("reader")
+            _, workspace, _, kubeconfig = upstream.flags(*without, account=account)
+            upstream.grant(account, [rule("fleet.cattle.io", in_team, "list", "watch")], team)
+            result = render(from_fleet=workspace, upstream_kubeconfig=kubeconfig)
+            assert result.errors == ()
+            return {each.name for each in result.bundles}, " ".join(each.remedy for each in result.warnings)
+
+        assert rendered() == ({"chart", "plain", "theirs"}, "")
+        for (names, remedy), expected, advice in (
+            (rendered("HelmOp"), {"plain", "theirs"}, f"helmops in {upstream.agent_namespace}"),
+            (rendered("BundleNamespaceMapping"), {"chart", "plain"}, "bundlenamespacemappings in all"),
+            (rendered("Namespace"), {"chart", "plain"}, "Namespace"),
+            (rendered(in_team=["gitrepos", "helmops", "bundles"]), {"chart", "plain"}, "watch policies"),
+        ):
+            assert names == expected and advice in remedy
+
+    def test_an_account_with_the_first_releases_rights_prunes_as_it_did_and_nothing_unseen(
+        self, scene, cluster, upstream, map_here
+    ):
+        install_crds(cluster)
+        ns, team, chart = cluster.namespace(), map_here(), cluster.unique("chart")
+        scene.repo.bundle("app", ns, {"git": "1"})
+        scene.repo.commit()
+        upstream.put("HelmOp", chart, spec=declaring(ns, {"chart": "1"}))
+        upstream.put("Bundle", "theirs", team, spec=declaring(ns, {"theirs": "1"}))
+        eager = "--allow-empty", "--prune-delay", "0s"
+        with serve_http(scene.repo) as server:
+            upstream.put("GitRepo", scene.repo.name, spec={"repo": server.url, "targets": EVERYWHERE})
+            flags = (
+                "--from-fleet",
+                upstream.agent_namespace,
+                "--upstream-kubeconfig",
+                upstream.plane.kubeconfig,
+            )
+            first = scene.sidecar(*flags, *eager)
+            eventually(lambda: cluster.labels(ns) == {"git": "1", "chart": "1", "theirs": "1"})
+            first.terminate()
+            sidecar = scene.sidecar(*upstream.flags("HelmOp", "Bundle", "BundleNamespaceMapping"), *eager)
+            upstream.delete(upstream.path("GitRepo", scene.repo.name))
+            eventually(lambda: "git" not in cluster.labels(ns))
+        eventually(lambda: "list and watch helmops, bundles" in scene.ready(chart)["message"])
+        eventually(lambda: "list and watch bundlenamespacemappings" in scene.ready("theirs")["message"])
+        assert cluster.labels(ns) == {"chart": "1", "theirs": "1"}
+        assert sidecar.metric("fleetns_configuration_valid") == 1 and "are not applied" in sidecar.log
+        cluster.remove_namespace(ns)
+
+
+def test_an_invalid_cluster_group_stops_only_the_bundles_that_depend_on_it(scene, cluster, upstream):
+    free, dependent, pinned = (cluster.namespace() for _ in range(3))
+    in_group = {"clusterGroup": "prod", "namespaceLabels": {"tier": "prod"}}
+    scene.repo.bundle("free", free, {"a": "1"})
+    scene.repo.bundle("dependent", dependent, {}, targetCustomizations=[in_group])
+    scene.repo.commit()
+    upstream.put("Cluster", "here", spec={})
+    upstream.put("ClusterGroup", "prod", spec={"selector": {}})
+    flags = upstream.flags()
+    with serve_http(scene.repo) as server:
+        upstream.put("GitRepo", scene.repo.name, spec={"repo": server.url, "targets": EVERYWHERE})
+        scene.command("sync", *flags)
+        slip = {"matchExpressions": [{"key": "env", "operator": "In"}]}
+        upstream.put("ClusterGroup", "prod", spec={"selector": slip})
+        scene.repo.bundle("free", free, {"a": "2"})
+        scene.repo.commit()
+        pins = scene.configure(settings(pins=[{"namespaces": [pinned], "labels": {"pinned": "1"}}]))
+        run = scene.command("sync", *flags, *pins, code=2)
+    assert list(map(cluster.labels, (free, dependent, pinned))) == [
+        {"a": "2"},
+        {"tier": "prod"},
+        {"pinned": "1"},
+    ]
+    assert {each["bundle"] for each in run.json["errors"]} == {f"{scene.repo.name}-dependent"}
+    assert "the operator In needs values" in run.out
+    cluster.remove_namespace(pinned)
 
 
 class TestFromAgent:

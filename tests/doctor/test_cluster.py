@@ -172,7 +172,6 @@ def test_the_rights_asked_for_are_those_of_the_chart(cluster, source):
     roles = [m for m in manifests if m["kind"].endswith("Role")]
     given = {a for m in roles for rule in m["rules"] for a in atoms(m["metadata"].get("namespace"), rule)}
     optional = {"gitcredential", "gitjob-webhook", "known-hosts"}
-    optional |= {"helmops", "bundles", "bundlenamespacemappings"}
     assert asked == {atom for atom in given if optional.isdisjoint(atom)}
     visit.grant("rights")
     assert "rights" in Visit(cluster, "--installed").checks("passed")

@@ -29,8 +29,8 @@ def ns(scene, cluster):
 
 @pytest.fixture
 def sync_from_fleet(scene, upstream, ns):
-    def sync(without=None):
-        _, workspace, _, kubeconfig = upstream.flags(without)
+    def sync(*without):
+        _, workspace, _, kubeconfig = upstream.flags(*without)
         options = {"from_fleet": workspace, "upstream_kubeconfig": kubeconfig, **scene.options()}
         return fleetns.sync(prune_leftovers=True, **options)
 
@@ -41,7 +41,11 @@ def sync_from_fleet(scene, upstream, ns):
 
 def declaring(ns, where):
     """The spec of a HelmOp or a Bundle that gives the namespace the label `declared`."""
-    spec = {"defaultNamespace": ns, "helm": {"chart": "app"}, "targets": [{"clusterSelector": {}}]}
+    spec = {
+        "defaultNamespace": ns,
+        "helm": {"repo": "oci://charts.test/app"},
+        "targets": [{"clusterSelector": {}}],
+    }
     (spec["targets"][0] if where == "in a target" else spec)["namespaceLabels"] = {"declared": "1"}
     return spec
 
@@ -65,7 +69,7 @@ class TestHelmOpsAndBundles:
         assert cluster.labels(ns) == {**OURS, "declared": "1"}
 
     def test_without_the_right_to_list_them_every_leftover_stays(self, cluster, sync_from_fleet, ns, kind):
-        result = sync_from_fleet(without=kind)
+        result = sync_from_fleet(kind)
         assert (cluster.labels(ns), result.errors) == (OURS | FLEETS, ())
         assert any(kind.lower() in remedy.lower() for remedy in remedies(result, ns)), result
         sync_from_fleet()

@@ -15,12 +15,13 @@ from tests.support.scene import FLEET_API, fleet_object
 
 BUNDLE_KINDS = {"HelmOp": "helmops", "Bundle": "bundles"}
 """What declares keys without a GitRepo."""
+_LATER_KINDS = BUNDLE_KINDS | {"BundleNamespaceMapping": "bundlenamespacemappings"}
 
 
 @contextmanager
 def management_plane():
     with ControlPlane() as plane:
-        crds = {kind: small_crd(kind, plural) for kind, plural in BUNDLE_KINDS.items()} | fleet_crds()
+        crds = {kind: small_crd(kind, plural) for kind, plural in _LATER_KINDS.items()} | fleet_crds()
         Cluster(plane).apply(*crds.values())
         yield plane
 
@@ -49,33 +50,46 @@ class Upstream(Cluster):
         self.apply(fleet_object(kind, name, namespace or self.agent_namespace, **fields))
 
     def path(self, kind, name, namespace=None):
-        return f"/apis/{FLEET_API}/namespaces/{namespace or self.agent_namespace}/{PLURALS[kind]}/{name}"
+        plural = (PLURALS | _LATER_KINDS)[kind]
+        return f"/apis/{FLEET_API}/namespaces/{namespace or self.agent_namespace}/{plural}/{name}"
 
     def patch(self, path, body):
         assert (
             self.plane.request("PATCH", path, body, content_type="application/merge-patch+json").status == 200
         )
 
-    def reader(self, name, rules, namespace=None):
-        """A kubeconfig with these rules in one namespace, and no others."""
-        user, metadata = self.account(name), {"name": name, "namespace": namespace or self.agent_namespace}
+    def grant(self, account, rules, namespace=None):
+        """In one namespace, or in all."""
+        user = f"system:serviceaccount:{self.agent_namespace}:{account}"
+        kind, where = ("Role", {"namespace": namespace}) if namespace else ("ClusterRole", {})
+        metadata = {"name": self.unique("grant"), **where}
         binding = {
-            "roleRef": {"apiGroup": RBAC, "kind": "Role", "name": name},
+            "roleRef": {"apiGroup": RBAC, "kind": kind, "name": metadata["name"]},
             "subjects": [{"kind": "User", "name": user}],
         }
         self.apply(
-            {"apiVersion": f"{RBAC}/v1", "kind": "Role", "metadata": metadata, "rules": rules},
-            {"apiVersion": f"{RBAC}/v1", "kind": "RoleBinding", "metadata": metadata, **binding},
+            {"apiVersion": f"{RBAC}/v1", "kind": kind, "metadata": metadata, "rules": rules},
+            {"apiVersion": f"{RBAC}/v1", "kind": f"{kind}Binding", "metadata": metadata, **binding},
         )
-        question = {"group": "fleet.cattle.io", "namespace": metadata["namespace"]}
+        question = {"group": "fleet.cattle.io", **where}
         eventually(lambda: may(self, user, "list", rules[0]["resources"][0], **question))
+
+    def reader(self, name, rules, namespace=None):
+        """A kubeconfig with these rules in one namespace, and no others."""
+        self.account(name)
+        self.grant(name, rules, namespace or self.agent_namespace)
         return self.plane.kubeconfig_for(self.agent_namespace, name)
 
-    def flags(self, without=None):
-        plurals = PLURALS | BUNDLE_KINDS
-        kinds = [plural for kind, plural in plurals.items() if kind not in (without, "BundleDeployment")]
+    def flags(self, *without, account=None):
+        """With the rights of deploy/examples/upstream-rbac.yaml, but for those on these kinds."""
+        account, plurals = account or self.unique("reader"), PLURALS | BUNDLE_KINDS
+        kinds = [plural for kind, plural in plurals.items() if kind not in (*without, "BundleDeployment")]
         rules = [rule("fleet.cattle.io", kinds, "list", "watch"), rule("", ["secrets"], "list", "watch")]
-        kubeconfig = self.reader(self.unique("reader"), rules)
+        kubeconfig = self.reader(account, rules)
+        if "BundleNamespaceMapping" not in without:
+            own = rule("", ["namespaces"], "list", "watch") | {"resourceNames": [self.agent_namespace]}
+            mappings = rule("fleet.cattle.io", ["bundlenamespacemappings"], "list", "watch")
+            self.grant(account, [mappings] if "Namespace" in without else [mappings, own])
         return "--from-fleet", self.agent_namespace, "--upstream-kubeconfig", kubeconfig
 
     def register(self, cluster, proxy=None):

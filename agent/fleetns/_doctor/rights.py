@@ -17,6 +17,7 @@ from fleetns._status import summary
 
 _NO_SUMMARY = "fleetns fills in no NamespaceSummary"
 _ANY_CLUSTER = "fleetns cannot check which of Fleet's Clusters this is"
+_UNREAD = "fleetns does not read those"
 _MOST_PROVED = 5
 
 
@@ -114,9 +115,12 @@ def _always_needed(cluster: ExaminedCluster) -> Iterator[Need]:
         yield from needs(agent, "list watch", "secrets", **registration, loss=loss)
     if (workspace := cluster.run.from_fleet) and not cluster.run.upstream_kubeconfig:
         yield from needs(agent, "list watch", "secrets", namespace=workspace)
-        unread = ("helmops", "bundles") if cluster.run.prune_leftovers else ()
-        for kind in ("gitrepos", "policies", "gitreporestrictions", "clusters", "clustergroups", *unread):
+        for kind in ("gitrepos", "policies", "gitreporestrictions", "clusters", "clustergroups"):
             yield from needs(agent, "list watch", kind, group="fleet.cattle.io", namespace=workspace)
+        for kind, where in (("helmops", workspace), ("bundles", workspace), ("bundlenamespacemappings", "")):
+            yield from needs(
+                agent, "list watch", kind, group="fleet.cattle.io", namespace=where, loss=_UNREAD
+            )
 
 
 def _needed_by_configuration(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[Need]:
