@@ -1,8 +1,16 @@
 """--from-fleet and --from-agent, with a second control plane as the management cluster."""
 
+import gzip
+import json
+from base64 import b64encode
+from contextlib import closing
+
 import pytest
 
-from fleetns import render
+import fleetns as library
+from fleetns._api.assembly import read_once
+from fleetns._config.flags import Flags
+from fleetns._kube.connections import Connections
 from tests.support.chart import install_chart
 from tests.support.cluster import Cluster, eventually
 from tests.support.fleet import fleet_crds
@@ -283,7 +291,7 @@ class TestBesidesGitRepos:
             account = upstream.unique("reader")
             _, workspace, _, kubeconfig = upstream.flags(*without, account=account)
             upstream.grant(account, [rule("fleet.cattle.io", in_team, "list", "watch")], team)
-            result = render(from_fleet=workspace, upstream_kubeconfig=kubeconfig)
+            result = library.render(from_fleet=workspace, upstream_kubeconfig=kubeconfig)
             assert result.errors == ()
             return {each.name for each in result.bundles}, " ".join(each.remedy for each in result.warnings)
 
@@ -400,3 +408,74 @@ class TestFromAgent:
         upstream.patch(upstream.path("BundleDeployment", name, deployments), forged)
         assert "fleet-agent" in scene.command("sync", "--from-agent", code=2).err
         assert (cluster.labels(victim), cluster.labels(own)) == ({ENFORCE: "restricted"}, {"a": "1"})
+
+    def test_a_level_does_not_wait_for_fleet_and_status_says_what_fleet_waits_for(
+        self, scene, cluster, upstream
+    ):
+        install_crds(cluster)
+        ns, deployments = cluster.namespace(), upstream.register(cluster)
+        upstream.deploy(deployments, "waiting", ns, {ENFORCE: "restricted"})
+        fail(upstream, deployments, "waiting", "dependent bundle(s) are not ready: [db]")
+        library.sync(from_agent=True, prune_delay=0, **scene.options())
+        assert cluster.labels(ns) == {ENFORCE: "restricted"}
+        status = library.status(**scene.options())
+        assert ["not ready: [db]" in each.message for each in status.warnings] == [True]
+        cluster.remove_namespace(ns)
+
+    def test_only_a_git_source_creates_a_namespace_that_helm_may_not(self, scene, cluster, upstream):
+        """In a BundleDeployment, a Policy's ban looks the same as the author's `createNamespace: false`."""
+        ns, deployments = cluster.unique("new"), upstream.register(cluster)
+        options = {"defaultNamespace": ns, "namespaceLabels": {"a": "1"}, "createNamespace": False}
+        upstream.put(
+            "BundleDeployment", "new", deployments, spec={"deploymentID": "s-1:a", "options": options}
+        )
+        result = library.sync(from_agent=True, create_namespaces=True, prune_delay=0, **scene.options())
+        assert cluster.get(f"/api/v1/namespaces/{ns}") is None
+        assert ["webhook" in each.message for each in result.pending if each.namespace == ns] == [True]
+        scene.repo.bundle("new", ns, {"a": "1"}, createNamespace=False)
+        scene.sync("--create-namespaces")
+        assert cluster.labels(ns) == {"a": "1"}
+
+
+def fail(upstream, deployments, name, message):
+    status = {"conditions": [{"type": "Deployed", "status": "False", "message": message}]}
+    upstream.patch(upstream.path("BundleDeployment", name, deployments) + "/status", {"status": status})
+
+
+def test_every_source_tells_of_the_keys_that_namespace_manifests_set(scene, cluster, upstream):
+    manifest = json.dumps(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "web", "labels": {"a": "2"}}}
+    )
+    scene.repo.bundle("app", "web", {"b": "1"})
+    scene.repo.write("app/namespace.json", manifest)
+    scene.repo.commit()
+    packed = {"encoding": "base64+gz", "content": b64encode(gzip.compress(manifest.encode())).decode()}
+    upstream.put("Cluster", "c", spec={})
+    upstream.put("Bundle", "plain", spec={"targets": EVERYWHERE, "resources": [packed]})
+    deployments = upstream.register(cluster)
+    upstream.deploy(deployments, "sent", "web", {"a": "1"})
+    conflict = 'applying object /web /v1, Kind=Namespace: conflict with "fleetns/r/b": .metadata.labels.a'
+    fail(upstream, deployments, "sent", conflict)
+
+    def manifests(**options):
+        flags = Flags(**scene.options(), **options)
+        with closing(Connections(flags)) as connections:
+            return {
+                (m.bundle, m.key.name, m.value) for _, m in read_once(flags, connections).manifests_of("web")
+            }
+
+    in_git = {(f"{scene.repo.name}-app", "a", "2")}
+    for source in (
+        {"source": scene.repo.path},
+        {"source": scene.repo.path, "revision": "HEAD"},
+        {"source": scene.repo.url},
+    ):
+        assert manifests(name=scene.repo.name, **source) == in_git
+    with serve_http(scene.repo) as server:
+        upstream.put("GitRepo", scene.repo.name, spec={"repo": server.url, "targets": EVERYWHERE})
+        from_fleet = {
+            "from_fleet": upstream.agent_namespace,
+            "upstream_kubeconfig": upstream.plane.kubeconfig,
+        }
+        assert manifests(**from_fleet) == {*in_git, ("plain", "a", "2")}
+    assert manifests(from_agent=True) == {("sent", "a", None)}

@@ -110,3 +110,22 @@ class TestABundleDeployment:
 
     def test_that_cannot_be_parsed_may_declare_anything(self):
         assert self.held({"options": {"keepResources": "yes"}}, "other", namespace="elsewhere") == "held"
+
+
+@pytest.mark.parametrize("name", ["Fleet.yaml", "FLEET.YML", "fleet.yaml ", "fleet.yaml.txt", "fleet.ymal"])
+@pytest.mark.parametrize("spec", [{}, {"paths": ["apps/*"]}, {"bundles": [{"base": "apps/web"}]}])
+def test_a_fleet_file_under_a_wrong_name_is_a_near_miss(name, spec):
+    reader = RepoReader()
+    for other in "12":  # The second time, the directory is remembered.
+        reading = read({f"apps/web/{name}": WEB, "other": other}, reader=reader, **spec)
+        ((reason, file, remedy),) = ((each.reason, each.file, each.remedy) for each in reading.warnings)
+        assert (reason, file) == ("Ignored", f"apps/web/{name}") and "fleet.yaml" in remedy
+        for kind in (PruneKind.DROPPED, VANISHED, LEFTOVER):
+            assert held(reading.holds, "a", kind, path="apps/web")
+        assert not held(reading.holds, "a", VANISHED, path="apps/db")
+
+
+def test_other_files_with_fleet_in_their_names_are_no_near_miss():
+    files = ["web/fleet.yaml", "web/fleet.yaml.txt", "db/fleet.json", "db/fleets.yaml", "db/fleet.yaml.j2"]
+    reading = read(dict.fromkeys(files, WEB))
+    assert reading.warnings + reading.holds == ()

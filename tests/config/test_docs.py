@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import fleetns
 from fleetns._bundle.clusters import this_cluster
 from fleetns._bundle.policy import admit
 from fleetns._bundle.reader import RepoReader
@@ -26,6 +27,8 @@ def test_the_examples_of_both_pages_work_together(tmp_path):
     assert repo.policy.service_account == "deployer"
 
     cluster = this_cluster(configuration, name=None, labels={}, groups=())
+    (chart,) = fleetns.render(config=[tmp_path], name="helmop.cache").bundles
+    assert (chart.namespace, chart.service_account) == ("cache", "deployer")
     reading = RepoReader().read(MemoryTree(examples("fleet-yaml.md")), repo, cluster)
     (warning,) = reading.errors + reading.warnings
     assert str(warning) in " ".join((DOCS / "fleet-yaml.md").read_text().split())

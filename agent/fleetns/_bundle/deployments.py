@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Any
 
@@ -23,6 +24,11 @@ from fleetns._podsecurity.levels import LABELS
 
 AGENT_REPO = "fleet-agent"
 """The one repo that all BundleDeployments belong to. The label that names their real one can be forged."""
+
+_CREATION_BAN = (
+    "its BundleDeployment has createNamespace: false, which may be a Policy's ban. "
+    "Create it by hand, or let Helm create it: the shield's webhook then gives it its keys"
+)
 
 
 class _ResolvedOptions(BundleDeploymentOptions):
@@ -133,10 +139,10 @@ def _notes(report: Report, spec: _DeploymentSpec, fault: Fault, with_keys: set[s
 
 def _policy(options: _ResolvedOptions) -> RepoPolicy:
     selector = options.allowed_target_namespace_selector
-    return RepoPolicy(
-        may_create_namespaces=options.create_namespace,
-        namespace_selector=selector.selector if selector else None,
-    )
+    policy = RepoPolicy(namespace_selector=selector.selector if selector else None)
+    if options.create_namespace:
+        return policy
+    return replace(policy, may_create_namespaces=False, creation_ban=_CREATION_BAN)
 
 
 def _holds_for_rollout(name: str, spec: _DeploymentSpec) -> Iterator[Hold]:

@@ -1,6 +1,7 @@
 """Finds the directories that are bundles, as Fleet does, without listing one that has not changed."""
 
 import posixpath
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from types import MappingProxyType
@@ -16,6 +17,8 @@ from fleetns._model.reasons import Reason
 from fleetns._model.tree import Entry, Kind
 
 MAX_DEPTH = 100
+
+_NEARLY_A_FLEET_FILE = re.compile(r"\s*\.?fleet\.(ya?ml|yam|ymal)(\.txt)?\s*", re.IGNORECASE)
 
 
 class Candidate(NamedTuple):
@@ -40,6 +43,7 @@ class Folder(NamedTuple):
     """Whether it leads to a YAML file that is not under a fleet file."""
     children: Mapping[str, "Folder"] = MappingProxyType({})
     is_whole: bool = True
+    misnamed: tuple[str, ...] = ()
 
 
 class _Match(NamedTuple):
@@ -57,6 +61,8 @@ class Discovery:
         self.candidates: dict[tuple[str, str | None], Candidate] = {}
         self.submodules: list[str] = []
         """By the path that the GitRepo reaches them by."""
+        self.misnamed: list[str] = []
+        """Files that were probably meant as the fleet file of a directory that has none."""
         self.warnings: list[Problem] = []
         self.errors: list[Problem] = []
 
@@ -80,6 +86,7 @@ class Discovery:
                 found = tuple(each for each in found if each.path == path)
             self._add(found)
             self.submodules += folder.submodules
+            self.misnamed += folder.misnamed
             if folder.has_loose_yaml:
                 self._add_if_it_has_resources(Candidate(path, place))
 
@@ -94,9 +101,10 @@ class Discovery:
             if bundle.options:
                 options = globs.clean(bundle.options)
                 self._add([Candidate(path, place, options, is_options=True, is_direct=False)])
-            elif candidate := _own_candidate(path, place, self._files.entries(place.path)):
+            elif candidate := _own_candidate(path, place, entries := self._files.entries(place.path)):
                 self._add([candidate])
             else:
+                self.misnamed += _misnamed(path, entries)
                 self._add_if_it_has_resources(Candidate(path, place))
         except FleetnsError as error:
             self.errors += error.problems
@@ -182,6 +190,7 @@ class Discovery:
         own = _own_candidate(path, place, entries)
         candidates = [own] if own else []
         submodules: list[str] = []
+        misnamed = [] if own else _misnamed(path, entries)
         children = {}
         has_yaml = False
         for name, entry in sorted(entries.items()):
@@ -192,6 +201,7 @@ class Discovery:
                 children[name] = child
                 candidates += child.candidates
                 submodules += child.submodules
+                misnamed += child.misnamed
                 has_yaml |= child.has_loose_yaml
             elif entry.kind is Kind.SUBMODULE:
                 self._files.visit(join(path, name))
@@ -199,7 +209,14 @@ class Discovery:
             else:
                 has_yaml |= posixpath.splitext(name)[1] in (".yaml", ".yml")
         is_whole = all(child.is_whole for child in children.values())
-        folder = Folder(place, tuple(candidates), tuple(submodules), has_yaml and not own, is_whole=is_whole)
+        folder = Folder(
+            place,
+            tuple(candidates),
+            tuple(submodules),
+            has_yaml and not own,
+            is_whole=is_whole,
+            misnamed=tuple(misnamed),
+        )
         # Walking the inside of one changed bundle again costs less than remembering that of all.
         return folder if not children or candidates == [own] else folder._replace(children=children)
 
@@ -214,6 +231,16 @@ def _own_candidate(path: str, place: Place, entries: Mapping[str, Entry]) -> Can
         if entry := entries.get(name):
             return Candidate(path, place, name, is_direct=entry.kind is Kind.FILE)
     return None
+
+
+def _misnamed(path: str, entries: Mapping[str, Entry]) -> list[str]:
+    names = filter(_NEARLY_A_FLEET_FILE.fullmatch, entries)
+    return [join(path, name) for name in names if entries[name].kind is not Kind.DIRECTORY][:1]
+
+
+def misnamed_file(path: str) -> Problem:
+    message = "this is ignored, as in Fleet, because a fleet file is named exactly fleet.yaml or fleet.yml"
+    return Problem(message=message, remedy="Rename it to fleet.yaml.", reason=Reason.IGNORED, file=path)
 
 
 def _behind_link(candidate: Candidate) -> Problem:

@@ -1,5 +1,6 @@
 """What the unread parts of a repo may be hiding."""
 
+import posixpath
 import re
 from collections.abc import Iterator, Sequence
 
@@ -38,6 +39,17 @@ def for_near_miss(repo: str, bundle: str, file: str, namespace: str | None, word
     own = PruneKind.DROPPED | PruneKind.VANISHED
     yield Hold(cause=cause, remedy=remedy, kinds=own, repo=repo, bundle=bundle, blocks=True)
     yield Hold(cause=cause, remedy=remedy, repo=repo, namespace=namespace, keys=words)
+
+
+def for_misnamed_file(repo: str, file: str) -> Hold:
+    return Hold(
+        cause=f"{file} of repo {repo} is ignored, and may declare it",
+        remedy="Rename that file to fleet.yaml, or remove it.",
+        kinds=PruneKind.DROPPED | PruneKind.VANISHED | PruneKind.LEFTOVER,
+        repo=repo,
+        path=posixpath.dirname(file) or ".",
+        blocks=True,
+    )
 
 
 def for_submodule(repo: str, path: str) -> Hold:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fleetns._bundle import holds, manifests
 from fleetns._bundle.clusters import TargetCluster
-from fleetns._bundle.discovery import Candidate, Discovery, Folder, malformed, unread_submodule
+from fleetns._bundle.discovery import Candidate, Discovery, Folder, malformed, misnamed_file, unread_submodule
 from fleetns._bundle.files import ROOT, Files, Limit, LimitError, Place, join
 from fleetns._bundle.fleetfile import BundleOptions, FleetFile, parse_fleet_file
 from fleetns._bundle.names import bundle_name
@@ -110,7 +110,9 @@ class RepoReader:
         self._context, self._links = context, files.links
         self._folders, self._bundles = discovery.folders, bundles
         found = list(bundles.values())
-        reading = _assemble(empty, discovery.errors, discovery.warnings, discovery.submodules, found)
+        reading = _assemble(
+            empty, discovery.errors, discovery.warnings, discovery.submodules, found, discovery.misnamed
+        )
         return self._with_manifests(reading, tree, found)
 
     def read_parsed(
@@ -271,12 +273,15 @@ def _assemble(
     warnings: Iterable[Problem] = (),
     submodules: Sequence[str] = (),
     found: Iterable[_ReadBundle] = (),
+    misnamed: Sequence[str] = (),
 ) -> Reading:
     """`errors` are those of no one bundle, and so may hide anything."""
     repo, words = empty.repo, list[holds.Words]([None] if errors else [])
-    all_warnings = [replace(each, repo=repo) for each in (*warnings, *map(unread_submodule, submodules))]
+    unread = (*map(unread_submodule, submodules), *map(misnamed_file, misnamed))
+    all_warnings = [replace(each, repo=repo) for each in (*warnings, *unread)]
     all_errors = [replace(each, repo=repo) for each in errors]
     all_holds = [holds.for_submodule(repo, path) for path in dict.fromkeys(submodules)]
+    all_holds += (holds.for_misnamed_file(repo, path) for path in dict.fromkeys(misnamed))
     all_notes: list[Problem] = []
     by_name = defaultdict(list)
     for bundle in found:

@@ -133,7 +133,6 @@ class ExaminedCluster:
         return Flags(
             create_namespaces=container.has("--create-namespaces"),
             never_as_self=container.has("--never-as-self"),
-            prune_leftovers=container.has("--prune-leftovers"),
             from_agent=container.has("--from-agent"),
             from_fleet=container.value("--from-fleet"),
             upstream_kubeconfig=container.value("--upstream-kubeconfig"),

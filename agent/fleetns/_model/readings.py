@@ -34,6 +34,8 @@ class RepoPolicy:
     keep_resources: bool = False
     require_service_account: bool = False
     may_create_namespaces: bool = True
+    creation_ban: str = "policy does not let this bundle create it"
+    """Why not, said of a missing namespace."""
     namespace_selector: Selector | None = None
 
 

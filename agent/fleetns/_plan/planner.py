@@ -170,7 +170,6 @@ def _creator(
     """The bundle that creates a missing namespace. Without one, all that want it are left pending."""
     waiting = [claim for claim in plan.claims if claim.able and claim.wanted]
     willing = [claim for claim in waiting if claim.may_create and decisions.won[claim.manager]]
-    why = "the namespace does not exist yet"
     if desired.create_namespaces and willing:
         creator = max(
             willing, key=lambda claim: sum(key in decisions.won[claim.manager] for key in ENFORCEMENT)
@@ -183,10 +182,12 @@ def _creator(
                 break
         else:
             return creator
-    elif desired.create_namespaces and not any(claim.may_create for claim in waiting):
-        why += ", and policy does not let this bundle create it"
-    missing = Problem(message=why, reason=Reason.NAMESPACE_MISSING)
-    plan.pending += (_pending(claim.own(missing)) for claim in waiting)
+    is_banned = desired.create_namespaces and not any(claim.may_create for claim in waiting)
+    for claim in waiting:
+        reading = desired.reading_of(claim.manager) if is_banned else None
+        ban = f", and {reading.policy_of(claim.bundle).creation_ban}" if reading else ""
+        missing = Problem(message=f"the namespace does not exist yet{ban}", reason=Reason.NAMESPACE_MISSING)
+        plan.pending.append(_pending(claim.own(missing)))
     return None
 
 

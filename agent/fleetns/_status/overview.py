@@ -78,7 +78,11 @@ class Overview:
                 *silence,
                 *self.unverified(self.repo_names),
                 *self._unreported(),
-                *(note for report in (*self.seen.repos, *self.seen.bundles) for note in _ignored(report)),
+                *(
+                    note
+                    for report in (*self.seen.repos, *self.seen.bundles)
+                    for note in _worth_telling(report)
+                ),
             ),
         )
 
@@ -281,8 +285,9 @@ def named(names: Sequence[str], separator: str = ", ") -> str:
     return separator.join(names[:_MOST_NAMED]) + more
 
 
-def _ignored(report: Report) -> Iterator[Problem]:
-    return (note for note in report.notes if note.reason == Reason.IGNORED and note.namespace)
+def _worth_telling(report: Report) -> Iterator[Problem]:
+    reasons = Reason.IGNORED, Reason.FLEET_NOT_DEPLOYED
+    return (note for note in report.notes if note.reason in reasons and note.namespace)
 
 
 def _repos(names: Sequence[str]) -> str:
