@@ -26,6 +26,7 @@ names for --only:
   status              `sync` and a push with the CRDs installed, and the time until status has followed
   memory, idle        of the sidecar, with the CRDs installed
   contexts            `status --contexts` on 40 contexts
+  shield              the webhook's update reviews, during a push that changes every bundle
   large               ten times the bundles: time and memory. It runs only when named
 """
 _METHOD = """\
@@ -52,6 +53,8 @@ def main():
         suite.with_crds(only)
     if "contexts" in only:
         suite.contexts()
+    if "shield" in only:
+        suite.shield()
     if "large" in only:
         suite.large()
     print(f"measured in {time.monotonic() - start:.0f} s\n", file=sys.stderr)

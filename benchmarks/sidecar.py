@@ -7,22 +7,27 @@ from collections import Counter
 from contextlib import contextmanager
 from datetime import datetime
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from benchmarks.commands import status_has_followed
-from benchmarks.estate import CHANGING, manifest
-from benchmarks.wire import PATIENCE
+from benchmarks.estate import CHANGING, HOME, manifest
+from benchmarks.reviews import review_of, reviewing
+from benchmarks.wire import NAMESPACES, PATIENCE
 from tests.support.cluster import eventually
 from tests.support.repos import git_environment
 from tests.support.scene import Sidecar
+from tests.support.shield_webhook import shield_url
 from tests.support.webhooks import delivery
 
 _QUIET_SECONDS = 0.3
+_FLEET_AGENT = f"system:serviceaccount:{HOME}:fleet-agent"
 
 
 @contextmanager
-def running(estate, *, polling=False):
+def running(estate, *, polling=False, certificates=None):
     """A sidecar that leads and has nothing left to do. Polling could find a commit before its webhook."""
     flags = [*estate.config_flags(disablePolling=not polling), *estate.cluster_flags()]
+    flags += certificates.flags if certificates else ()
     sidecar = Sidecar(flags, estate.directory / "sidecar.log")
     try:
         eventually(lambda: sidecar.get("/readyz").status == 200, PATIENCE)
@@ -42,22 +47,32 @@ class Agent:
         self._estate = estate
         self._side = estate.ours
         self._sidecar = sidecar
-        self._pushed_at = None
+        self._pushed_at = self._push_began = None
 
-    def push(self, change):
+    def push(self, change, *, settle=True):
         """Seconds from the first webhook to the last label."""
         urls = map(self._estate.git.url_of, change.repos)
         deliveries = [delivery("github", url, secret=None) for url in urls]
 
         def deliver():
-            self._pushed_at = time.time()
+            self._pushed_at, self._push_began = time.time(), time.monotonic()
             for headers, body in deliveries:
                 assert self._sidecar.deliver(headers, body) == 202
 
         with self._side.making(change):
             seconds = self._side.time_until(deliver, change)
-            self.settle()
+            if settle:
+                self.settle()
         return seconds
+
+    def reviews_during_push(self, change, certificates):
+        """The seconds of each review that fell due before the last label, and the same of the peer's."""
+        live = {each["metadata"]["name"]: each for each in self._side.cluster.get(NAMESPACES)["items"]}
+        reviews = [review_of(live[name], _FLEET_AGENT) for name in change.namespaces]
+        with reviewing(urlsplit(shield_url(self._sidecar)).port, certificates, reviews) as sides:
+            seconds = self.push(change, settle=False)
+        self.settle()
+        return [[took for due, took in calls if 0 <= due - self._push_began <= seconds] for calls in sides]
 
     def status_delay(self, change):
         """Seconds from the last push's webhook to the last write of status, by the audit log."""

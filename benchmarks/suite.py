@@ -8,13 +8,14 @@ from benchmarks import commands, profiles
 from benchmarks.contexts import Clusters
 from benchmarks.estate import Change, Estate
 from benchmarks.sidecar import BareClone, bare_applies, running
-from benchmarks.table import Idle, Memory, Timing
+from benchmarks.table import Idle, Memory, Tail, Timing
 from benchmarks.wire import CONNECTIONS
 from tests.support.scene import install_crds
+from tests.support.shield_webhook import Certificates
 
 VARIANTS = ("plain", "impersonated", "repos")
 WORKS = ("first", "sync", "diff", "push", "one", "drift")
-EXTRAS = ("status", "memory", "idle", "contexts", "large")
+EXTRAS = ("status", "memory", "idle", "contexts", "shield", "large")
 
 _APPLY = "`kubectl apply --server-side`"
 _BARE = f"bare applies on {CONNECTIONS} connections"
@@ -72,6 +73,22 @@ class Suite:
             work = f"`status --contexts`, {_CONTEXTS} contexts of {count:,} bundles, all on one server"
             row = Timing(work, "a loop of `kubectl get` for the same objects")
             self._compare(row, lambda: clusters, Clusters.status, Clusters.kubectl_loop)
+
+    def shield(self):
+        size = f"{self._count:,} bundles, with the CRDs"
+        with Estate(self._count) as estate:
+            install_crds(estate.ours.cluster)
+            commands.sync_with_status(estate, estate.commit())
+            certificates = Certificates(estate.directory / "tls")
+            work = f"p99 of the shield's update reviews, during a push that changes all of {size}"
+            row = Tail(work, "a bare TLS server, at the same time", 20)
+            with running(estate, certificates=certificates) as agent:
+                for _ in range(self._repeats):
+                    ours, theirs = agent.reviews_during_push(estate.commit(), certificates)
+                    row.ours += ours
+                    row.theirs += theirs
+                self._add(row)
+                self._add(Memory(f"Peak memory of that sidecar, {size}", agent.peak_mebibytes(), None))
 
     def large(self):
         """Ten times the bundles, with fleetns itself as the peer."""

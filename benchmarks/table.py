@@ -1,7 +1,7 @@
 """Samples, and the Markdown that they are published as."""
 
 from dataclasses import dataclass, field
-from statistics import median
+from statistics import median, quantiles
 
 _HEADINGS = ("Work", "fleetns", "Compared with", "Its time", "Ratio", "Target", "Result")
 
@@ -20,6 +20,15 @@ class Timing:
         ratio = median(self.ours) / median(self.theirs)
         figures = _spread(self.ours), self.peer, _spread(self.theirs), f"{ratio:.2f}"
         return self.work, *figures, *_judged(ratio, self.target)
+
+
+class Tail(Timing):
+    """Judged by its 99th percentile, and `target` is in milliseconds."""
+
+    def cells(self):
+        ours, theirs = (quantiles(seconds, n=100)[-1] * 1000 for seconds in (self.ours, self.theirs))
+        figures = _tail(ours, self.ours), self.peer, _tail(theirs, self.theirs), f"{ours / theirs:.2f}"
+        return self.work, *figures, *_judged(ours, self.target, " ms")
 
 
 @dataclass
@@ -59,6 +68,10 @@ def _judged(value, target, unit=""):
     if target is None:
         return "none", ""
     return f"at most {target:g}{unit}", "met" if value <= target else "MISSED"
+
+
+def _tail(p99, seconds):
+    return f"{p99:.1f} ms (median {median(seconds) * 1000:.1f}, worst {max(seconds) * 1000:.1f}, n={len(seconds)})"
 
 
 def _spread(seconds):

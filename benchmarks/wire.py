@@ -49,10 +49,13 @@ class Wire:
             for request in waiting:
                 stream.write(request)
                 stream.flush()
-                _read_success(stream)
+                status, _ = read_message(stream)
+                assert status.startswith(b"HTTP/1.1 20"), status
 
         with ExitStack() as stack:
-            connections = [stack.enter_context(self._connect()) for _ in requests[:CONNECTIONS]]
+            connections = [
+                stack.enter_context(connect(self._tls, self._port)) for _ in requests[:CONNECTIONS]
+            ]
             streams = [stack.enter_context(each.makefile("rwb")) for each in connections]
             spread = stack.enter_context(ThreadPoolExecutor(CONNECTIONS)).map if len(streams) > 1 else map
             yield lambda: list(spread(drain, streams))
@@ -88,7 +91,7 @@ class Wire:
     def _watch(self):
         version = self._plane.request("GET", f"{NAMESPACES}?limit=1").body["metadata"]["resourceVersion"]
         connection = HTTPSConnection("127.0.0.1", self._port)
-        connection.sock = tls = self._connect()
+        connection.sock = tls = connect(self._tls, self._port)
         try:
             path = f"{NAMESPACES}?watch=1&resourceVersion={version}"
             connection.request("GET", path, headers={"Authorization": self._bearer})
@@ -100,22 +103,22 @@ class Wire:
                 tls.shutdown(socket.SHUT_RDWR)  # Frees a reader that is still waiting.
             connection.close()
 
-    def _connect(self):
-        plain = socket.create_connection(("127.0.0.1", self._port))
-        plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return self._tls.wrap_socket(plain, server_hostname="127.0.0.1")
+
+def connect(tls, port):
+    plain = socket.create_connection(("127.0.0.1", port))
+    plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return tls.wrap_socket(plain, server_hostname="127.0.0.1")
 
 
-def _read_success(stream):
-    """Reads one whole answer. `http.client` would spend a measurable share of the time on its headers."""
-    status, length = stream.readline(), None
-    assert status.startswith(b"HTTP/1.1 20"), status
+def read_message(stream):
+    """Its first line and body. `http.client` would spend a measurable share of the time on its headers."""
+    first, length, body = stream.readline(), None, b""
     while header := stream.readline().strip():
         if header.startswith(b"Content-Length:"):
             length = int(header.partition(b":")[2])
-    if length is not None:
-        stream.read(length)
-        return
+    if length is not None or not first:
+        return first, stream.read(length)
     while size := int(stream.readline(), 16):
-        stream.read(size + 2)
+        body += stream.read(size + 2)[:-2]
     stream.readline()
+    return first, body
