@@ -16,7 +16,7 @@ from benchmarks.wire import NAMESPACES, PATIENCE
 from tests.support.cluster import eventually
 from tests.support.repos import git_environment
 from tests.support.scene import Sidecar
-from tests.support.shield_webhook import shield_url
+from tests.support.shield_webhook import shield_pid, shield_url
 from tests.support.webhooks import delivery
 
 _QUIET_SECONDS = 0.3
@@ -110,7 +110,11 @@ class Agent:
 
     def peak_mebibytes(self):
         """Of its own process, without the gits that it starts."""
-        return int(re.search(r"VmHWM:\s*(\d+) kB", self._proc("status"))[1]) / 1024
+        return _mebibytes(self.pid, "VmHWM")
+
+    def shield_mebibytes(self):
+        """What the shield's process adds. The files that it maps are those of the sidecar too."""
+        return _mebibytes(shield_pid(self._sidecar), "RssAnon")
 
     def settle(self):
         """Waits until it has stopped using the CPU, so that status and Events spill into no other sample."""
@@ -127,6 +131,10 @@ class Agent:
 
     def _proc(self, name):
         return Path(f"/proc/{self.pid}/{name}").read_text()
+
+
+def _mebibytes(pid, measure):
+    return int(re.search(rf"{measure}:\s*(\d+) kB", Path(f"/proc/{pid}/status").read_text())[1]) / 1024
 
 
 def bare_applies(estate, change, first=lambda: None):

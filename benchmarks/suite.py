@@ -88,7 +88,7 @@ class Suite:
                     row.ours += ours
                     row.theirs += theirs
                 self._add(row)
-                self._add(Memory(f"Peak memory of that sidecar, {size}", agent.peak_mebibytes(), None))
+                self._add(Memory(f"Memory that the shield adds, {size}", agent.shield_mebibytes(), None))
 
     def large(self):
         """Ten times the bundles, with fleetns itself as the peer."""

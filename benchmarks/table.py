@@ -71,7 +71,8 @@ def _judged(value, target, unit=""):
 
 
 def _tail(p99, seconds):
-    return f"{p99:.1f} ms (median {median(seconds) * 1000:.1f}, worst {max(seconds) * 1000:.1f}, n={len(seconds)})"
+    middle, worst = median(seconds) * 1000, max(seconds) * 1000
+    return f"{p99:.1f} ms (median {middle:.1f}, worst {worst:.1f}, n={len(seconds)})"
 
 
 def _spread(seconds):

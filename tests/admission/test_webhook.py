@@ -2,12 +2,13 @@
 
 import base64
 import json
+import os
 import signal
 import socket
 import ssl
-import time
 from contextlib import ExitStack, closing, suppress
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -20,10 +21,11 @@ from tests.support.cluster import Cluster, eventually
 from tests.support.fleet_agent import FleetAgent
 from tests.support.scene import Scene, settings
 from tests.support.shield_webhook import (
-    CONFIGURATIONS,
     Certificates,
+    Service,
+    frozen,
     probe,
-    shield_url,
+    shield_pid,
     shielding_sidecar,
     webhook_installed,
 )
@@ -195,50 +197,50 @@ def test_a_new_certificate_is_served_and_a_broken_one_is_not(stage):
         assert served() == sidecar.metric(EXPIRY) == end.timestamp()
     sidecar.certificates.mount(b"half written", b"")
     assert served() == end.timestamp()
-    assert "the last one stays in use" in sidecar.log
+    eventually(lambda: "the last one stays in use" in sidecar.log)
     sidecar.certificates.issue()
     eventually(lambda: sidecar.metric(EXPIRY) != end.timestamp())
     assert stage.is_shielded()
 
 
-def test_a_standby_through_an_expired_certificate_a_hang_and_its_end(stage):
-    """The API server is pointed at a second replica, as a Service would."""
-    scene, cluster, leader = stage.scene, stage.cluster, stage.sidecar
-    eventually(lambda: leader.metric("fleetns_leader"))
-    path = f"{CONFIGURATIONS}/fleetns-shield.{cluster.agent_namespace}"
-    original = cluster.get(path)["webhooks"]
-
-    def configure(**changes):
-        body = {"webhooks": [original[0] | changes]}
-        cluster.plane.request("PATCH", path, body, content_type="application/merge-patch+json")
-
-    certificates = Certificates(scene.directory / "standby")
-    certificates.authority = leader.certificates.authority
-    yesterday = datetime.now(UTC) - timedelta(days=1)
-    certificates.issue(not_before=yesterday - timedelta(days=1), not_after=yesterday)
-    standby = scene.sidecar(scene.repo.path, *certificates.flags)
-    try:
-        configure(clientConfig=original[0]["clientConfig"] | {"url": shield_url(standby)}, timeoutSeconds=2)
-        eventually(lambda: not stage.is_shielded())
-        assert standby.metric(EXPIRY) < time.time()
-        assert standby.metric('fleetns_shield_refusals_total{cause="handshake"}')
-
-        certificates.issue()
+def test_updates_are_answered_while_the_sidecars_own_process_stands_still(stage):
+    with frozen(stage.sidecar.process.pid):
         assert stage.is_shielded()
-        assert (standby.metric("fleetns_leader"), answered(standby)) == (0, 1)
 
-        standby.process.send_signal(signal.SIGSTOP)
-        assert not stage.is_shielded()
-        standby.process.send_signal(signal.SIGCONT)
 
-        standby.process.terminate()
-        eventually(lambda: standby.get("/readyz").data == b"stopping\n")
-        assert stage.is_shielded()
-        assert standby.process.wait(30) == 0
-        assert not stage.is_shielded()
-    finally:
-        configure()
-        eventually(stage.is_shielded)
+def test_a_bundle_that_starts_or_stops_declaring_keys_is_followed(stage):
+    stage.scene.repo.bundle("keyless", stage.keyless, annotations={"note": "x"})
+    eventually(lambda: stage.is_shielded(stage.keyless))
+    stage.scene.repo.bundle("keyless", stage.keyless)
+    eventually(lambda: not stage.is_shielded(stage.keyless))
+
+
+def has_ended(pid):
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] == "Z"
+    return True
+
+
+def test_no_write_slips_through_a_rolling_update_and_the_shield_ends_with_its_sidecar(scene):
+    stage, certificates = Stage(scene), Certificates(scene.directory / "tls")
+    old, new = (scene.sidecar(scene.repo.path, *certificates.flags) for _ in range(2))
+    with Service() as service:
+        service.route_to(old)
+        with webhook_installed(scene.cluster, service.url, certificates):
+            assert stage.is_shielded()
+            shields = shield_pid(old), shield_pid(new)
+            for pid in (old.process.pid, shields[0]):  # As systemd does.
+                os.kill(pid, signal.SIGTERM)
+            eventually(lambda: old.get("/readyz").data == b"stopping\n")
+            assert stage.is_shielded()
+            service.route_to(new)
+            while old.process.poll() is None:
+                assert stage.is_shielded()
+            assert (old.process.returncode, has_ended(shields[0]), stage.is_shielded()) == (0, True, True)
+
+            new.process.kill()
+            eventually(lambda: has_ended(shields[1]))
+            assert not stage.is_shielded()
 
 
 @pytest.fixture
@@ -264,6 +266,17 @@ def test_a_dry_run_changes_nothing_and_says_so(scene, embedded):
     embedded(dry_run=True)
     assert probe(stage.cluster, stage.fleet.user) == (ONLY_WATCHING,)
     assert not stage.is_shielded()
+
+
+def test_a_shield_that_has_died_fails_both_probes_and_no_scrape(scene, embedded):
+    stage, agent = Stage(scene), embedded(listen="127.0.0.1:0")
+    agent._runtime._shield._process.kill()
+
+    def get(path):
+        return urllib3.request("GET", f"http://127.0.0.1:{agent.address[1]}{path}", retries=False)
+
+    eventually(lambda: get("/healthz").data == b"the shield thread has died\n")
+    assert (get("/readyz").status, get("/metrics").status, stage.is_shielded()) == (503, 200, False)
 
 
 def test_it_answers_while_the_controller_is_stuck_and_after_a_reading_is_withdrawn(scene, embedded):

@@ -1,8 +1,17 @@
 """The shield's webhook on loopback: its certificate, a sidecar that serves it, and its configuration."""
 
+import os
 import re
 import secrets
-from contextlib import contextmanager
+import select
+import signal
+import socket
+import socketserver
+import threading
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from urllib.parse import urlsplit
 
 import trustme
 
@@ -15,9 +24,9 @@ CONFIGURATIONS = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigura
 class Certificates:
     """A directory that is laid out, and changes, as a mounted Secret does."""
 
-    def __init__(self, directory):
+    def __init__(self, directory, authority=None):
         self.directory = directory
-        self.authority = trustme.CA()
+        self.authority = authority or trustme.CA()
         directory.mkdir(parents=True)
         self.issue()
         for name in ("tls.crt", "tls.key"):
@@ -26,6 +35,10 @@ class Certificates:
     def issue(self, **validity):
         issued = self.authority.issue_cert("127.0.0.1", **validity)
         self.mount(issued.cert_chain_pems[0].bytes(), issued.private_key_pem.bytes())
+
+    def expire(self):
+        yesterday = datetime.now(UTC) - timedelta(days=1)
+        self.issue(not_before=yesterday - timedelta(days=1), not_after=yesterday)
 
     def mount(self, certificate, key):
         version = self.directory / f"..{secrets.token_hex(4)}"
@@ -43,6 +56,54 @@ class Certificates:
 
 def shield_url(sidecar):
     return f"https://{eventually(lambda: re.search(r'the shield is on ([0-9.:]+)', sidecar.log))[1]}/shield"
+
+
+def shield_pid(sidecar):
+    """Of the sidecar's child that serves the webhook."""
+    children = Path(f"/proc/{sidecar.process.pid}/task/{sidecar.process.pid}/children").read_text()
+    return int(children.split()[0])
+
+
+@contextmanager
+def frozen(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+class Service(socketserver.ThreadingTCPServer):
+    """Stands in for kube-proxy: a new connection goes to the present endpoint, and an old one stays put."""
+
+    daemon_threads = True
+
+    def __init__(self):
+        super().__init__(("127.0.0.1", 0), None)
+        self.url = f"https://127.0.0.1:{self.server_address[1]}"
+        self._port, self._callers = None, []
+        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def route_to(self, sidecar):
+        self._port = urlsplit(shield_url(sidecar)).port
+
+    def cut(self):
+        """Ends every connection, so that the next review needs a new one."""
+        while self._callers:
+            with suppress(OSError):
+                self._callers.pop().shutdown(socket.SHUT_RDWR)
+
+    def finish_request(self, caller, _):
+        self._callers.append(caller)
+        with suppress(OSError), socket.create_connection(("127.0.0.1", self._port)) as replica:
+            other = {caller: replica, replica: caller}
+            while data := (end := select.select(other, [], [])[0][0]).recv(65536):
+                other[end].sendall(data)
+
+    def server_close(self):
+        self.shutdown()
+        self.cut()
+        super().server_close()
 
 
 def probe(cluster, user):

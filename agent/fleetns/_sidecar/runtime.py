@@ -21,9 +21,8 @@ from fleetns._plan.records import RUN
 from fleetns._reconcile.cluster import ClusterState
 from fleetns._sidecar.controller import Controller
 from fleetns._sidecar.journal import Journal
-from fleetns._sidecar.metrics import Metrics, ShieldMetrics
+from fleetns._sidecar.metrics import Metrics
 from fleetns._sidecar.pushes import Pushes
-from fleetns._sidecar.shield import Shield
 from fleetns._sidecar.status import HealthMonitor, StatusWriter
 from fleetns._sidecar.summary import SummaryWriter
 from fleetns._sidecar.threads import Threads
@@ -34,7 +33,7 @@ from fleetns._status.reporter import Reporter
 if TYPE_CHECKING:
     from fleetns._identity.certificate import Identity
     from fleetns._sidecar.server import Server
-    from fleetns._sidecar.shieldserver import ShieldServer
+    from fleetns._sidecar.shieldprocess import ShieldProcess
 
 _log = logging.getLogger("fleetns")
 
@@ -85,13 +84,12 @@ class Runtime:
         self._monitor = HealthMonitor(self._controller, journal, cluster)
         metrics.leader.set_function(leadership.held)
         metrics.queue_depth.set_function(self._controller.queue.__len__)
-        self._shield = Shield(source, cluster, dry_run=dry_run) if shield else None
         with ExitStack() as undo:
-            self._shield_server = self._serve_shield(shield, undo) if shield else None
+            self._shield = self._serve_shield(shield, undo) if shield else None
             self._server = self._serve(listen) if listen else None
             undo.pop_all()
         self.address = self._server.address if self._server else None
-        self.shield_address = self._shield_server.address if self._shield_server else None
+        self.shield_address = self._shield.address if self._shield else None
         self._threads.start("callback", lambda: journal.deliver(self._threads.stop))
         self._threads.start("start-up", self._come_up)
 
@@ -117,16 +115,16 @@ class Runtime:
             return str(self._lease.trouble)
         if not self._controller.tried.is_set():
             return str(next(iter(self.source.state().errors), "fetching the repos"))
-        return None
+        return self._shield.unready() if self._shield else None
 
     def stop(self) -> None:
         deadline = time.monotonic() + _STOP_SECONDS
         self._leadership.resign()
         self._stopping.set()
-        if self._shield_server:
-            self._shield_server.drain()
+        if self._shield:
+            self._shield.drain()
             time.sleep(DRAIN_SECONDS)
-            self._shield_server.close()
+            self._shield.close()
         self._threads.stop.set()
         if self._server:
             self._server.close()
@@ -149,15 +147,15 @@ class Runtime:
         _log.info("listening on %s:%d", *server.address)
         return server
 
-    def _serve_shield(self, endpoint: ShieldEndpoint, undo: ExitStack) -> "ShieldServer":
-        from fleetns._sidecar.shieldserver import ShieldServer
+    def _serve_shield(self, endpoint: ShieldEndpoint, undo: ExitStack) -> "ShieldProcess":
+        from fleetns._sidecar.shieldprocess import ShieldProcess
 
-        assert self._shield
-        server = ShieldServer(*endpoint, self._shield, ShieldMetrics(self._metrics.registry))
-        undo.callback(self._threads.start("shield", server.run).join)
-        undo.callback(server.close)
-        _log.info("the shield is on %s:%d", *server.address)
-        return server
+        shield = ShieldProcess(*endpoint, self.source, self._cluster, dry_run=self._dry_run)
+        undo.callback(self._threads.start("shield", shield.run).join)
+        undo.callback(shield.close)
+        self._metrics.registry.register(shield)
+        _log.info("the shield is on %s:%d", *shield.address)
+        return shield
 
     def _source_changed(self) -> None:
         # The shield comes first, since the controller may be busy.

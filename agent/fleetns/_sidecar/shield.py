@@ -1,38 +1,29 @@
-"""The webhook's answers. An update is answered from memory, and takes no lock."""
+"""The webhook's answer to an update. It comes from memory, and takes no lock."""
 
-import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from fleetns._admission.reviews import Patch, Request
 from fleetns._admission.shield import ACTING, ONLY_WATCHING, PROBE_MANAGER
 from fleetns._admission.updates import is_ours, shield_update
-from fleetns._model.keys import Key, keyed
+from fleetns._model.keys import Field, Key, keyed
 from fleetns._model.pins import Pin, pinned_labels
-from fleetns._model.readings import Reading
-from fleetns._reconcile.cluster import ClusterState
-from fleetns._sidecar.births import Births
-from fleetns._sources.source import Source
+
+KeyNames = tuple[tuple[str, ...], tuple[str, ...]]
+"""Of a bundle's labels, and of its annotations."""
+Declared = Mapping[str, list[KeyNames]]
+"""What one repo declares, by namespace."""
 
 
 class Shield:
-    def __init__(self, source: Source, cluster: ClusterState, *, dry_run: bool) -> None:
-        self.births = Births(source, cluster)
-        self._source = source
-        self._agent_namespace = cluster.agent_namespace
+    def __init__(self, agent_namespace: str, *, dry_run: bool) -> None:
+        self._agent_namespace = agent_namespace
         self._dry_run = dry_run
-        self._updating = threading.Lock()
-        self._readings: Mapping[str, Reading] = {}
+        self._repos: Mapping[str, Declared] = {}
         self._pins: tuple[Pin, ...] = ()
 
-    def update(self) -> None:
-        """Take in the source's state. A reading that has been withdrawn shields until there is another."""
-        with self._updating:
-            desired = self._source.state()
-            known = {} if desired.read_at is not None else dict(self._readings)
-            for each in desired.readings:
-                known[each.repo] = each if each.is_read else self._readings.get(each.repo, each)
-            self._readings, self._pins = known, desired.pins or ()
-            self.births.update(desired)
+    def declare(self, repos: Collection[str], changed: Mapping[str, Declared], pins: tuple[Pin, ...]) -> None:
+        known = {**self._repos, **changed}
+        self._repos, self._pins = {repo: known[repo] for repo in repos}, pins
 
     def acts_on(self, request: Request) -> bool:
         return not self._dry_run and self._concerns(request)
@@ -57,8 +48,7 @@ class Shield:
 
     def _declared_in(self, namespace: str) -> set[Key]:
         keys = set(keyed(pinned_labels(namespace, self._pins), {}))
-        for reading in self._readings.values():
-            for bundle in reading.by_namespace.get(namespace, ()):
-                if not bundle.paused:
-                    keys.update(keyed(bundle.labels, bundle.annotations))
+        for declared in self._repos.values():
+            for bundle in declared.get(namespace, ()):
+                keys.update(Key(f, name) for f, names in zip(Field, bundle, strict=True) for name in names)
         return keys
