@@ -12,7 +12,6 @@ import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -74,7 +73,7 @@ class ShieldProcess:
 
     def run(self) -> None:
         try:
-            self._link.serve({"birth": partial(self._workers.submit, self._birth), "log": _pass_on})
+            self._link.serve({"birth": lambda each: self._workers.submit(self._birth, each), "log": _pass_on})
         finally:
             self._workers.shutdown(wait=False, cancel_futures=True)
             self._end()

@@ -67,9 +67,15 @@ class ShieldServer:
 
     def _obey(self) -> None:
         """It ends with the sidecar, however that ends."""
-        functions = {"declare": self._shield.declare, "collect": lambda: list(self._registry.collect())}
         try:
-            self._sidecar.serve({**functions, "drain": self._drain, "close": self._close})
+            self._sidecar.serve(
+                {
+                    "declare": self._shield.declare,
+                    "collect": lambda: list(self._registry.collect()),
+                    "drain": self._drain,
+                    "close": self._close,
+                }
+            )
         finally:
             self._close()
 
@@ -161,7 +167,8 @@ class ShieldServer:
             raise _BusyError
         self._births += 1
         try:
-            return await asyncio.wrap_future(self._sidecar.call("birth", request))
+            patch: Patch | None = await asyncio.wrap_future(self._sidecar.call("birth", request))
+            return patch
         finally:
             self._births -= 1
 
