@@ -104,6 +104,18 @@ def test_the_chart_installs_the_shield_that_the_command_prints(version, flags):
     }
 
 
+def test_the_chart_installs_the_webhook_that_the_command_prints(tmp_path):
+    manifests = render_chart("agent", {"shield": {"webhook": {"enabled": True}}})
+    (tmp_path / "ca.crt").write_bytes(base64.b64decode(find(manifests, "Secret")["data"]["tls.crt"]))
+    flags = "--webhook-url=https://127.0.0.1:1", "--webhook-ca", tmp_path / "ca.crt"
+    printed = yaml.safe_load(run(shield, "--agent-namespace=agent", *flags).stdout)
+    client = printed["webhooks"][0]["clientConfig"]
+    del client["url"]
+    client["service"] = {"namespace": "agent", "name": "fleetns-shield", "port": 8443, "path": "/shield"}
+    assert find(manifests, "MutatingWebhookConfiguration") == printed
+    assert policies(manifests) == []
+
+
 @pytest.mark.parametrize("config", [[GIT_REPO], yaml.safe_dump(GIT_REPO, explicit_start=True)])
 def test_the_charts_configuration_loads_cleanly(tmp_path, config):
     manifests = render_chart(

@@ -2,16 +2,28 @@
 
 import subprocess
 import sys
+from functools import partial
+from itertools import product
 from pathlib import Path
 
 import pytest
 import yaml
 
+import fleetns
 from fleetns._model.version import __version__
 from fleetns.testing import find_program
-from tests.support.chart import DEPLOY, IMAGE, ChartError, install_chart, may, render_chart
+from tests.support.chart import (
+    DEPLOY,
+    EXTRAS,
+    IMAGE,
+    ChartError,
+    install_chart,
+    may,
+    render_chart,
+)
 from tests.support.pods import RESTRICTED, create_pod, find, pod_of
 from tests.support.policies import installed
+from tests.support.rancher import PROJECT, serve_rancher_webhook
 
 FLEET = "fleet.cattle.io"
 CERTIFICATES = "certificates.k8s.io"
@@ -42,8 +54,8 @@ def rights(cluster, values):
     return lambda verb, resource, **attributes: may(cluster, user, verb, resource, **attributes)
 
 
-def pins(*namespaces):
-    return {"pins": [{"namespaces": list(namespaces), "labels": {"tier": "system"}}]}
+def pins(*namespaces, labels=None):
+    return {"pins": [{"namespaces": list(namespaces), "labels": labels or {"tier": "system"}}]}
 
 
 @pytest.mark.parametrize("values", [{}, EVERYTHING], ids=["default", "everything"])
@@ -73,6 +85,63 @@ def test_values_reach_the_container():
     }
 
 
+def test_both_pods_take_the_usual_values_and_land_on_linux(cluster):
+    linux = {"key": "cattle.io/os", "operator": "Equal", "value": "linux", "effect": "NoSchedule"}
+    term = {"matchExpressions": [{"key": "pool", "operator": "Exists"}]}
+    spread = {"topologyKey": "zone", "maxSkew": 2, "whenUnsatisfiable": "DoNotSchedule"}
+    copied = {
+        "affinity": {
+            "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+        },
+        "priorityClassName": "system-cluster-critical",
+    }
+    values = EVERYTHING | EXTRAS | copied | {"podAnnotations": {"mesh": "false"}}
+    values |= {
+        "podLabels": {"tier": "1", "app.kubernetes.io/component": "x"},
+        "topologySpreadConstraints": [spread],
+    }
+    manifests = render_chart(cluster.agent_namespace, values)
+    approver, agent = (
+        create_pod(cluster, pod_of(find(manifests, "Deployment", name))).body
+        for name in ("fleetns-approver", "fleetns")
+    )
+    for component, pod in (("approver", approver), ("agent", agent)):
+        assert pod["metadata"]["annotations"] == {"mesh": "false"}
+        assert pod["metadata"]["labels"].items() > {("tier", "1"), ("app.kubernetes.io/component", component)}
+        assert {name: pod["spec"][name] for name in copied} == copied
+        assert pod["spec"]["nodeSelector"] == {"pool": "system", "kubernetes.io/os": "linux"}
+        assert pod["spec"]["tolerations"][:2] == [{"operator": "Exists"}, linux]
+    assert agent["spec"]["topologySpreadConstraints"] == [spread]
+    assert agent["spec"]["containers"][0]["volumeMounts"][-2:] == EXTRAS["extraVolumeMounts"]
+    plain = pod_of(find(render_chart("agent", {}), "Deployment"))["spec"]
+    assert (plain["nodeSelector"], plain["tolerations"]) == ({"kubernetes.io/os": "linux"}, [linux])
+
+
+@pytest.mark.parametrize(
+    ("image", "prefixed"),
+    [
+        *(("fleetns:1", True), ("platform/fleetns@sha256:00", True)),
+        *((IMAGE, False), ("localhost/fleetns", False), ("mirror:5000/fleetns", False)),
+    ],
+)
+def test_ranchers_registry_serves_an_image_that_names_none(image, prefixed):
+    rancher = {"cattle": {"systemDefaultRegistry": "mirror.example.com/"}}
+    manifests = render_chart("agent", EVERYTHING | {"image": image, "global": rancher})
+    images = [pod_of(m)["spec"]["containers"][0]["image"] for m in manifests if m["kind"] == "Deployment"]
+    assert images == [f"mirror.example.com/{image}" if prefixed else image] * 2
+
+
+@pytest.mark.parametrize(
+    ("mode", "expected"),
+    [("files", ["--cluster-label=env=prod", "--cluster-label=example.com/on="]), ("fromAgent", [])],
+)
+def test_the_clusters_labels_are_passed_where_fleet_cannot_be_asked(mode, expected):
+    fleet = {"clusterLabels": {"env": "prod", "example.com/on": ""}}
+    manifests = render_chart("agent", {"source": {"mode": mode}, "global": {"fleet": fleet}})
+    (container,) = pod_of(find(manifests, "Deployment"))["spec"]["containers"]
+    assert [arg for arg in container["args"] if "label" in arg] == expected
+
+
 @pytest.mark.parametrize(
     ("values", "deployment"),
     [
@@ -91,7 +160,11 @@ def test_the_command_knows_every_flag_that_the_chart_passes(values, deployment):
 
 @pytest.mark.parametrize(
     ("part", "remedy"),
-    [("shield", "mutatingPolicyVersion=v1beta1"), ("prometheusRule", "prometheusRule.enabled=false")],
+    [
+        ("shield", "mutatingPolicyVersion=v1beta1"),
+        ("prometheusRule", "prometheusRule.enabled=false"),
+        ("shield.webhook.enabled=true,shield.webhook.certManager", "certManager.enabled=false"),
+    ],
 )
 def test_a_cluster_that_lacks_a_kind_is_told_which_value_to_set(cluster, part, remedy):
     command = [find_program("helm"), "install", "x", DEPLOY / "chart", "--dry-run=server"]
@@ -135,6 +208,8 @@ def test_default_rights(cluster):
     assert can("update", "leases", group="coordination.k8s.io", namespace=here, name="fleetns")
     assert not can("update", "leases", group="coordination.k8s.io", namespace=here, name="fleet-agent")
     assert not can("get", "configmaps", namespace="kube-system")
+    assert can("get", "configmaps", namespace="cattle-fleet-system", name="known-hosts")
+    assert not can("create", "subjectaccessreviews", group="authorization.k8s.io")
     for verb, resource in (("watch", "namespacesummaries"), ("patch", "namespacesummaries/status")):
         assert can(verb, resource, group="fleetns.io", namespace=here, name="fleetns")
         assert not can(verb, resource, group="fleetns.io", namespace=here, name="other")
@@ -161,6 +236,28 @@ def test_rights_to_write_namespaces(cluster, values, expected):
     assert (*patches, can("create", "namespaces")) == expected
 
 
+@pytest.mark.parametrize(
+    ("values", "verbs"),
+    [
+        ({}, ["updatepsa", "manage-namespaces"]),
+        ({"rbac": {"writeAsSelf": False}, "settings": pins("default")}, []),
+        ({"rbac": {"writeAsSelf": False}, "settings": pins("default", labels=RESTRICTED)}, ["updatepsa"]),
+    ],
+)
+def test_rights_on_ranchers_projects(cluster, values, verbs):
+    can = partial(rights(cluster, values), resource="projects", group="management.cattle.io", name="p-1")
+    assert [verb for verb in ("updatepsa", "manage-namespaces", "get", "update") if can(verb)] == verbs
+
+
+def test_a_default_install_sets_a_level_and_a_project_under_ranchers_webhook(scene, cluster):
+    ns, kubeconfig = cluster.namespace(), install_chart(cluster)
+    scene.repo.bundle("app", ns, RESTRICTED, {PROJECT: "c-1:p-1"})
+    with serve_rancher_webhook(cluster.plane):
+        result = fleetns.sync(scene.repo.path, **scene.options() | {"kubeconfig": kubeconfig})
+    assert result.errors == ()
+    assert (cluster.labels(ns), cluster.annotations(ns)) == (RESTRICTED, {PROJECT: "c-1:p-1"})
+
+
 def test_listed_secrets_are_readable_where_they_are(cluster):
     there = cluster.namespace()
     can, here = rights(cluster, {"rbac": {"secrets": ["a", f"{there}/b"]}}), cluster.agent_namespace
@@ -183,10 +280,16 @@ def test_from_agent_lists_the_one_secret(cluster):
 
 @pytest.mark.parametrize("upstream", ["", "kubeconfig"])
 def test_from_fleet_reads_fleets_namespace_only_on_the_management_cluster(cluster, upstream):
-    there = cluster.namespace()
+    there, mapped = cluster.namespace(), cluster.namespace()
     source = {"mode": "fromFleet", "fleetNamespace": there, "upstreamKubeconfigSecret": upstream}
-    can = rights(cluster, {"source": source})
-    assert can("watch", "policies", group=FLEET, namespace=there) == (not upstream)
+    can = rights(cluster, {"source": source | {"mappedNamespaces": [] if upstream else [mapped, there]}})
+    for kind, namespace in product(("gitrepos", "policies", "helmops", "bundles"), (there, mapped)):
+        assert can("watch", kind, group=FLEET, namespace=namespace) == (not upstream)
+        assert not can("watch", kind, group=FLEET, namespace="default")
+    assert can("watch", "bundlenamespacemappings", group=FLEET) == (not upstream)
+    assert can("get", "configmaps", namespace="cattle-fleet-system", name="known-hosts") == (not upstream)
+    assert can("get", "secrets", namespace=mapped, name="gitcredential") == (not upstream)
+    assert not can("list", "secrets", namespace=mapped)
     assert can("list", "secrets", namespace=there) == (not upstream)
     assert not can("update", "gitrepos", group=FLEET, namespace=there)
     assert can("watch", "secrets", namespace=cluster.agent_namespace, name="fleet-agent")
@@ -221,6 +324,7 @@ def test_the_approver_expects_the_pods_account(placement, account):
     assert pod["spec"]["containers"][0]["args"][-2:] == [f"--requester=agent/{account}", "--user=u"]
 
 
+PROJECTED = {"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}
 BY_PATH = {"kind": "AdmissionConfiguration", "plugins": [{"name": "PodSecurity", "path": "psa.yaml"}]}
 
 
@@ -237,6 +341,19 @@ BY_PATH = {"kind": "AdmissionConfiguration", "plugins": [{"name": "PodSecurity",
         ({"source": {"fleetNamespace": "fleet-local"}}, "need source.mode fromFleet"),
         ({"placement": "injected", "podContract": {"enabled": True}}, "never judge Fleet's pod"),
         ({"placement": "patched", "dryRun": True}, "add --dry-run"),
+        ({"placement": "patched", "startAsDryRun": True}, "leave startAsDryRun out"),
+        ({"source": {"mappedNamespaces": ["a"]}}, "mappedNamespaces needs"),
+        ({"source": EVERYTHING["source"] | {"mappedNamespaces": ["a"]}}, "upstream-rbac.yaml"),
+        ({"placement": "injected", "podDisruptionBudget": {"enabled": True}}, "needs placement standalone"),
+        ({"shield": {"webhook": {"port": 443}}}, "port"),
+        ({"placement": "injected", "shield": {"webhook": {"enabled": True, "port": 8081}}}, "8081 is taken"),
+        ({"global": {"fleet": {"clusterLabels": {"version": 1.30}}}}, "string"),
+        ({"extraEnv": [{"name": "A", "value": "1", "valueFrom": {}}]}, "extraEnv"),
+        ({"extraVolumes": [{"name": "fleetns-tmp", "emptyDir": {}}]}, "fleetns-tmp is taken"),
+        ({"extraVolumes": [PROJECTED], "placement": "injected"}, "Use a configMap"),
+        ({"extraVolumes": [PROJECTED], "podContract": {"enabled": True}}, "Use a configMap"),
+        ({"extraVolumeMounts": [{"name": "a", "mountPath": "/a"}]}, "extraVolumes has no a"),
+        (EXTRAS | {"extraVolumeMounts": [{"name": "cache", "mountPath": "/tmp"}]}, "/tmp is taken"),
         ({"serviceMonitor": {"enabled": True}}, "needs service.enabled"),
         ({"prometheusRule": {"labels": {"on": True}}}, "string"),
         ({"approver": {"enabled": True}}, "needs identity.enabled"),

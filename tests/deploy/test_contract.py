@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.chart import render_chart
+from tests.support.chart import EXTRAS, render_chart
 from tests.support.cluster import Cluster
 from tests.support.pods import create_pod, find, pod_of
 from tests.support.policies import installed
@@ -26,6 +26,8 @@ BREACHES = [
     *(("chart's command", {f"containers.0.{p}Probe": EXEC}) for p in ("startup", "liveness", "readiness")),
     ("the environment", {"containers.0.env.+": {"name": "PYTHONPATH", "value": "/tmp"}}),
     ("the environment", {"containers.0.env.0.value": "Asia/Tokyo"}),
+    ("the environment", {"containers.0.env.1.valueFrom.secretKeyRef.name": "fleet-agent"}),
+    ("the environment", {"containers.0.env.2.valueFrom": {"configMapKeyRef": {"name": "a", "key": "b"}}}),
     ("the environment", {"containers.0.envFrom": [{"configMapRef": {"name": "other"}}]}),
     ("never as root", {f"{SANDBOX}.runAsNonRoot": False}),
     ("never as root", {f"{SANDBOX}.runAsUser": 0}),
@@ -45,8 +47,13 @@ BREACHES = [
     ("chart's volumes", {"volumes.0.configMap.name": "other"}),
     ("chart's volumes", {"volumes.0.configMap.items": [{"key": "documents.yaml", "path": "only.yaml"}]}),
     ("chart's volumes", {"volumes.2.secret.secretName": "fleet-agent"}),
+    ("chart's volumes", {"volumes.3.secret.secretName": "fleet-agent"}),
+    ("chart's volumes", {"volumes.4.configMap.items": REMOVE}),
+    ("chart's volumes", {"volumes.5.secret.secretName": "fleet-agent"}),
+    ("chart's volumes", {"volumes.6": {"name": "cache", "hostPath": {"path": "/"}}}),
     ("chart's volumes", {"volumes.+": TOKEN | {"projected": {"sources": [{"secret": {"name": "other"}}]}}}),
     ("mounts", {"containers.0.volumeMounts.0": REMOVE}),
+    ("mounts", {"containers.0.volumeMounts.4.subPath": REMOVE}),
     ("mounts", {"containers.0.volumeMounts.0.subPath": "empty"}),
     ("mounts", {"containers.0.volumeMounts.+": {"name": "fleetns-config", "mountPath": "/opt"}}),
     (
@@ -65,6 +72,7 @@ def cluster(plane):
 def deployment(cluster):
     source = {"mode": "fromFleet", "fleetNamespace": "fleet-default", "upstreamKubeconfigSecret": "upstream"}
     values = {"podContract": {"enabled": True}, "env": {"TZ": "UTC"}, "source": source}
+    values |= EXTRAS | {"shield": {"webhook": {"enabled": True}}}
     manifests = render_chart(cluster.agent_namespace, values)
     with installed(cluster, manifests):
         yield find(manifests, "Deployment")

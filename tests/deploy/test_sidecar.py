@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from fleetns.testing import find_program
-from tests.support.chart import DEPLOY, IMAGE, render_chart
+from tests.support.chart import DEPLOY, EXTRAS, IMAGE, render_chart
 from tests.support.cluster import Cluster
 from tests.support.pods import RESTRICTED, create_pod, pod_of
 from tests.support.policies import installed
@@ -20,7 +20,7 @@ FLEET_AGENT = Path(__file__).with_name("fleet-agent.yaml")
 @pytest.fixture(scope="module")
 def injecting(plane):
     cluster = Cluster(plane)
-    with installed(cluster, render_chart(cluster.agent_namespace, {"placement": "injected"})):
+    with installed(cluster, render_chart(cluster.agent_namespace, {"placement": "injected", **EXTRAS})):
         yield cluster
 
 
@@ -58,34 +58,35 @@ def names(spec):
     return [container["name"] for container in spec["containers"]]
 
 
-@pytest.mark.parametrize("identity", [False, True])
-def test_the_patch_and_the_injector_make_the_same_restricted_pod(cluster, tmp_path, pod, identity):
+@pytest.mark.parametrize("extras", [False, True])
+def test_the_patch_and_the_injector_make_the_same_restricted_pod(cluster, tmp_path, pod, extras):
     cluster.edit(cluster.agent_namespace, RESTRICTED)
-    components = ["sidecar", "sidecar/identity"][: 1 + identity]
+    components = ["sidecar", "sidecar/identity", "sidecar/shield"] if extras else ["sidecar"]
     (deployment,) = cluster.apply(kustomize(tmp_path, cluster.agent_namespace, *components))
     patched, untouched = admitted(cluster, pod_of(deployment)), admitted(cluster, pod)
-    manifests = render_chart(
-        cluster.agent_namespace, {"placement": "injected", "identity": {"enabled": identity}}
-    )
+    values = {"identity": {"enabled": extras}, "shield": {"webhook": {"enabled": extras}}}
+    manifests = render_chart(cluster.agent_namespace, values | {"placement": "injected"})
     assert "Deployment" not in {manifest["kind"] for manifest in manifests}
     with installed(cluster, manifests):
         assert admitted(cluster, pod) == patched
         assert admitted(cluster, pod_of(deployment)) == patched
     assert names(patched) == ["fleet-agent", "fleetns"]
     assert patched["containers"][0] == untouched["containers"][0]
-    assert ("--identity=fleetns" in patched["containers"][1]["args"]) == identity
+    assert ("--identity=fleetns" in patched["containers"][1]["args"]) == extras
 
 
 def test_the_pod_needs_nothing_that_may_be_missing(cluster, pod):
     source = {"mode": "fromFleet", "fleetNamespace": "fleet-default", "upstreamKubeconfigSecret": "absent"}
     values = {"placement": "injected", "source": source, "extraArgs": ["it's \"}] \\ text"]}
+    values |= EXTRAS | {"shield": {"webhook": {"enabled": True}}}
     manifests = [m for m in render_chart(cluster.agent_namespace, values) if m["kind"] != "ConfigMap"]
     with installed(cluster, manifests):
         spec = admitted(cluster, pod)
     needed = [
         volume[kind] for volume in spec["volumes"] for kind in ("configMap", "secret") if kind in volume
     ]
-    assert [source["optional"] for source in needed] == [True, True]
+    assert [source["optional"] for source in needed] == [True] * 5
+    assert [each["name"] for each in spec["containers"][1]["env"]] == ["PROXY_CA_BUNDLE", "NODE"]
     assert spec["containers"][1]["args"][-1] == values["extraArgs"][0]
 
 
@@ -107,6 +108,7 @@ def test_on_the_hosts_network_no_port_is_claimed(injecting, pod):
         lambda pod: pod["spec"]["containers"].append({"name": "fleetns", "image": "theirs"}),
         lambda pod: pod["spec"].update(initContainers=[{"name": "fleetns", "image": "theirs"}]),
         lambda pod: pod["spec"]["volumes"].append({"name": "fleetns-tmp", "emptyDir": {}}),
+        lambda pod: pod["spec"]["volumes"].append({"name": "cache", "emptyDir": {}}),
         lambda pod: pod.update(
             spec={
                 "os": {"name": "windows"},
@@ -115,7 +117,7 @@ def test_on_the_hosts_network_no_port_is_claimed(injecting, pod):
             }
         ),
     ],
-    ids=["label", "account", "container", "init-container", "volume", "windows"],
+    ids=["label", "account", "container", "init-container", "volume", "extra-volume", "windows"],
 )
 def test_other_pods_and_clashing_ones_are_created_as_they_are(injecting, pod, change):
     change(pod)

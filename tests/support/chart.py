@@ -2,6 +2,7 @@
 
 import json
 import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 import yaml
@@ -13,6 +14,25 @@ from tests.support.policies import wait_for_policies
 DEPLOY = Path(__file__).parents[2] / "deploy"
 RELEASED_CHART = Path(__file__).parents[1] / "compatibility/0.1.0/chart"
 IMAGE = "registry.example.com/fleetns:0.1.0"
+
+EXTRAS = {
+    "extraEnv": [
+        {"name": "PROXY_CA_BUNDLE", "valueFrom": {"secretKeyRef": {"name": "proxy", "key": "ca"}}},
+        {"name": "NODE", "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}},
+    ],
+    "extraVolumes": [
+        {
+            "name": "trust",
+            "configMap": {"name": "trust", "items": [{"key": "a", "path": "b", "mode": 0o444}]},
+        },
+        {"name": "keys", "secret": {"secretName": "keys", "defaultMode": 0o440, "optional": False}},
+        {"name": "cache", "emptyDir": {"sizeLimit": "1024Mi", "medium": ""}},
+    ],
+    "extraVolumeMounts": [
+        {"name": "trust", "mountPath": "/etc/trust.pem", "subPath": "b", "readOnly": True},
+        {"name": "keys", "mountPath": "/etc/keys"},
+    ],
+}
 
 
 class ChartError(Exception):
@@ -74,3 +94,30 @@ def may(cluster, user, verb, resource, **attributes):
     review = {"spec": {"user": user, "resourceAttributes": attributes}}
     answer = cluster.plane.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)
     return answer.body["status"]["allowed"]
+
+
+@contextmanager
+def helm_release(cluster, directory):
+    """Yields a function that runs `helm upgrade --install` on the cluster, with no CRDs, and returns the notes."""
+
+    def helm(*args, values=None):
+        where = "--kubeconfig", cluster.plane.kubeconfig, "--namespace", cluster.agent_namespace
+        done = subprocess.run(
+            [find_program("helm"), *args, *where],
+            input=json.dumps(values),
+            env={"HOME": str(directory)},
+            capture_output=True,
+            text=True,
+        )
+        if done.returncode:
+            raise ChartError(done.stderr)
+        return done.stdout
+
+    def upgrade(values, *flags, chart=DEPLOY / "chart"):
+        given = () if values is None else ("--values", "-")
+        return helm("upgrade", "--install", "fleetns", chart, "--skip-crds", *given, *flags, values=values)
+
+    try:
+        yield upgrade
+    finally:
+        helm("uninstall", "fleetns", "--ignore-not-found")

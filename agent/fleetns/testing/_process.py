@@ -1,5 +1,6 @@
 """A server process that cannot outlive the process that started it."""
 
+import os
 import random
 import socket
 import subprocess
@@ -33,6 +34,8 @@ class Server:
                     stdout=log,
                     stderr=log,
                     cwd=directory,
+                    # A proxy would be asked for a webhook by its Service's name, which is not on loopback.
+                    env={**os.environ, "NO_PROXY": "*"},
                     process_group=self._tether.pid,
                 )
         except OSError as error:
