@@ -33,6 +33,8 @@ subjects:
     name: fleetns-reader
     namespace: fleet-default
 ---
+# Each namespace that a BundleNamespaceMapping brings bundles from needs a Role too: list and watch on gitrepos,
+# policies, gitreporestrictions, helmops and bundles, and get on gitcredential and the Secrets that its GitRepos name.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

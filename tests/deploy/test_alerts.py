@@ -2,6 +2,7 @@
 
 import re
 import time
+from datetime import UTC, datetime
 
 import pytest
 import yaml
@@ -26,10 +27,12 @@ from tests.support.prometheus import (
 )
 from tests.support.proxy import Refusal, serve_proxy
 from tests.support.scene import ENFORCE, settings
+from tests.support.shield_webhook import Certificates
 
 ALERTS = yaml.safe_load(RULES.read_text())["groups"][0]["rules"]
 MONITORED = {part: {"enabled": True} for part in ("service", "serviceMonitor", "prometheusRule")}
 LAST_FETCH = "fleetns_last_successful_fetch_timestamp_seconds"
+EXPIRY = "fleetns_shield_certificate_expiry_timestamp_seconds"
 LAST_PASS = "fleetns_last_successful_pass_timestamp_seconds"
 
 needs_promtool = pytest.mark.skipif(not PROMTOOL, reason="promtool is not installed; .ci/run installs it")
@@ -212,6 +215,34 @@ def test_replicas_restarts_and_death(scene, cluster, check):
     # Only the chart knows of an installation that Prometheus has not seen for a day.
     gone = Case("gone for days", [[(healthy, 240), (NO_TARGET, days)]], down)
     check_alerts(scene.directory, check.rendered, [gone], neighbour=healthy, step=240)
+
+
+@needs_promtool
+def test_a_certificate_near_its_end(scene, check):
+    certificates = Certificates(scene.directory / "tls")
+    sidecar = scene.sidecar(scene.repo.path, *certificates.flags)
+
+    def with_days_left(days):
+        end = int(time.time()) + days * 24 * 3600
+        certificates.issue(not_after=datetime.fromtimestamp(end, UTC))
+        return showing(sidecar, {EXPIRY: end, "fleetns_leader": 1})
+
+    fresh, due, near, ended = map(with_days_left, (3650, 15, 13, -1))
+    alert = {"FleetnsShieldCertificateExpiring"}
+    check(
+        Case("far from its end", [[(due, 90)]], set()),
+        Case("near its end, through a restart", [[(near, 30), (UNANSWERED, 5), (near, 5)]], alert),
+        Case("ended, on one replica of two", [[(fresh, 30)], [(ended, 30)]], alert),
+        Case("renewed", [[(near, 30), (fresh, 15)]], alert, set()),
+        Case(
+            "the replica that had it is replaced",
+            [[(fresh, 45)], [(near, 30), (NO_TARGET, 15)]],
+            alert,
+            set(),
+        ),
+        neighbour=fresh,
+    )
+    check(Case("time passes", [[(due, 2 * 24 * 60)]], alert), neighbour=fresh, step=240)
 
 
 @pytest.mark.parametrize("placement", ["standalone", "injected", "patched"])

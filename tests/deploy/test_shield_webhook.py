@@ -1,4 +1,4 @@
-"""The real API server calls a real sidecar, with the chart's own certificate, Service, rights and arguments."""
+"""The real API server calls a real sidecar, with the chart's certificate, Service, rights and arguments."""
 
 import socket
 import ssl
@@ -81,7 +81,7 @@ class Stage:
         return self.cluster.plane.request("POST", path, body, user=self.agent.user)
 
     def shields(self, name):
-        """The guard admits only a namespace that is born with its level, and the agent then deletes nothing."""
+        """The guard admits only a namespace born with its level, and the agent then deletes nothing."""
         assert self.create(self.cluster.unique("undeclared")).status == 422
         born = self.create(name)
         assert born.status == 201, born.body

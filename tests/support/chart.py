@@ -98,7 +98,7 @@ def may(cluster, user, verb, resource, **attributes):
 
 @contextmanager
 def helm_release(cluster, directory):
-    """Yields a function that runs `helm upgrade --install` on the cluster, with no CRDs, and returns the notes."""
+    """Yields a function that runs `helm upgrade --install`, without the CRDs, and returns the notes."""
 
     def helm(*args, values=None):
         where = "--kubeconfig", cluster.plane.kubeconfig, "--namespace", cluster.agent_namespace

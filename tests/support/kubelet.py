@@ -1,4 +1,4 @@
-"""Runs the fleetns container of an admitted pod as a process, with that pod's arguments, files and account."""
+"""Runs the fleetns container of an admitted pod as a process, with its arguments, files and account."""
 
 from base64 import b64decode
 
@@ -6,7 +6,7 @@ from tests.support.pods import create_pod
 
 
 class Container:
-    """Paths lead under a directory of its own. The shield listens on `address`, and the rest on a free port."""
+    """Paths lead into its own directory. The shield listens on `address`, and the rest on a free port."""
 
     def __init__(self, scene, pod, address="127.0.0.1"):
         cluster = self._cluster = scene.cluster

@@ -151,6 +151,20 @@ groups:
           description: >-
             `fleetns status` says what it waits for. Look for a rollout of Fleet's that has stopped, or a long --prune-delay.
 
+      # cert-manager renews a certificate with 30 days left, unless it is told otherwise.
+      - alert: FleetnsShieldCertificateExpiring
+        expr: |
+          min by (cluster, namespace) (
+            last_over_time(fleetns_shield_certificate_expiry_timestamp_seconds{job="fleetns"}[5m])
+          ) - time() < 14 * 24 * 60 * 60
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The certificate of the shield's webhook ends within 14 days, or has ended. Fleet then writes unshielded.
+          description: >-
+            Change the chart's shield.webhook.renewal to get a new one, or see why cert-manager has not renewed it.
+            If the Secret already has a new one, the replica's log says why it is not served.
+
       # It looks back a whole day, since a restart sets the time of the loss back to 0.
       - alert: FleetnsForeignKeyLost
         expr: |

@@ -10,7 +10,8 @@ Fleet first renders a trial in which `lookup` finds nothing, so finding nothing 
 {{- if and (hasKey $notes "fleetns.io/renewal") (eq (get $notes "fleetns.io/renewal") .renewal) }}
   {{- toJson $installed.data }}
 {{- else }}
-  {{- $new := genSelfSignedCert "fleetns-shield" nil (list .host) 3650 }}
+  {{- /* Its name is its own, since OpenSSL tries only the first of two trusted certificates with one name. */}}
+  {{- $new := genSelfSignedCert (print "fleetns-shield-" (randAlphaNum 8)) nil (list .host) 3650 }}
   {{- /* The pods serve the last one until the kubelet has brought them the new one, so that stays trusted. */}}
   {{- $trusted := $new.Cert }}
   {{- $name := print "fleetns-shield." .here }}

@@ -6,8 +6,15 @@
 {{- if and (ne $source.mode "fromFleet") (or $source.fleetNamespace $source.upstreamKubeconfigSecret) }}
 {{- fail "source.fleetNamespace and source.upstreamKubeconfigSecret need source.mode fromFleet" }}
 {{- end }}
-{{- if and (ne $source.mode "fromFleet") $source.mappedNamespaces }}
-{{- fail "source.mappedNamespaces needs source.mode fromFleet" }}
+{{- if and $source.mappedNamespaces (or (ne $source.mode "fromFleet") $source.upstreamKubeconfigSecret) }}
+{{- fail "source.mappedNamespaces needs source.mode fromFleet on the management cluster. For a remote one, see examples/upstream-rbac.yaml" }}
+{{- end }}
+{{- if and (.Values.podDisruptionBudget).enabled (ne .Values.placement "standalone") }}
+{{- fail "podDisruptionBudget needs placement standalone: it must never hold up Fleet's pod" }}
+{{- end }}
+{{- $port := include "fleetns.shieldPort" . }}
+{{- if and (has $port (list "6060" "8080" "8081")) (ne .Values.placement "standalone") }}
+{{- fail (printf "shield.webhook.port: %s is taken in the Fleet agent's pod" $port) }}
 {{- end }}
 {{- if and .Values.podContract.enabled (ne .Values.placement "standalone") }}
 {{- fail "podContract needs placement standalone: it must never judge Fleet's pod" }}
@@ -28,18 +35,24 @@
 {{- end }}
 {{- $_ := include "fleetns.podSecurityConfiguration" . }}
 
-{{- /* In Fleet's pod, a volume that is wrong or missing would keep the agent from starting. */}}
+{{- /* A wrong or missing volume would keep Fleet's pod from starting, and the contract can compare only plain ones. */}}
+{{- $plainOnly := or (eq .Values.placement "injected") .Values.podContract.enabled }}
 {{- $volumes := list }}
 {{- range .Values.extraVolumes }}
   {{- if or (hasPrefix "fleetns-" .name) (has .name $volumes) }}
     {{- fail (printf "extraVolumes: the name %s is taken. Each needs its own, which does not start with fleetns-" .name) }}
-  {{- else if and (eq $.Values.placement "injected") (omit . "name" "configMap" "secret" "emptyDir") }}
-    {{- fail (printf "extraVolumes: %s could keep Fleet's pod from starting. Use a configMap, secret or emptyDir" .name) }}
+  {{- else if and $plainOnly (omit . "name" "configMap" "secret" "emptyDir") }}
+    {{- fail (printf "extraVolumes: %s is of a kind that neither the injector nor podContract allows. Use a configMap, secret or emptyDir" .name) }}
   {{- end }}
   {{- $volumes = append $volumes .name }}
 {{- end }}
 {{- range .Values.extraVolumeMounts }}
   {{- if not (has .name $volumes) }}{{ fail (printf "extraVolumeMounts: extraVolumes has no %s" .name) }}{{ end }}
+{{- end }}
+{{- $paths := list }}
+{{- range (include "fleetns.container" . | fromYaml).volumeMounts }}
+  {{- if has .mountPath $paths }}{{ fail (printf "extraVolumeMounts: the path %s is taken" .mountPath) }}{{ end }}
+  {{- $paths = append $paths .mountPath }}
 {{- end }}
 
 {{- $documents := .Values.config }}
@@ -63,7 +76,7 @@
 {{- if and (or .Values.shield.enabled (eq .Values.placement "injected")) ($apis.Has "v1/Namespace") (not ($apis.Has $mutating)) }}
 {{- fail (printf "this cluster does not serve %s. On Kubernetes 1.34 and 1.35, switch the feature on and set mutatingPolicyVersion=v1beta1." $mutating) }}
 {{- end }}
-{{- $certManager := and (include "fleetns.shieldPort" .) (.Values.shield.webhook.certManager).enabled }}
+{{- $certManager := and $port (.Values.shield.webhook.certManager).enabled }}
 {{- if and $certManager ($apis.Has "v1/Namespace") (not ($apis.Has "cert-manager.io/v1/Certificate")) }}
 {{- fail "this cluster has no cert-manager: install it, or set shield.webhook.certManager.enabled=false" }}
 {{- end }}

@@ -157,9 +157,9 @@ dyn(dyn(e.?valueFrom.orValue({})).map(kind, [dyn(kind), dyn(['name', 'key', 'fie
 ['name', 'mountPath', 'subPath', 'subPathExpr'].map(field, dyn(mount)[?field].orValue(''))
 {{- end }}
 
-{{- /* The server fills in or respells three fields, and drops one that is false or empty. */}}
+{{- /* The server fills in or respells two fields, and drops one that is false or empty. */}}
 {{- define "fleetns.contract.source" -}}
 [dyn(dyn(volume)[kind]), dyn(given[kind])].all(source, source.all(field,
-field in ['defaultMode', 'sizeLimit', 'type'] || source[field] == false || source[field] == ''
+field in ['defaultMode', 'sizeLimit'] || source[field] == false || source[field] == ''
 || dyn(volume)[kind][?field] == given[kind][?field]))
 {{- end }}
