@@ -117,6 +117,7 @@ extraEnv: []
 extraVolumes: []
 extraVolumeMounts: []
 
+# With the shield's webhook, this memory becomes 144Mi and 240Mi, unless you change either figure.
 resources:
   requests: {cpu: 25m, memory: 96Mi}
   limits: {memory: 192Mi}
@@ -125,7 +126,7 @@ scratchSize: 1Gi
 
 # For the standalone Deployment. One replica writes, and all of them serve the shield's webhook.
 replicas: 1
-# Lets a drain evict one replica at a time.
+# Lets a drain evict one replica at a time. Standalone only.
 podDisruptionBudget:
   enabled: false
 # With none, replicas prefer different nodes.

@@ -79,9 +79,24 @@ def test_values_reach_the_container():
     ]
     environment = {variable["name"]: variable["value"] for variable in container["env"]}
     assert environment == EVERYTHING["env"] | {"FLEETNS_KEY_DIR": "/run/fleetns"}
+
+
+@pytest.mark.parametrize(
+    ("webhook", "given", "memory"),
+    [
+        (False, {}, ("96Mi", "192Mi")),
+        (True, {}, ("144Mi", "240Mi")),
+        (True, {"memory": "1Gi"}, ("96Mi", "1Gi")),
+    ],
+)
+def test_the_default_memory_has_room_for_the_webhook(webhook, given, memory):
+    manifests = render_chart(
+        "agent", {"shield": {"webhook": {"enabled": webhook}}, "resources": {"limits": given}}
+    )
+    (container,) = pod_of(find(manifests, "Deployment"))["spec"]["containers"]
     assert container["resources"] == {
-        "requests": {"cpu": "25m", "memory": "96Mi"},
-        "limits": {"memory": "192Mi"},
+        "requests": {"cpu": "25m", "memory": memory[0]},
+        "limits": {"memory": memory[1]},
     }
 
 

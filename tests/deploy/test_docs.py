@@ -1,19 +1,24 @@
-"""The install page as typed, and the examples that the RBAC and security pages show."""
+"""The chart's page as typed, and the examples that the RBAC and security pages show."""
 
 import os
 import re
 import subprocess
 import sys
+from functools import reduce
 from pathlib import Path
 
 import pytest
 import yaml
 
+from fleetns._model.keys import keyed
+from fleetns._podsecurity.rancher import rights_needed
 from fleetns.testing import ControlPlane, _plane, find_program
 from tests.support.chart import DEPLOY, IMAGE, may, render_chart
 from tests.support.cluster import Cluster, eventually
 from tests.support.pods import create_pod, find, pod_of
 from tests.support.policies import GROUP, installed
+from tests.support.rancher import PROJECT
+from tests.support.scene import ENFORCE
 
 HOME = "cattle-fleet-system"
 DEPLOYMENTS = f"/apis/apps/v1/namespaces/{HOME}/deployments"
@@ -83,8 +88,8 @@ def floor(cluster):
     return yaml.safe_load(text)["spec"].get("podSecurity", {}).get("floor")
 
 
-def test_the_install_page(cluster, shell):
-    install, read, write, guard, inject, patch, upgrade, uninstall = blocks("install.md", "sh")
+def test_the_chart_page(cluster, shell):
+    install, read, write, guard, inject, patch, upgrade, uninstall = blocks("chart.md", "sh")
     assert NO_FLOOR not in shell(install + read)
     assert {"--dry-run", "--from-agent"} <= set(containers(cluster, "fleetns")[0]["args"])
     assert floor(cluster) == "baseline"
@@ -101,7 +106,8 @@ def test_the_install_page(cluster, shell):
 
     shell(patch + upgrade)
     _, patched = containers(cluster, "fleet-agent")
-    assert (patched["image"], patched["args"]) == (added["image"], [*added["args"], "--dry-run"])
+    assert (patched["image"], {*patched["args"]}) == (added["image"], {*added["args"], "--dry-run"})
+    assert "--shield-listen=:8443" in patched["args"]
     assert (cluster.get(f"{DEPLOYMENTS}/fleetns"), cluster.get(INJECTOR)) == (None, None)
     assert floor(cluster) == "baseline"
     assert cluster.get(GUARD)["spec"]["validationActions"] == ["Warn", "Audit"]
@@ -120,11 +126,11 @@ def test_a_dry_run_lasts_until_it_is_told_to_end(cluster, shell):
         assert ("This is a dry run" in notes) == is_dry(cluster)
         return notes
 
-    assert NO_FLOOR in upgrade("source.mode=fromAgent,dryRun=true")
+    assert NO_FLOOR in upgrade("source.mode=fromAgent,startAsDryRun=true")
     for values in ("placement=injected", "placement=standalone", "replicas=2"):
         assert NO_FLOOR not in upgrade(values)
         assert is_dry(cluster), values
-    for values in ("dryRun=false", "replicas=1"):
+    for values in ("dryRun=false", "startAsDryRun=true"):
         upgrade(values)
         assert not is_dry(cluster), values
     shell(f"helm uninstall fleetns --namespace {HOME}")
@@ -152,6 +158,10 @@ def test_the_tenant_example_opens_one_namespace(cluster):
     user = f"system:serviceaccount:{HOME}:team-a"
     eventually(lambda: may(cluster, user, "patch", "namespaces", name="team-a"))
     assert not may(cluster, user, "patch", "namespaces", name="default")
+    for project, allowed in (("p-team-a", True), ("p-system", False)):
+        after = keyed({ENFORCE: "baseline"}, {PROJECT: f"c-1:{project}"})
+        asked = [right.attributes for right in rights_needed({}, after)]
+        assert [may(cluster, user, **attributes) for attributes in asked] == [True, allowed]
 
 
 def test_the_upstream_example_grants_what_the_chart_does_locally(cluster):
@@ -159,20 +169,19 @@ def test_the_upstream_example_grants_what_the_chart_does_locally(cluster):
     local = render_chart(HOME, {"source": {"mode": "fromFleet", "fleetNamespace": "fleet-default"}})
     assert find(stored, "Role")["rules"] == find(local, "Role", f"fleetns:{HOME}:from-fleet")["rules"]
     user = "system:serviceaccount:fleet-default:fleetns-reader"
-    eventually(
-        lambda: may(cluster, user, "list", "gitrepos", group="fleet.cattle.io", namespace="fleet-default")
-    )
+    fleet = {"group": "fleet.cattle.io"}
+    eventually(lambda: may(cluster, user, "list", "gitrepos", namespace="fleet-default", **fleet))
+    eventually(lambda: may(cluster, user, "watch", "bundlenamespacemappings", **fleet))
+    assert may(cluster, user, "watch", "namespaces", name="fleet-default")
+    assert may(cluster, user, "get", "configmaps", namespace=HOME, name="known-hosts")
+    assert not may(cluster, user, "get", "configmaps", namespace=HOME, name="fleet-controller")
 
 
-def test_the_table_of_values_gives_the_real_defaults():
+def test_the_tables_have_every_value_with_its_real_default():
     values = yaml.safe_load((DEPLOY / "chart/values.yaml").read_text())
-    section = (DEPLOY.parent / "docs/install.md").read_text().split("## Values")[1].split("\n## ")[0]
-    rows = re.findall(r"^\| (`.*?) \|(.*?)\|", section, re.M)
-    assert rows
-    for names, defaults in rows:
+    section = (DEPLOY.parent / "docs/chart.md").read_text().split("## Values")[1].split("### Rancher")[0]
+    for names, defaults in re.findall(r"^\| (`.*?) \|(.*?)\|", section, re.M):
         stated = [yaml.safe_load(text) for text in re.findall("`(.*?)`", defaults)] or [""]
-        actual = []
-        for name in re.findall("`(.*?)`", names):
-            group, _, key = name.partition(".")
-            actual.append(values[group][key] if key else values[group])
-        assert stated == actual, names
+        paths = [name.split(".") for name in re.findall("`(.*?)`", names)]
+        assert stated == [reduce(dict.get, groups, values).pop(key) for *groups, key in paths], names
+    assert all(line.endswith((":", "{}")) for line in yaml.safe_dump(values).splitlines()), values

@@ -145,7 +145,12 @@ livenessProbe:
 readinessProbe:
   httpGet: {path: /readyz, port: 8090}
   timeoutSeconds: 5
-resources: {{ toJson .Values.resources }}
+{{- $resources := .Values.resources | default dict | deepCopy }}
+{{- /* The webhook is served by a second process. Memory that somebody has chosen stays as it is. */}}
+{{- if and $shieldPort (eq (print ($resources.requests).memory ($resources.limits).memory) "96Mi192Mi") }}
+{{- $_ := mergeOverwrite $resources (fromYaml "{requests: {memory: 144Mi}, limits: {memory: 240Mi}}") }}
+{{- end }}
+resources: {{ toJson $resources }}
 securityContext: {{- include "fleetns.sandbox" . | nindent 2 }}
 volumeMounts:
   - {name: fleetns-config, mountPath: /etc/fleetns, readOnly: true}

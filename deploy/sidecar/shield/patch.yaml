@@ -8,6 +8,9 @@ spec:
       containers:
         - name: fleet-agent
         - name: fleetns
+          resources:
+            requests: {memory: 144Mi}
+            limits: {memory: 240Mi}
           volumeMounts:
             - {name: fleetns-shield, mountPath: /etc/fleetns-shield, readOnly: true}
       volumes:
