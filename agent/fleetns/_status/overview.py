@@ -49,7 +49,7 @@ class Overview:
             about = re.search(r"a pin of (\S+):", error.message)
             self.pin_errors[about[1] if about else ""].append(error)
         self.failures = {bundle.name: self._failure(bundle) for bundle in seen.bundles}
-        self._typos = {note.namespace: note for repo in seen.repos for note in _ignored(repo)}
+        self._typos = {note.namespace: note for repo in seen.repos for note in _notes(repo, Reason.IGNORED)}
         """By namespace. A bundle whose only keys are misspelt has no object, so its repo's has the note."""
 
     def of_cluster(self) -> Status:
@@ -81,7 +81,7 @@ class Overview:
                 *(
                     note
                     for report in (*self.seen.repos, *self.seen.bundles)
-                    for note in _worth_telling(report)
+                    for note in _notes(report, Reason.IGNORED, Reason.FLEET_NOT_DEPLOYED)
                 ),
             ),
         )
@@ -285,8 +285,7 @@ def named(names: Sequence[str], separator: str = ", ") -> str:
     return separator.join(names[:_MOST_NAMED]) + more
 
 
-def _worth_telling(report: Report) -> Iterator[Problem]:
-    reasons = Reason.IGNORED, Reason.FLEET_NOT_DEPLOYED
+def _notes(report: Report, *reasons: Reason) -> Iterator[Problem]:
     return (note for note in report.notes if note.reason in reasons and note.namespace)
 
 

@@ -94,6 +94,11 @@ class Programs:
         command = [self._folder / "fleet", *args]
         return subprocess.run(command, cwd=cwd, env=self._environment, capture_output=True, text=True)
 
+    def start_helmops(self):
+        """The controller that makes Bundles of HelmOps. It is the caller's to stop."""
+        command = [self._folder / "fleetcontroller", "helmops", "--disable-metrics", "--leader-elect=false"]
+        return self._start("helmops", command)
+
     def _install(self):
         plane = self.cluster.plane
         config = {

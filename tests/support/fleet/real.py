@@ -27,7 +27,7 @@ class RealFleet(Fleet):
 
     def __init__(self, programs):
         super().__init__(programs.release, programs.cluster, programs.deployment_namespace)
-        self._programs = programs
+        self.programs = programs
         eventually(lambda: AGENT_BUNDLE in self.deployments(), timeout=90)
         self.settle()
 
@@ -35,7 +35,7 @@ class RealFleet(Fleet):
         with checked_out(repo, commit) as checkout:
             targets, here = checkout.with_name("targets.json"), [{"clusterName": CLUSTER_NAME}]
             targets.write_text(json.dumps({"targets": here, "targetRestrictions": here}))
-            job = self._programs.fleet(
+            job = self.programs.fleet(
                 "apply",
                 f"--targets-file={targets}",
                 f"--namespace={WORKSPACE}",
@@ -84,7 +84,7 @@ class RealFleet(Fleet):
         return now == before and now["workqueue_depth"] == now["controller_runtime_active_workers"] == 0
 
     def _agent_work(self):
-        text = urllib3.request("GET", f"http://{self._programs.agent_metrics_address}/metrics").data.decode()
+        text = urllib3.request("GET", f"http://{self.programs.agent_metrics_address}/metrics").data.decode()
         wanted = ("workqueue_depth", "workqueue_adds_total", "controller_runtime_active_workers")
         lines = [line for line in text.splitlines() if line.startswith(wanted)]
         return {
