@@ -39,8 +39,11 @@ def test_the_demo_tells_its_story_and_the_readme_quotes_it():
         "payments-team may not patch namespace storefront",
         "202 fetching",
         "bundles  yes    3/3",
+        "MutatingWebhookConfiguration fleetns-shield",
         "the real update deletes:\n  nothing",
         f"cost-center=42\n  {ENFORCE}=baseline",
+        f"The server answers:\n  name=checkout\n  {ENFORCE}=restricted",
+        'violates PodSecurity "restricted:latest"',
         "below the floor",
     ):
         assert moment in out

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
 import urllib3
@@ -22,6 +22,11 @@ from fleetns._model.problems import FleetnsError, Problem
 from fleetns.testing import ControlPlane, Response
 
 _PATIENCE = 30
+
+
+class Endpoints(NamedTuple):
+    url: str
+    shield_url: str
 
 
 class Sandbox:
@@ -67,15 +72,19 @@ class Sandbox:
             click.echo(f"{manifest['kind']} {manifest['metadata']['name']} created")
 
     @contextmanager
-    def sidecar(self, *arguments: str) -> Iterator[str]:
-        """Yields its URL."""
+    def sidecar(self, *arguments: str) -> Iterator[Endpoints]:
+        self._issue_certificate()
         arguments = ("run", *arguments, "--listen", "127.0.0.1:0")
+        arguments += ("--shield-listen", "127.0.0.1:0", "--shield-certs", "tls")
         self.show(f"$ fleetns {shlex.join(arguments)} &")
         log = self.directory / "sidecar.log"
         with log.open("w") as file, self._start(*arguments, stderr=file) as process:
             try:
                 self.until("the sidecar's start", lambda: "is the leader" in log.read_text())
-                yield "http://" + re.findall(r"listening on (\S+)", log.read_text())[0]
+                addresses = dict(re.findall(r"(listening|shield is) on (\S+)", log.read_text()))
+                yield Endpoints(
+                    f"http://{addresses['listening']}", f"https://{addresses['shield is']}/shield"
+                )
             finally:
                 process.terminate()
 
@@ -86,12 +95,12 @@ class Sandbox:
         self.show(f"In git, {bundle}/fleet.yaml:", "\n".join(line for line in lines if line[0] in "+-"))
         self.commit(f"Change {bundle}")
 
-    @contextmanager
-    def extra_bundle(self, bundle: str, text: str) -> Iterator[None]:
+    def add_bundle(self, bundle: str, text: str) -> None:
         (self.repo / bundle).mkdir()
         (self.repo / bundle / "fleet.yaml").write_text(text)
         self.show(f"A new {bundle}/fleet.yaml:", text.rstrip())
-        yield
+
+    def remove_bundle(self, bundle: str) -> None:
         shutil.rmtree(self.repo / bundle)
 
     def commit(self, message: str) -> None:
@@ -111,13 +120,13 @@ class Sandbox:
             raise _surprise(answer.body["message"])
 
     def account(self, name: str, namespaces: list[str]) -> str:
-        """A service account that may write these namespaces. Returns its user name."""
+        """A service account that may create namespaces, and write these. Returns its user name."""
         rbac, metadata = "rbac.authorization.k8s.io", {"metadata": {"name": name}}
-        rule = {"apiGroups": [""], "resources": ["namespaces"], "resourceNames": namespaces}
+        rule = {"apiGroups": [""], "resources": ["namespaces"]}
+        write = {**rule, "resourceNames": namespaces, "verbs": ["get", "patch", "update"]}
         self.create(f"/api/v1/namespaces/{FLEET_NAMESPACE}/serviceaccounts", metadata)
         self.create(
-            f"/apis/{rbac}/v1/clusterroles",
-            {**metadata, "rules": [{**rule, "verbs": ["get", "patch", "update"]}]},
+            f"/apis/{rbac}/v1/clusterroles", {**metadata, "rules": [write, {**rule, "verbs": ["create"]}]}
         )
         binding = {
             "roleRef": {"apiGroup": rbac, "kind": "ClusterRole", "name": name},
@@ -127,13 +136,10 @@ class Sandbox:
         return f"system:serviceaccount:{FLEET_NAMESPACE}:{name}"
 
     def labels(self, namespace: str) -> dict[str, str]:
-        labels = self.plane.request("GET", f"/api/v1/namespaces/{namespace}").body["metadata"]["labels"]
-        return {key: value for key, value in labels.items() if key != "kubernetes.io/metadata.name"}
+        return _labels_of(self.plane.request("GET", f"/api/v1/namespaces/{namespace}"))
 
     def show_labels(self, namespace: str) -> None:
-        self.show(
-            f"Labels of {namespace}:", "\n".join(f"  {k}={v}" for k, v in self.labels(namespace).items())
-        )
+        self.show(f"Labels of {namespace}:", listing(self.labels(namespace)))
 
     def label(self, namespace: str, labels: Mapping[str, str]) -> dict[str, str]:
         """As `kubectl label` would. Returns the labels as that left them."""
@@ -164,12 +170,28 @@ class Sandbox:
         )
         return set(answer.body["metadata"]["labels"])
 
+    def create_like_helm(self, user: str, namespace: str) -> dict[str, str]:
+        """Returns the labels in the server's answer."""
+        body = {"metadata": {"name": namespace, "labels": {"name": namespace}}}
+        params = {"fieldManager": "fleetagent"}
+        return _labels_of(self.plane.request("POST", "/api/v1/namespaces", body, user=user, params=params))
+
     def until(self, what: str, happened: Callable[[], object]) -> None:
         deadline = time.monotonic() + _PATIENCE
         while not happened():
             if time.monotonic() > deadline:
                 raise _surprise(f"{what} did not come within {_PATIENCE} s")
             time.sleep(0.05)
+
+    def _issue_certificate(self) -> None:
+        import trustme  # The control plane has shown that it is there.
+
+        authority, directory = trustme.CA(), self.directory / "tls"
+        issued = authority.issue_cert("127.0.0.1")
+        directory.mkdir()
+        authority.cert_pem.write_to_path(str(directory / "ca.crt"))
+        issued.cert_chain_pems[0].write_to_path(str(directory / "tls.crt"))
+        issued.private_key_pem.write_to_path(str(directory / "tls.key"))
 
     def _start(self, *arguments: str, **streams: Any) -> "subprocess.Popen[bytes]":
         # In a pod, the default agent namespace would be the pod's own.
@@ -184,6 +206,17 @@ class Sandbox:
         return subprocess.run(
             command, cwd=self.repo, env=self._environment, check=True, capture_output=True, text=True
         ).stdout
+
+
+def listing(labels: Mapping[str, str]) -> str:
+    return "\n".join(f"  {key}={value}" for key, value in labels.items())
+
+
+def _labels_of(answer: Response) -> dict[str, str]:
+    if answer.status >= 300:
+        raise _surprise(answer.body["message"])
+    labels = answer.body["metadata"]["labels"]
+    return {key: value for key, value in labels.items() if key != "kubernetes.io/metadata.name"}
 
 
 def _surprise(what: str) -> FleetnsError:

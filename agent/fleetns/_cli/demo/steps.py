@@ -5,7 +5,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from fleetns._cli.demo.sandbox import Sandbox
+from fleetns._cli.demo.sandbox import Sandbox, listing
 from fleetns._config.flags import FLEET_NAMESPACE
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
@@ -17,15 +17,20 @@ _NAMESPACES = ["monitoring", "payments", "storefront"]
 _ESCAPE = (
     f"namespace: storefront\nserviceAccount: payments-team\nnamespaceLabels:\n  {ENFORCE}-version: v1.0\n"
 )
+_NEW = "checkout"
+_NEW_BUNDLE = f"defaultNamespace: {_NEW}\nnamespaceLabels:\n  {ENFORCE}: restricted\n"
 _FLOOR = "apiVersion: fleetns.io/v1alpha1\nkind: Settings\nspec:\n  podSecurity:\n    floor: baseline\n"
 
 
 def run_demo() -> None:
     click.echo("Starting etcd and kube-apiserver on loopback. The first run downloads them.", err=True)
     try:
-        with ControlPlane() as plane, TemporaryDirectory(prefix="fleetns-demo-") as directory:
+        with (
+            ControlPlane(default_gates=True) as plane,
+            TemporaryDirectory(prefix="fleetns-demo-") as directory,
+        ):
             sandbox = Sandbox(plane, Path(directory))
-            for step in (_set_up, _first_sync, _prune, _tenant, _sidecar, _shield, _floor):
+            for step in (_set_up, _first_sync, _prune, _tenant, _sidecar, _floor):
                 step(sandbox)
     except ControlPlaneError as error:
         raise FleetnsError(Problem(message=str(error), reason=Reason.NO_CONTROL_PLANE)) from error
@@ -35,7 +40,7 @@ def run_demo() -> None:
 def _set_up(sandbox: Sandbox) -> None:
     for name in (FLEET_NAMESPACE, *_NAMESPACES):
         sandbox.create("/api/v1/namespaces", {"metadata": {"name": name}})
-    sandbox.account("fleet-default", _NAMESPACES)
+    sandbox.account("fleet-default", [*_NAMESPACES, _NEW])
     sandbox.account("payments-team", ["payments"])
     sandbox.label("monitoring", {ENFORCE: "baseline", "cost-center": "42"})
     sandbox.privileged_pod("storefront", "debug-shell")
@@ -44,23 +49,23 @@ def _set_up(sandbox: Sandbox) -> None:
 def _first_sync(sandbox: Sandbox) -> None:
     sandbox.heading("See it first, then apply it")
     sandbox.show_labels("monitoring")
-    _try_pod(sandbox)
+    _try_pod(sandbox, "monitoring")
     sandbox.fleetns("diff", "bundles", expect=1)
     sandbox.fleetns("sync", "bundles")
-    _try_pod(sandbox, patient=True)
+    _try_pod(sandbox, "monitoring", patient=True)
 
 
-def _try_pod(sandbox: Sandbox, *, patient: bool = False) -> None:
+def _try_pod(sandbox: Sandbox, namespace: str, *, patient: bool = False) -> None:
     answers = []
 
     def create() -> bool:
-        answers.append(sandbox.privileged_pod("monitoring", "node-exporter"))
+        answers.append(sandbox.privileged_pod(namespace, "node-exporter"))
         return answers[-1].status == 201 or not patient
 
     sandbox.until("the pod's admission", create)  # Admission reads namespaces from a cache.
     last = answers[-1]
     sandbox.show(
-        "Creating a privileged pod in monitoring:", f"{last.status} {last.body.get('message', 'Created')}"
+        f"Creating a privileged pod in {namespace}:", f"{last.status} {last.body.get('message', 'Created')}"
     )
 
 
@@ -73,8 +78,9 @@ def _prune(sandbox: Sandbox) -> None:
 
 def _tenant(sandbox: Sandbox) -> None:
     sandbox.heading("A tenant reaches for a namespace that is not theirs, and RBAC refuses")
-    with sandbox.extra_bundle("payments/escape", _ESCAPE):
-        sandbox.fleetns("sync", "bundles", expect=2)
+    sandbox.add_bundle("payments/escape", _ESCAPE)
+    sandbox.fleetns("sync", "bundles", expect=2)
+    sandbox.remove_bundle("payments/escape")
 
 
 def _sidecar(sandbox: Sandbox) -> None:
@@ -89,11 +95,11 @@ def _sidecar(sandbox: Sandbox) -> None:
             (status.get("revision"), status.get("readyBundles")) if isinstance(status, dict) else (None, None)
         )
 
-    with sandbox.sidecar(sandbox.repo.as_uri(), "--name", "bundles") as url:
+    with sandbox.sidecar(sandbox.repo.as_uri(), "--name", "bundles") as sidecar:
         sandbox.until("the first report", lambda: reported()[1] == len(_NAMESPACES))
         first = reported()
         sandbox.edit("storefront", "team: web", "team: commerce")
-        sandbox.deliver_push(url)
+        sandbox.deliver_push(sidecar.url)
         sandbox.until("the new label", lambda: sandbox.labels("storefront")["team"] == "commerce")
         sandbox.show_labels("storefront")
 
@@ -103,11 +109,13 @@ def _sidecar(sandbox: Sandbox) -> None:
         sandbox.show_labels("storefront")
         sandbox.until("the second report", lambda: reported() != first)
         sandbox.fleetns("status")
+        agent = sandbox.account("fleet-agent", _NAMESPACES)
+        _shield(sandbox, agent, sidecar.shield_url)
+        _birth(sandbox, agent)
 
 
-def _shield(sandbox: Sandbox) -> None:
+def _shield(sandbox: Sandbox, agent: str, url: str) -> None:
     sandbox.heading("The shield: the administrator's labels survive an update like the Fleet agent's")
-    agent = sandbox.account("fleet-agent", _NAMESPACES)
     sandbox.until(
         "the agent's role",
         lambda: sandbox.plane.request("GET", "/api/v1/namespaces/monitoring", user=agent).status == 200,
@@ -120,10 +128,19 @@ def _shield(sandbox: Sandbox) -> None:
         )
 
     sandbox.show("Without it, a dry run of that update deletes:", f"  {', '.join(deleted(dry_run=True))}")
-    sandbox.install("shield", "--api-version", "v1beta1")
+    sandbox.install("shield", "--webhook-url", url, "--webhook-ca", "tls/ca.crt")
     sandbox.until("the shield", lambda: not deleted(dry_run=True))
     sandbox.show("With it, the real update deletes:", f"  {', '.join(deleted(dry_run=False)) or 'nothing'}")
     sandbox.show_labels("monitoring")
+
+
+def _birth(sandbox: Sandbox, agent: str) -> None:
+    sandbox.heading("The shield: a new namespace is born with its level, so no pod gets in ahead of it")
+    sandbox.add_bundle(_NEW, _NEW_BUNDLE)
+    sandbox.commit(f"Add {_NEW}")
+    action = f"Before the git host has called, Helm creates {_NEW} with no level. The server answers:"
+    sandbox.show(action, listing(sandbox.create_like_helm(agent, _NEW)))
+    _try_pod(sandbox, _NEW)
 
 
 def _floor(sandbox: Sandbox) -> None:
