@@ -1,4 +1,5 @@
 import random
+from contextlib import closing
 
 import pytest
 
@@ -10,6 +11,8 @@ from fleetns._podsecurity.policy import ClusterAdmission, PodSecurity
 from tests.support.cluster import Cluster
 from tests.support.fleet_agent import FleetAgent, install_shield
 from tests.support.policies import installed
+from tests.support.scene import Scene
+from tests.support.shield_webhook import shielding_sidecar
 
 FLOOR = PodSecurity(floor="baseline", floor_version="v1.30", floor_exemptions=("free-*",))
 PINS = [Pin(("pinned-*",), {ENFORCE: "privileged", "tier": "system"})]
@@ -132,6 +135,31 @@ def test_behind_the_shield_fleets_update_is_admitted(guarded, fleet):
     with install_shield(guarded):
         assert fleet.sync(name, {"team": "a"}).status == 200
     assert guarded.labels(name) == PINS[0].labels
+
+
+def test_behind_the_webhook_helm_may_create_a_namespace_that_declares_a_level(guarded, fleet, tmp_path):
+    def as_helm_4(name):
+        body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": {"name": name}}}
+        options = {"content_type": "application/apply-patch+yaml", "params": {"fieldManager": "fleetagent"}}
+        return guarded.plane.request("PATCH", f"{NAMESPACES}/{name}", body, user=fleet.user, **options)
+
+    def as_helm_3(name):
+        return create(guarded, fleet.user, name, {"name": name}, fieldManager="fleetagent")
+
+    with closing(Scene(guarded, tmp_path)) as scene:
+        declared = {"applied": "restricted", "posted": "baseline", "low": "privileged", "none": None}
+        applied, posted, low, none = names = list(map(guarded.unique, declared))
+        for name, level in zip(names, declared.values(), strict=True):
+            scene.repo.bundle(name, name, present({ENFORCE: level, "team": "a"}))
+        refusal(as_helm_4(applied))
+        with shielding_sidecar(scene, scene.repo.path):
+            assert (as_helm_4(applied).status, as_helm_3(posted).status) == (201, 201)
+            # Helm 3 asks for one that exists too, and carries on only if it is told just that.
+            assert (as_helm_4(posted).status, as_helm_3(applied).status) == (200, 409)
+            assert fleet.sync(applied, {"team": "a"}).status == 200
+            assert [guarded.labels(name)[ENFORCE] for name in (applied, posted)] == ["restricted", "baseline"]
+            assert "would be privileged" in refusal(as_helm_4(low))
+            assert "would be absent" in refusal(as_helm_4(none))
 
 
 def test_a_broken_guard_fails_closed_but_not_for_an_administrator(cluster):
@@ -264,7 +292,7 @@ def reasons(pod_security, pins=(), **options):
 def test_a_default_below_the_floor_is_warned_of_with_the_ways_out():
     (warning,) = Guard(FLOOR, [], "agent").warnings()
     assert "assumed default for enforce is privileged, below the floor of baseline" in warning.message
-    for way in ("Raise the default", "createNamespace: false", "--allow-unlabelled"):
+    for way in ("shield's webhook", "raise the default", "createNamespace: false", "--allow-unlabelled"):
         assert way in warning.remedy
     assert reasons(FLOOR, allow_unlabelled=True) == []
     cluster = ClusterAdmission({ENFORCE: "baseline", ENFORCE_VERSION: "v1.29"})

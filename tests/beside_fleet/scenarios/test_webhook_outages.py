@@ -2,11 +2,23 @@
 
 import time
 
+import pytest
+
+from fleetns._admission.guard import Guard
 from fleetns._model.managers import AT_BIRTH
+from fleetns._podsecurity.policy import PodSecurity
 from tests.support.cluster import eventually
 from tests.support.fleet.real import RealFleet
+from tests.support.policies import installed
 from tests.support.scene import ENFORCE
-from tests.support.shield_webhook import Certificates, Service, frozen, shield_pid, webhook_installed
+from tests.support.shield_webhook import (
+    Certificates,
+    Service,
+    frozen,
+    shield_pid,
+    shield_url,
+    webhook_installed,
+)
 
 SHIELDED, UNSHIELDED = {"foreign key kept", "born with its keys"}, set()
 
@@ -41,6 +53,8 @@ class Commits:
 
 
 def test_fleet_deploys_through_each_outage(scene, cluster, fleet):
+    if not (isinstance(fleet, RealFleet) or fleet.syncs_as_account):
+        pytest.skip("the doubles do not differ in this")
     commits, certificates = Commits(scene, fleet), Certificates(scene.directory / "tls")
     leader = scene.sidecar("--from-agent", *certificates.flags)
     eventually(lambda: leader.metric("fleetns_leader"))
@@ -76,3 +90,20 @@ def test_fleet_deploys_through_each_outage(scene, cluster, fleet):
 
             assert standby.terminate() == 0
             assert commits.deploy() == UNSHIELDED, "while it is down"
+
+
+def test_under_the_guard_a_new_namespace_waits_for_the_webhook(scene, cluster, fleet):
+    if not isinstance(fleet, RealFleet):
+        pytest.skip("the double does not retry")
+    certificates, name = Certificates(scene.directory / "tls"), cluster.unique("ns")
+    sidecar, bundle = scene.sidecar("--from-agent", *certificates.flags), f"{scene.repo.name}-app"
+    guard = Guard(PodSecurity(floor="baseline"), [], cluster.agent_namespace)
+    with installed(cluster, guard.manifests()), webhook_installed(cluster, shield_url(sidecar), certificates):
+        scene.repo.bundle("app", name, {ENFORCE: "restricted"})
+        with frozen(shield_pid(sidecar)):
+            fleet.apply(scene.repo, scene.repo.commit())
+            eventually(lambda: "below the floor" in fleet.readiness(bundle).message, timeout=60)
+            assert cluster.get(f"/api/v1/namespaces/{name}") is None
+        fleet.settle()
+        eventually(lambda: fleet.readiness(bundle).state == "Ready")
+        assert cluster.labels(name)[ENFORCE] == "restricted"
