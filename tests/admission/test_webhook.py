@@ -3,9 +3,11 @@
 import base64
 import json
 import os
+import re
 import signal
 import socket
 import ssl
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -159,17 +161,25 @@ def test_a_forged_review_is_answered_and_sets_nothing_off(stage):
 
 def test_malformed_reviews_are_refused(stage):
     odd = {"labels": {"a": 1}}, {"managedFields": [{"fieldsV1": {"f:metadata": []}}]}, {"name": None}, []
-    bodies = [b"", b"\xff", b"[]", b"{}", b"[" * 50_000, stage.review(uid=None), stage.review(uid="\ud800")]
+    bodies = [b"", b"\xff", b"[]", b"{}", b"[" * 30_000, stage.review(uid=None), stage.review(uid="\ud800")]
     bodies += [stage.review(object={"metadata": metadata}) for metadata in odd]
-    bodies += [stage.review(object={"kind": "Pod", "metadata": {}})]
+    bodies += [stage.review(object={"kind": "Pod", "metadata": {}}), stage.review(operation="DELETE")]
     assert [post(stage.sidecar, body).status for body in bodies] == [400] * len(bodies)
     assert stage.sidecar.metric('fleetns_shield_refusals_total{cause="malformed"}') == len(bodies)
+    assert post(stage.sidecar, iter([stage.review()])).status == 411
+    for start in (b"GET /shield", b"POST /shields", b"\xff\0"):
+        with connect(stage.sidecar) as connection:
+            connection.sendall(start + b" HTTP/1.1\r\nContent-Length: 0\r\n\r\n")
+            assert status_on(connection) == 404
 
 
 def test_oversized_reviews_are_refused(stage):
     with connect(stage.sidecar) as connection:
         assert status_on(announce(connection, shieldserver.MAX_REVIEW + 1)) == 413
-    assert post(stage.sidecar, iter([b" " * 2**20] * 4)).status == 413
+    with connect(stage.sidecar) as connection:
+        connection.sendall(b"POST /shield HTTP/1.1\r\n" + b"X: %b\r\n" % (b"x" * 1000) * 17)
+        assert status_on(connection) == 431
+    assert post(stage.sidecar, b" " * 4 * 2**20).status == 413
     crowded = {"metadata": {"managedFields": [{}] * 200_000}}
     assert post(stage.sidecar, stage.review(object=crowded)).status == 413
 
@@ -180,8 +190,11 @@ def test_slow_and_idle_callers_do_not_keep_the_server_out(stage):
         with suppress(ConnectionError, ssl.SSLError):
             assert idle[0].recv(1) == b""
         slow = [announce(each, 2**20) for each in idle[-6:]]
+        idle[-7].sendall(b"POST /shi")
+        silent = stack.enter_context(socket.create_connection(idle[-1].getpeername(), timeout=20))
         assert stage.is_shielded()
-        assert sorted(map(status_on, slow)) == [408] * 4 + [429] * 2
+        assert sorted(map(status_on, slow)) == [408] * 2 + [429] * 4
+        assert (status_on(idle[-7]), silent.recv(1)) == (408, b"")
 
 
 def test_a_new_certificate_is_served_and_a_broken_one_is_not(stage):
@@ -203,9 +216,36 @@ def test_a_new_certificate_is_served_and_a_broken_one_is_not(stage):
     assert stage.is_shielded()
 
 
-def test_updates_are_answered_while_the_sidecars_own_process_stands_still(stage):
-    with frozen(stage.sidecar.process.pid):
-        assert stage.is_shielded()
+def test_while_the_sidecar_stands_still_updates_are_answered_and_only_so_many_births_wait(stage):
+    creation = stage.review(operation="CREATE")
+    with ExitStack() as stack:
+        callers = [stack.enter_context(connect(stage.sidecar)) for _ in range(shieldserver.MOST_BIRTHS + 3)]
+        pool = stack.enter_context(ThreadPoolExecutor(len(callers)))
+        with frozen(stage.sidecar.process.pid):
+            for caller in callers:
+                announce(caller, len(creation)).sendall(creation)
+            answers = [pool.submit(status_on, caller) for caller in callers]
+            eventually(lambda: sum(answer.done() for answer in answers) == 3)
+            assert stage.is_shielded()
+        assert {answer.result() for answer in answers} == {200}
+    assert stage.sidecar.metric('fleetns_shield_reviews_total{operation="create",result="busy"}') == 3
+
+
+def test_callers_who_send_all_that_they_can_take_little_memory(stage):
+    def peak():
+        status = Path(f"/proc/{shield_pid(stage.sidecar)}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024
+
+    crowded = stage.review(object={"metadata": {"managedFields": [{}] * 15_000}})
+    start = b"POST /shield HTTP/1.1\r\n"
+    endless_headers = start + b"".join(b"X%d: %b\r\n" % (n, b"x" * 8000) for n in range(100))
+    unfinished = start + b"Content-Length: %d\r\n\r\n" % shieldserver.MAX_REVIEW + b" " * 2**20
+    whole = start + b"Content-Length: %d\r\n\r\n" % len(crowded) + crowded
+    with ExitStack() as stack:
+        for data in [endless_headers] * 100 + [unfinished] * 50 + [whole] * 8:
+            stack.enter_context(caller := connect(stage.sidecar)).sendall(data)
+        assert status_on(caller) == 200
+    assert peak() < 96 * 2**20
 
 
 def test_a_bundle_that_starts_or_stops_declaring_keys_is_followed(stage):

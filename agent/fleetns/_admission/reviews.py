@@ -53,7 +53,7 @@ class Options(_Part):
 
 class Request(_Part):
     uid: str = Field(max_length=128)
-    operation: str
+    operation: Literal["CREATE", "UPDATE"]
     user_info: User
     object: Namespace
     old_object: Namespace | None = None
@@ -81,7 +81,8 @@ def parse_review(body: bytes) -> Request | None:
 def admit(request: Request, patch: Patch, warnings: Sequence[str] = ()) -> bytes:
     response: dict[str, object] = {"uid": request.uid, "allowed": True}
     if patch:
-        response |= {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
+        encoded = base64.b64encode(json.dumps(patch, ensure_ascii=False).encode())
+        response |= {"patchType": "JSONPatch", "patch": encoded.decode()}
     if warnings:
         response["warnings"] = warnings
     review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}

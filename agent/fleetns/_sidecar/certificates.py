@@ -3,10 +3,12 @@
 import logging
 import re
 import ssl
+import threading
 from base64 import b64decode
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetns._model.problems import usage
 
@@ -17,38 +19,40 @@ _PEM = re.compile(rb"-----BEGIN CERTIFICATE-----(.*?)-----END", re.DOTALL)
 _VALIDITY = re.compile(rb"(?:\x17\x0d\d{12}|\x18\x0f\d{14})Z(?:\x17\x0d(\d{12})|\x18\x0f(\d{14}))Z")
 
 
+class Loaded(NamedTuple):
+    context: ssl.SSLContext
+    expires_at: float
+
+
 class ServingCertificate:
     def __init__(self, directory: Path) -> None:
         """Raises `FleetnsError` if there is none to begin with."""
         self._files = directory / "tls.crt", directory / "tls.key"
         self._stamps = self._stamp()
+        self._lock = threading.Lock()
         try:
-            self.context, self.expires_at = self._load()
+            self._loaded = self._load()
         except (OSError, ValueError) as error:
             remedy = "Give --shield-certs a directory with tls.crt and its unencrypted tls.key, as PEM."
             raise usage(self._explain(error), remedy) from error
 
-    def refresh(self) -> None:
+    def current(self) -> Loaded:
         """Files that cannot be used, as between the writing of one and the other, leave the last in force."""
-        stamps = self._stamp()
-        if stamps != self._stamps:
-            self._stamps = stamps
-            try:
-                self.context, self.expires_at = self._load()
-                _log.info("the shield has read its new certificate")
-            except (OSError, ValueError) as error:
-                _log.warning("%s; the last one stays in use", self._explain(error))
+        with self._lock:
+            if (stamps := self._stamp()) != self._stamps:
+                self._stamps = stamps
+                try:
+                    self._loaded = self._load()
+                    _log.info("the shield has read its new certificate")
+                except (OSError, ValueError) as error:
+                    _log.warning("%s; the last one stays in use", self._explain(error))
+            return self._loaded
 
-    def _load(self) -> tuple[ssl.SSLContext, float]:
+    def _load(self) -> Loaded:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(*self._files, password="")  # With none, OpenSSL would ask the terminal.
-        context.sni_callback = self._greet
-        return context, min(_expiry(b64decode(each)) for each in _PEM.findall(self._files[0].read_bytes()))
-
-    def _greet(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
-        """OpenSSL calls it in each handshake, also when the client names no server."""
-        self.refresh()
-        connection.context = self.context
+        chain = _PEM.findall(self._files[0].read_bytes())
+        return Loaded(context, min(_expiry(b64decode(each)) for each in chain))
 
     def _stamp(self) -> list[tuple[int, int, int]]:
         stamps = []

@@ -1,10 +1,7 @@
-"""What the two HTTP servers share."""
+"""The sockets of `--listen` and `--shield-listen`."""
 
-import logging
 import re
 import socket
-
-from aiohttp import web
 
 from fleetns._model.problems import usage
 
@@ -22,18 +19,3 @@ def bind(flag: str, address: str) -> socket.socket:
     except OSError as error:
         remedy = f"Give {flag} another address."
         raise usage(f"cannot listen on {address}: {error.strerror}", remedy) from error
-
-
-async def started(app: web.Application, *, idle_seconds: float) -> web.AppRunner:
-    # A stranger's malformed request is not worth a traceback in the log.
-    quiet = logging.Logger("fleetns.http", logging.CRITICAL)
-    runner = web.AppRunner(
-        app,
-        access_log=None,
-        logger=quiet,
-        auto_decompress=False,
-        keepalive_timeout=idle_seconds,
-        shutdown_timeout=0.5,
-    )
-    await runner.setup()
-    return runner

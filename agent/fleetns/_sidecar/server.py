@@ -1,6 +1,7 @@
 """The HTTP endpoints: webhook, probes and metrics."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
@@ -8,7 +9,7 @@ from contextlib import nullcontext, suppress
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
-from fleetns._sidecar.listening import bind, started
+from fleetns._sidecar.listening import bind
 from fleetns._sidecar.metrics import Metrics
 from fleetns._sidecar.pushes import Answer, Pushes
 from fleetns._sidecar.webhook import MAX_BODY
@@ -55,7 +56,17 @@ class Server:
         app.add_routes([web.get(path, self._probe) for path in self._probes])
         # As in Fleet, a push may come to any path, since an ingress may have rewritten it.
         app.add_routes([web.get("/metrics", self._scrape), web.post("/{path:.*}", self._webhook)])
-        runner = await started(app, idle_seconds=30)
+        # A stranger's malformed request is not worth a traceback in the log.
+        quiet = logging.Logger("fleetns.http", logging.CRITICAL)
+        runner = web.AppRunner(
+            app,
+            access_log=None,
+            logger=quiet,
+            auto_decompress=False,
+            keepalive_timeout=30,
+            shutdown_timeout=0.5,
+        )
+        await runner.setup()
         await web.SockSite(runner, self._socket).start()
         await self._closed.wait()
         await runner.cleanup()

@@ -33,7 +33,8 @@ from fleetns._sources.source import Source
 _log = logging.getLogger("fleetns")
 
 _SCRAPE_SECONDS = 3
-_EXIT_SECONDS = 0.5
+# Otherwise glibc gives each thread a heap, which stays as large as the largest review that it has held.
+_ONE_HEAP = {"MALLOC_ARENA_MAX": "1"}
 
 
 class _Repo(NamedTuple):
@@ -56,7 +57,7 @@ class ShieldProcess:
                 # It imports what this process would, and nothing from a working directory that is a checkout.
                 self._process = subprocess.Popen(
                     [sys.executable, "-P", "-m", shieldserver.__name__, *arguments],
-                    env={**os.environ, "PYTHONPATH": os.pathsep.join(sys.path)},
+                    env={**os.environ, **_ONE_HEAP, "PYTHONPATH": os.pathsep.join(sys.path)},
                     stdin=subprocess.DEVNULL,
                     pass_fds=sockets,
                     start_new_session=True,
@@ -116,12 +117,9 @@ class ShieldProcess:
     def close(self) -> None:
         self._closed = True
         self._births.close()
-        self._link.call("close")
         self._end()
 
     def _end(self) -> None:
-        with suppress(subprocess.TimeoutExpired):
-            self._process.wait(_EXIT_SECONDS)
         self._process.kill()
         self._process.wait()
 

@@ -1,27 +1,27 @@
 """`POST /shield`, over TLS: the program of the shield's process, which shieldprocess.py starts."""
 
-import asyncio
 import gc
 import logging
+import os
 import signal
 import socket
+import ssl
 import sys
 import threading
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 from logging.handlers import QueueHandler
 from pathlib import Path
 from types import SimpleNamespace
 
-from aiohttp import web
 from prometheus_client import CollectorRegistry
 
 from fleetns._admission.reviews import Patch, Request, admit, parse_review
-from fleetns._admission.shield import PATH
+from fleetns._sidecar.callers import ARRIVAL_SECONDS, Caller, RefusedError
 from fleetns._sidecar.certificates import ServingCertificate
 from fleetns._sidecar.link import Link
-from fleetns._sidecar.listening import started
 from fleetns._sidecar.metrics import ShieldMetrics
 from fleetns._sidecar.shield import Shield
 
@@ -30,186 +30,148 @@ _log = logging.getLogger("fleetns")
 FAILED = "the shield failed unexpectedly, and let a write through as it was"
 MAX_REVIEW = 3 * 2**20
 """A review has two copies of an object, and etcd stores none above 1.5 MiB."""
-# Parsing takes its time and memory by the value, not by the byte. A usual review has a few hundred.
-_MOST_VALUES = 100_000
-# Bodies are held in memory, and so is a TLS buffer for each connection.
 _SMALL_REVIEW = 64 * 1024
-_MOST_LARGE_REVIEWS = 4
+_MOST_LARGE_REVIEWS = 2
+# Parsing takes its time and memory by the value, not by the byte. A usual review has a few hundred.
+_MOST_VALUES = 40_000
+_MOST_VALUES_AT_BIRTH = 1_000
 MOST_CONNECTIONS = 192
 # The Fleet agent deploys 50 bundles at once.
 MOST_BIRTHS = 64
-_ARRIVAL_SECONDS = 2
-# Longer than the API server keeps an idle connection, so that none is closed under a new review.
-_IDLE_SECONDS = 120
 
 
 class ShieldServer:
-    def __init__(self, listener: socket.socket, certificates: Path, shield: Shield, sidecar: Link) -> None:
+    """Each connection has a thread."""
+
+    def __init__(self, certificates: Path, shield: Shield, sidecar: Link) -> None:
         self._certificate = ServingCertificate(certificates)
-        self._socket = listener
-        self._socket.setblocking(False)
         self._shield = shield
         self._sidecar = sidecar
         self._registry = CollectorRegistry()
         self._metrics = ShieldMetrics(self._registry)
-        self._loop = asyncio.new_event_loop()
-        self._closed = asyncio.Event()
-        self._connections: dict[socket.socket, asyncio.Task[None]] = {}
-        """The oldest first, each with its handshake."""
-        self._large = self._births = 0
-        self._draining = False
-        self._metrics.expiry.set_function(lambda: self._certificate.expires_at)
+        self._metrics.expiry.set_function(lambda: self._certificate.current().expires_at)
+        self._connections: list[ssl.SSLSocket] = []
+        """The oldest first."""
+        self._connections_lock = threading.Lock()
+        # A thread that waits for a birth outlives its connection.
+        self._threads = threading.Semaphore(MOST_CONNECTIONS + MOST_BIRTHS)
+        self._large = threading.Semaphore(_MOST_LARGE_REVIEWS)
+        self._births = threading.Semaphore(MOST_BIRTHS)
+        self._parsing = threading.Lock()
+        """A parsed review may be far larger than its bytes, so there is one at a time, apart from births."""
+        self._draining = threading.Event()
 
-    def run(self) -> None:
-        threading.Thread(target=self._obey, daemon=True).start()
-        with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._serve())
-
-    def _obey(self) -> None:
-        """It ends with the sidecar, however that ends."""
+    def obey(self) -> None:
+        """The process ends with the sidecar, however that ends."""
         try:
             self._sidecar.serve(
                 {
                     "declare": self._shield.declare,
                     "collect": lambda: list(self._registry.collect()),
-                    "drain": self._drain,
-                    "close": self._close,
+                    "drain": self._draining.set,
                 }
             )
         finally:
-            self._close()
+            os._exit(1)
 
-    def _drain(self) -> None:
-        """Each answer ends its connection, so that the API server's next one goes to another replica."""
-        self._draining = True
-
-    def _close(self) -> None:
-        with suppress(RuntimeError):  # The loop has ended already.
-            self._loop.call_soon_threadsafe(self._closed.set)
-
-    async def _serve(self) -> None:
-        app = web.Application(client_max_size=MAX_REVIEW + 1)
-        app.add_routes([web.post(PATH, self._review)])
-        runner = await started(app, idle_seconds=_IDLE_SECONDS)
-        assert runner.server
-        with self._socket:
-            async with asyncio.TaskGroup() as group:
-                chores = group.create_task(self._accept(runner.server)), group.create_task(self._renew())
-                await self._closed.wait()
-                for chore in chores:
-                    chore.cancel()
-        await runner.cleanup()
-        for connection in self._connections:
-            _hang_up(connection)
-
-    async def _renew(self) -> None:
-        """Keeps the expiry's metric right while no new connection comes."""
-        while True:
-            await asyncio.sleep(1)
-            self._certificate.refresh()
-
-    async def _accept(self, server: web.Server) -> None:
+    def accept(self, listener: socket.socket) -> None:
         """The oldest connection makes way, so idle ones cannot keep the API server out."""
         while True:
             try:
-                connection, _ = await self._loop.sock_accept(self._socket)
+                with listener.accept()[0] as plain:
+                    plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    plain.settimeout(ARRIVAL_SECONDS)
+                    tls = self._certificate.current().context
+                    connection = tls.wrap_socket(plain, server_side=True, do_handshake_on_connect=False)
             except OSError:  # It was reset while it waited, or file descriptors have run out.
-                await asyncio.sleep(0.01)
+                time.sleep(0.001)
                 continue
-            self._connections = {each: task for each, task in self._connections.items() if each.fileno() >= 0}
-            self._connections[connection] = asyncio.create_task(self._shake_hands(server, connection))
-            if len(self._connections) > MOST_CONNECTIONS:
-                _hang_up(oldest := next(iter(self._connections)))
-                del self._connections[oldest]
-            await asyncio.sleep(0)  # An accept that need not wait lets nothing else run.
+            with self._connections_lock, suppress(OSError):
+                self._connections.append(connection)
+                if len(self._connections) > MOST_CONNECTIONS:
+                    # Beneath TLS, which its own thread is using.
+                    socket.socket.shutdown(self._connections.pop(0), socket.SHUT_RDWR)
+            self._threads.acquire()
+            threading.Thread(target=self._attend, args=(connection,), daemon=True).start()
 
-    async def _shake_hands(self, server: web.Server, connection: socket.socket) -> None:
+    def _attend(self, connection: ssl.SSLSocket) -> None:
         try:
-            await self._loop.connect_accepted_socket(
-                server,
-                connection,
-                ssl=self._certificate.context,
-                ssl_handshake_timeout=_ARRIVAL_SECONDS,
-                ssl_shutdown_timeout=_ARRIVAL_SECONDS,
-            )
+            connection.do_handshake()
         except OSError:
             self._metrics.refusals.labels("handshake").inc()
+        else:
+            with suppress(OSError):
+                self._converse(Caller(connection))
+        finally:
+            with self._connections_lock, connection, suppress(ValueError):
+                self._connections.remove(connection)
+            self._threads.release()
 
-    async def _review(self, http: web.Request) -> web.Response:
-        began = time.monotonic()
-        request, size = await self._read(http)
-        patch: Patch | None = []
-        if request.operation in ("CREATE", "UPDATE"):
-            operation = request.operation.lower()
+    def _converse(self, caller: Caller) -> None:
+        """While it drains, each answer is the last, so that the next review goes to another replica."""
+        is_last = False
+        while not is_last:
             try:
-                patch = await self._patch_for(request, size)
-                result = "error" if patch is None else "changed" if patch else "unchanged"
-            except _BusyError:
-                result = "busy"
-            except Exception:
-                _log.exception(FAILED)
-                result = "error"
-            self._metrics.reviews.labels(operation, result).inc()
-            self._metrics.seconds.labels(operation).observe(time.monotonic() - began)
-        body = admit(request, patch or [], self._shield.warnings_for(request))
-        response = web.Response(body=body, content_type="application/json")
-        if self._draining:
-            response.force_close()
-        return response
+                is_last = self._answer_next(caller)
+            except RefusedError as refusal:
+                self._metrics.refusals.labels(refusal.cause).inc()
+                caller.refuse(refusal.with_traceback(None))  # That would keep the body in memory.
+                return
 
-    async def _patch_for(self, request: Request, size: int) -> Patch | None:
-        """None if the sidecar has failed at it."""
-        if not self._shield.acts_on(request):
-            return []
-        if request.operation == "UPDATE":
+    def _answer_next(self, caller: Caller) -> bool:
+        length = caller.await_request()
+        if length > MAX_REVIEW:
+            raise RefusedError("oversized", 413, f"the review is above the limit of {MAX_REVIEW:,} bytes")
+        with _if_free(self._large) if length > _SMALL_REVIEW else nullcontext(True) as has_room:
+            if not has_room:
+                raise RefusedError("busy", 429, "too many large reviews at once")
+            answer = self._review(caller.read_body(length))
+            caller.answer(answer, is_last=(is_last := self._draining.is_set()))
+        return is_last
+
+    def _review(self, body: bytes) -> bytes:
+        began, values = time.monotonic(), sum(map(body.count, (b",", b"{", b"[")))
+        if values > _MOST_VALUES:
+            raise RefusedError("oversized", 413, f"the review is above the limit of {_MOST_VALUES:,} values")
+        with self._parsing:
+            if not (request := parse_review(body)):
+                raise RefusedError("malformed", 400, "not an AdmissionReview of a namespace")
+            if not self._shield.acts_on(request):
+                return self._admit(request, [], began)
+            if request.operation == "UPDATE":
+                return self._admit(request, self._patch_for_update(request), began)
+            if len(body) > _SMALL_REVIEW or values > _MOST_VALUES_AT_BIRTH:
+                return self._admit(request, [], began, "busy")
+        with _if_free(self._births) as has_room:
+            if has_room:
+                return self._admit(request, self._sidecar.call("birth", request).result(), began)
+        return self._admit(request, [], began, "busy")
+
+    def _patch_for_update(self, request: Request) -> Patch | None:
+        try:
             return self._shield.patch_for_update(request)
-        if self._births >= MOST_BIRTHS or size > _SMALL_REVIEW:
-            raise _BusyError
-        self._births += 1
-        try:
-            patch: Patch | None = await asyncio.wrap_future(self._sidecar.call("birth", request))
-            return patch
-        finally:
-            self._births -= 1
+        except Exception:
+            _log.exception(FAILED)
+            return None
 
-    async def _read(self, http: web.Request) -> tuple[Request, int]:
-        size = MAX_REVIEW if http.content_length is None else http.content_length
-        too_large = web.HTTPRequestEntityTooLarge(MAX_REVIEW, size)
-        if size > MAX_REVIEW:
-            raise self._refusal("oversized", too_large)
-        is_large = size > _SMALL_REVIEW
-        if is_large and self._large >= _MOST_LARGE_REVIEWS:
-            raise self._refusal("busy", web.HTTPTooManyRequests(text="too many large reviews at once\n"))
-        self._large += is_large
-        try:
-            async with asyncio.timeout(_ARRIVAL_SECONDS):
-                body = await http.read()
-        except web.HTTPRequestEntityTooLarge:
-            raise self._refusal("oversized", too_large) from None
-        except TimeoutError:
-            raise self._refusal("slow", web.HTTPRequestTimeout(text="the review took too long\n")) from None
-        finally:
-            self._large -= is_large
-        if sum(map(body.count, (b",", b"{", b"["))) > _MOST_VALUES:
-            raise self._refusal("oversized", too_large)
-        if request := parse_review(body):
-            return request, len(body)
-        raise self._refusal("malformed", web.HTTPBadRequest(text="not an AdmissionReview of a namespace\n"))
-
-    def _refusal(self, cause: str, answer: web.HTTPException) -> web.HTTPException:
-        self._metrics.refusals.labels(cause).inc()
-        answer.force_close()
+    def _admit(self, request: Request, patch: Patch | None, began: float, result: str = "") -> bytes:
+        """`patch` is None where a bug kept it from being made."""
+        answer = admit(request, patch or [], self._shield.warnings_for(request))
+        operation = request.operation.lower()
+        result = result or ("error" if patch is None else "changed" if patch else "unchanged")
+        self._metrics.reviews.labels(operation, result).inc()
+        self._metrics.seconds.labels(operation).observe(time.monotonic() - began)
         return answer
 
 
-class _BusyError(Exception):
-    pass
-
-
-def _hang_up(connection: socket.socket) -> None:
-    """Its transport then sees the end, and closes it."""
-    with suppress(OSError):
-        connection.shutdown(socket.SHUT_RDWR)
+@contextmanager
+def _if_free(places: threading.Semaphore) -> Iterator[bool]:
+    taken = places.acquire(blocking=False)
+    try:
+        yield taken
+    finally:
+        if taken:
+            places.release()
 
 
 def _main(listener: str, link: str, certificates: str, agent_namespace: str, dry_run: str) -> None:
@@ -218,10 +180,10 @@ def _main(listener: str, link: str, certificates: str, agent_namespace: str, dry
     sidecar = Link(socket.socket(fileno=int(link)))
     logging.root.addHandler(QueueHandler(SimpleNamespace(put_nowait=partial(sidecar.call, "log"))))
     _log.setLevel(logging.INFO)
-    shield = Shield(agent_namespace, dry_run=dry_run == "1")
-    server = ShieldServer(socket.socket(fileno=int(listener)), Path(certificates), shield, sidecar)
+    server = ShieldServer(Path(certificates), Shield(agent_namespace, dry_run=dry_run == "1"), sidecar)
     gc.freeze()  # A review must not wait while the imports are searched for garbage.
-    server.run()
+    threading.Thread(target=server.obey, daemon=True).start()
+    server.accept(socket.socket(fileno=int(listener)))
 
 
 if __name__ == "__main__":
