@@ -13,8 +13,8 @@ def test_a_failing_bundle_is_named_on_the_summarys_bundle_and_clears(scene, clus
         pytest.skip("the doubles do not differ in this")
     repo, home = scene.repo, cluster.agent_namespace
     team, other = cluster.namespace(), cluster.namespace()
-    for file in (ROOT / "deploy/examples/summary").iterdir():
-        repo.write(f"summary/{file.name}", file.read_text().replace("cattle-fleet-system", home))
+    repo.write("summary/summary.yaml", (ROOT / "deploy/fleet/summary/summary.yaml").read_text())
+    repo.bundle("summary", home)
     repo.bundle("team", team, {ENFORCE: "baseline"})
     repo.bundle("other", other, {"a": "1"})
     fleet.deploy(repo)

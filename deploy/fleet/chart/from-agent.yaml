@@ -1,0 +1,3 @@
+# The source: the bundles that Fleet has given this cluster.
+source:
+  mode: fromAgent

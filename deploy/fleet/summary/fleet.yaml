@@ -1,0 +1,12 @@
+# Shows fleetns's failures on the management cluster: this bundle is not ready while one lasts.
+# So put nothing else in it, and let no bundle depend on it.
+name: fleetns-summary
+dependsOn:
+  - name: fleetns-crds
+# The Fleet agent's namespace.
+defaultNamespace: cattle-fleet-system
+targetCustomizations:
+  - name: rancher
+    clusterSelector:
+      matchLabels: {management.cattle.io/cluster-name: local}
+    defaultNamespace: cattle-fleet-local-system
