@@ -19,7 +19,7 @@ test-fast: bytecode
 # FLEETNS_TEST_FLEET has a folder for each release, such as v0.16.1, with fleet, fleetcontroller, fleetagent and crds.yaml.
 # FLEETNS_TEST_KUBERNETES, such as 1.30.3, runs it on that version with default feature gates.
 test-fleet: bytecode
-	$(BIN)/pytest tests/beside_fleet/scenarios -k real_fleet
+	$(BIN)/pytest tests/beside_fleet -k real_fleet
 
 lint: $(ENV)
 	$(BIN)/ruff check .
