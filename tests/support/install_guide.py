@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fleetns.testing import find_program
 from tests.support.chart import DEPLOY, IMAGE
 from tests.support.repos import Repo, git_environment
+from tests.support.scene import BundleRepo
 
 EXAMPLE_URL = "https://git.example.com/apps"
 _PAGE = (DEPLOY.parent / "docs/install.md").read_text()
@@ -40,7 +41,7 @@ class Operator:
     def __init__(self, directory, **variables):
         self.deploy = directory / "fleetns/deploy"
         shutil.copytree(DEPLOY, self.deploy, symlinks=True)
-        self.origin, self.repo = Repo(directory / "origin"), Repo(directory / "platform")
+        self.origin, self.repo = BundleRepo(directory / "origin", "fleetns"), Repo(directory / "platform")
         self.origin.git("config", "receive.denyCurrentBranch", "ignore")
         self.repo.commit()
         self.repo.git("remote", "add", "origin", self.origin.url)

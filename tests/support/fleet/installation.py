@@ -1,12 +1,9 @@
 """A real Fleet to which the install guide is applied."""
 
-import json
-
 from tests.support.cluster import eventually
-from tests.support.fleet.interface import COMMIT_LABEL, REPO_LABEL
+from tests.support.fleet.interface import COMMIT_LABEL
 from tests.support.fleet.programs import SYSTEM_NAMESPACE, WORKSPACE
 from tests.support.fleet.real import RealFleet
-from tests.support.fleet.repo import checked_out
 from tests.support.scene import FLEET_API
 
 BUNDLES = ("fleetns-crds", "fleetns", "fleetns-summary")
@@ -17,34 +14,19 @@ PATIENCE = 180
 
 class Installation:
     def __init__(self, programs, operator, node):
-        self._programs, self._operator, self.node = programs, operator, node
+        self._operator, self.node = operator, node
         self.fleet, self.cluster = RealFleet(programs), programs.cluster
 
     def poll(self):
         """Does for the guide's GitRepo what Fleet's poller and its job do, which need a kubelet."""
-        git_repo, origin = self.cluster.get(GIT_REPO), self._operator.origin
-        if git_repo is None:
-            return self.fleet.remove("fleetns")
-        spec = git_repo["spec"]
-        assert spec["repo"] == origin.url
-        self._commit = origin.git("rev-parse", spec["branch"])
-        with checked_out(origin, self._commit) as checkout:
-            targets = checkout.with_name("targets.json")
-            targets.write_text(
-                json.dumps({"targets": spec["targets"], "targetRestrictions": spec["targets"]})
-            )
-            job = self._programs.fleet(
-                *("apply", f"--targets-file={targets}", f"--namespace={WORKSPACE}"),
-                *(
-                    f"--label={REPO_LABEL}=fleetns",
-                    f"--commit={self._commit}",
-                    "--",
-                    "fleetns",
-                    *spec["paths"],
-                ),
-                cwd=checkout,
-            )
-        assert job.returncode == 0, job.stderr
+        origin = self._operator.origin
+        if git_repo := self.cluster.get(GIT_REPO):
+            spec = git_repo["spec"]
+            assert spec["repo"] == origin.url
+            self._commit = origin.git("rev-parse", spec["branch"])
+            self.fleet.apply(origin, self._commit, paths=spec["paths"], targets=spec["targets"])
+        else:
+            self.fleet.remove(origin.name)
 
     def wait_for(self, *, dry_run, bundles=BUNDLES):
         """Until Fleet says that the last commit is ready, and only the Deployment's newest pods run."""

@@ -31,18 +31,20 @@ class RealFleet(Fleet):
         eventually(lambda: AGENT_BUNDLE in self.deployments(), timeout=90)
         self.settle()
 
-    def apply(self, repo, commit, *, service_account=""):
+    def apply(
+        self, repo, commit, *, service_account="", paths=(".",), targets=({"clusterName": CLUSTER_NAME},)
+    ):
         with checked_out(repo, commit) as checkout:
-            targets, here = checkout.with_name("targets.json"), [{"clusterName": CLUSTER_NAME}]
-            targets.write_text(json.dumps({"targets": here, "targetRestrictions": here}))
+            file = checkout.with_name("targets.json")
+            file.write_text(json.dumps({"targets": targets, "targetRestrictions": targets}))
             job = self._programs.fleet(
                 "apply",
-                f"--targets-file={targets}",
+                f"--targets-file={file}",
                 f"--namespace={WORKSPACE}",
                 f"--label={REPO_LABEL}={repo.name}",
                 f"--commit={commit}",
                 f"--service-account={service_account}",
-                *("--", repo.name, "."),
+                *("--", repo.name, *paths),
                 cwd=checkout,
             )
         # With no bundle left, the job deletes them all and then fails.
