@@ -2,6 +2,7 @@
 
 import json
 from base64 import b64decode
+from urllib.parse import quote
 
 import pytest
 import yaml
@@ -40,7 +41,7 @@ def written_by_fleetns(cluster):
 def install_as_a_dry_run(installation, operator):
     """Beside the bundle apps-web, whose namespace has lost the level that it declares."""
     cluster = installation.cluster
-    cluster.edit("web", {ENFORCE: None, "theirs": "1"})
+    cluster.edit("web", {ENFORCE: None})
     operator.run(STEPS.give_to_fleet)
     installation.poll()
     installation.wait_for(dry_run=True)
@@ -97,6 +98,7 @@ def test_from_the_agent(installation, operator, cluster, apps):
     eventually(lambda: cluster.get(budget)["status"]["disruptionsAllowed"] == 1)
     certificate = cluster.get(f"{HOME}/secrets/fleetns-shield")["data"]
     go_live(installation, operator)
+    cluster.edit("web", {"theirs": "1"})
 
     # A tenant's mistake shows on the summary, and holds up neither another bundle nor an upgrade.
     apps.bundle("lax", "lax", {ENFORCE: "privileged"})
@@ -131,13 +133,10 @@ def test_from_the_agent(installation, operator, cluster, apps):
     before = cluster.labels("web")
     operator.run(STEPS.remove)
     installation.poll()
-    gone = (
-        WEBHOOK,
-        GUARD,
-        f"{OURS}/namespacesummaries/fleetns",
-        f"{HOME}/secrets?labelSelector=name=fleetns-crds",
-    )
-    eventually(lambda: not any(map(cluster.get, gone[:3])) and not cluster.get(gone[3])["items"], PATIENCE)
+    removed = WEBHOOK, GUARD, f"{OURS}/namespacesummaries/fleetns"
+    eventually(lambda: not any(map(cluster.get, removed)), PATIENCE)
+    releases = f"{HOME}/secrets?labelSelector=name in ({','.join(BUNDLES)})"
+    eventually(lambda: cluster.get(quote(releases, "/?="))["items"] == [], PATIENCE)
     eventually(lambda: installation.node.pods == [], PATIENCE)
     assert cluster.labels("web") == before
     assert cluster.get(f"{OURS}/namespacebundles/apps-web")

@@ -15,8 +15,12 @@ NAMESPACES = "/api/v1/namespaces"
 
 class Event(NamedTuple):
     type: str
-    metadata: dict
+    object: dict
     seen_at: float
+
+    @property
+    def metadata(self):
+        return self.object["metadata"]
 
     @property
     def name(self):
@@ -31,7 +35,7 @@ class Event(NamedTuple):
 def watched(cluster, path):
     """Yields a list: the objects as they are (`LISTED`), then each event. After the block, it is complete."""
     plane, listed = cluster.plane, cluster.get(path)
-    events = [Event("LISTED", each["metadata"], time.monotonic()) for each in listed["items"]]
+    events = [Event("LISTED", each, time.monotonic()) for each in listed["items"]]
     token = json.loads(plane.kubeconfig.read_text())["users"][0]["user"]["token"]
     stream = urllib3.PoolManager(ca_certs=str(plane.ca_file)).request(
         "GET",
@@ -44,7 +48,7 @@ def watched(cluster, path):
     def record():
         with suppress(urllib3.exceptions.ProtocolError):  # How `shutdown` ends it.
             for event in map(json.loads, stream):
-                events.append(Event(event["type"], event["object"]["metadata"], time.monotonic()))
+                events.append(Event(event["type"], event["object"], time.monotonic()))
 
     def caught_up():
         last = {event.name: event for event in list(events)}

@@ -20,6 +20,7 @@ from tests.support.fleet.repo import checked_out
 from tests.support.scene import FLEET_API
 
 BUNDLES = f"/apis/{FLEET_API}/namespaces/{WORKSPACE}/bundles"
+_HERE = {"clusterName": CLUSTER_NAME}
 
 
 class RealFleet(Fleet):
@@ -31,9 +32,7 @@ class RealFleet(Fleet):
         eventually(lambda: AGENT_BUNDLE in self.deployments(), timeout=90)
         self.settle()
 
-    def apply(
-        self, repo, commit, *, service_account="", paths=(".",), targets=({"clusterName": CLUSTER_NAME},)
-    ):
+    def apply(self, repo, commit, *, service_account="", paths=(".",), targets=(_HERE,)):
         with checked_out(repo, commit) as checkout:
             file = checkout.with_name("targets.json")
             file.write_text(json.dumps({"targets": targets, "targetRestrictions": targets}))
