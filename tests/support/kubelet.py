@@ -26,21 +26,27 @@ class Container:
         self.sidecar = scene.sidecar(*args, kubeconfig=token)
 
     def mount(self):
-        """Writes what its ConfigMaps and Secrets hold now."""
-        volumes = {volume["name"]: volume for volume in self.pod["spec"]["volumes"]}
-        for mount in self.spec["volumeMounts"]:
-            directory = self._root / mount["mountPath"].lstrip("/")
-            directory.mkdir(parents=True, exist_ok=True)
-            for name, content in self._files(volumes[mount["name"]]).items():
+        mount_volumes(self._cluster, self.pod, self.spec, self._root)
+
+
+def mount_volumes(cluster, pod, container, root):
+    """Writes under `root` what the container's ConfigMaps and Secrets hold now. A deleted one stays."""
+    volumes = {volume["name"]: volume for volume in pod["spec"]["volumes"]}
+    for mount in container["volumeMounts"]:
+        directory = root / mount["mountPath"].lstrip("/")
+        directory.mkdir(parents=True, exist_ok=True)
+        for name, content in _files(cluster, volumes[mount["name"]]).items():
+            if not (directory / name).exists() or (directory / name).read_bytes() != content:
                 (directory / ".new").write_bytes(content)
                 (directory / ".new").rename(directory / name)
 
-    def _files(self, volume):
-        home = f"/api/v1/namespaces/{self._cluster.agent_namespace}"
-        if "configMap" in volume:
-            data = self._cluster.get(f"{home}/configmaps/{volume['configMap']['name']}")["data"]
-            return {name: text.encode() for name, text in data.items()}
-        if "secret" in volume:
-            data = self._cluster.get(f"{home}/secrets/{volume['secret']['secretName']}")["data"]
-            return {name: b64decode(text) for name, text in data.items()}
+
+def _files(cluster, volume):
+    if "configMap" in volume:
+        path, decode = f"configmaps/{volume['configMap']['name']}", str.encode
+    elif "secret" in volume:
+        path, decode = f"secrets/{volume['secret']['secretName']}", b64decode
+    else:
         return {}
+    stored = cluster.get(f"/api/v1/namespaces/{cluster.agent_namespace}/{path}") or {"data": {}}
+    return {name: decode(text) for name, text in stored["data"].items()}

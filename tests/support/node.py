@@ -9,7 +9,6 @@ import re
 import socket
 import subprocess
 import threading
-from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
@@ -17,6 +16,7 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 import urllib3
 
 from tests.support.fleet.tunnel import relay
+from tests.support.kubelet import mount_volumes
 from tests.support.scene import COMMAND, environment
 
 CONTROLLERS = ("deployment", "replicaset", "disruption")
@@ -24,15 +24,15 @@ CONTROLLERS = ("deployment", "replicaset", "disruption")
 
 class RunningPod:
     def __init__(self, cluster, pod, directory):
-        self._cluster, self._spec = cluster, pod["spec"]
+        self._cluster, self._pod = cluster, pod
         self._home = f"/api/v1/namespaces/{cluster.agent_namespace}"
         self.name, self.labels = pod["metadata"]["name"], pod["metadata"]["labels"]
-        (self.container,) = self._spec["containers"]
+        (self.container,) = pod["spec"]["containers"]
         self.address = f"127.97.{random.randrange(256)}.{random.randrange(1, 255)}"
         self.ready = False
         self._root = directory / self.name
-        self._mount()
-        kubeconfig = cluster.plane.kubeconfig_for(cluster.agent_namespace, self._spec["serviceAccountName"])
+        mount_volumes(self._cluster, self._pod, self.container, self._root)
+        kubeconfig = cluster.plane.kubeconfig_for(cluster.agent_namespace, pod["spec"]["serviceAccountName"])
         (self._root / "kubeconfig").write_text(kubeconfig.read_text())
         where = [f"--kubeconfig={self._root}/kubeconfig", f"--agent-namespace={cluster.agent_namespace}"]
         with (self._root / "log").open("w") as log:
@@ -52,7 +52,7 @@ class RunningPod:
         return named.get(name_or_number, name_or_number)
 
     def sync(self):
-        self._mount()
+        mount_volumes(self._cluster, self._pod, self.container, self._root)
         if self.ready != (ready := self._probe()):
             self.ready = ready
             status = {"phase": "Running", "conditions": [{"type": "Ready", "status": str(ready)}]}
@@ -69,26 +69,6 @@ class RunningPod:
             return urllib3.request("GET", url, retries=False, timeout=probe["timeoutSeconds"]).status == 200
         except urllib3.exceptions.HTTPError:
             return False
-
-    def _mount(self):
-        volumes = {each["name"]: each for each in self._spec["volumes"]}
-        for mount in self.container["volumeMounts"]:
-            directory = self._root / mount["mountPath"].lstrip("/")
-            directory.mkdir(parents=True, exist_ok=True)
-            for name, content in self._files(volumes[mount["name"]]).items():
-                if not (directory / name).exists() or (directory / name).read_bytes() != content:
-                    (directory / ".new").write_bytes(content)
-                    (directory / ".new").rename(directory / name)
-
-    def _files(self, volume):
-        if "configMap" in volume:
-            path, decode = f"configmaps/{volume['configMap']['name']}", str.encode
-        elif "secret" in volume:
-            path, decode = f"secrets/{volume['secret']['secretName']}", b64decode
-        else:
-            return {}
-        stored = self._cluster.get(f"{self._home}/{path}") or {"data": {}}
-        return {name: decode(text) for name, text in stored["data"].items()}
 
 
 class Node:
