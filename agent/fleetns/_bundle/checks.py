@@ -16,8 +16,13 @@ from fleetns._config.syntax import (
 from fleetns._model.problems import FleetnsError
 from fleetns._model.reasons import Reason
 from fleetns._podsecurity.levels import LABELS, PREFIX
+from fleetns._podsecurity.rancher import PROJECT, is_project_id
 
 MAX_KEYS = 1_000
+_NO_PROJECT_ID = Fault(
+    "Rancher's webhook fails on a project id with no colon",
+    "Write it as CLUSTER:PROJECT, such as c-m-4x7kq2lp:p-9zt5w. To leave a project, remove the key.",
+)
 
 
 def account_fault(name: str, reserved: frozenset[str]) -> Fault | None:
@@ -77,7 +82,10 @@ def _annotations(
     size = 0
     for key, value in values.items():
         report.error(value, annotation_fault(key))
-        annotations[key] = text = _expanded(value, cluster, report) or ""
+        expanded = _expanded(value, cluster, report)
+        annotations[key] = text = expanded or ""
+        if key == PROJECT.name and expanded is not None and not is_project_id(text):
+            report.error(value, _NO_PROJECT_ID)
         size += len(key) + len(text.encode(errors="replace"))
         if size > MAX_ANNOTATION_BYTES:
             message = f"the annotations exceed Kubernetes' limit of {MAX_ANNOTATION_BYTES // 1024} KiB"

@@ -10,6 +10,7 @@ from fleetns._doctor.remarks import CheckResult, Severity, finding, result_of, s
 from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import DoctorReason, Reason
+from fleetns._podsecurity import rancher
 
 _REVIEWS = "/apis/authorization.k8s.io/v1"
 _ACCOUNT = "system:serviceaccount:"
@@ -136,7 +137,8 @@ def _lacking(refused: Iterable[Need]) -> Iterator[CheckResult]:
     for (need, only), missing in verbs.items():
         rule = {"apiGroups": [need.group], "resources": [need.resource], "verbs": missing}
         what = f"{need.resource} {some(only)}" if only else need.resource
-        where = f" in {need.namespace}" if need.namespace else ""
+        # A project's namespace is named after its cluster, and need not exist on that cluster.
+        where = f" in {need.namespace}" if need.namespace and need.group != rancher.GROUP else ""
         loss = f", so {need.loss}; all else works" if need.loss else ""
         yield finding(
             Reason.FORBIDDEN,

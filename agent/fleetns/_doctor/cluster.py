@@ -19,9 +19,11 @@ from fleetns._model.reasons import DoctorReason
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
+from fleetns._podsecurity import rancher
 from fleetns._reconcile.cluster import NAMESPACES, ClusterState
 
 FLEET_AGENT = "fleet-agent"
+ADMISSION = "/apis/admissionregistration.k8s.io"
 
 
 class ExaminedCluster:
@@ -90,6 +92,20 @@ class ExaminedCluster:
             return self._files
         stored = self.kube.get(f"{NAMESPACES}/{self.agent_namespace}/configmaps/{CONFIG_MAP}")
         return installed_configuration(stored.get("data", {})) if stored else self._files
+
+    @cached_property
+    def is_under_rancher(self) -> bool:
+        """Whoever may not look for Rancher's webhook goes by its API group, which anybody may see."""
+        try:
+            return bool(
+                self.kube.get(
+                    f"{ADMISSION}/v1/validatingwebhookconfigurations/{rancher.WEBHOOK_CONFIGURATION}"
+                )
+            )
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            return bool(self.kube.get(f"/apis/{rancher.GROUP}"))
 
     @cached_property
     def fleet_agent(self) -> Container | None:

@@ -1,18 +1,21 @@
 """The rights of `run`, and of each bundle's account. A test holds the first to the chart's RBAC."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from fleetns._doctor.access import Need, Subject, needs
 from fleetns._doctor.bundles import Inventory
 from fleetns._doctor.cluster import FLEET_AGENT, ExaminedCluster
 from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed, result_of, some, unchecked
 from fleetns._kube.client import ApiError
+from fleetns._model.keys import Key, keyed
+from fleetns._model.managers import PINS, bundle_manager
 from fleetns._model.outcomes import DEFAULT_ACCOUNT
 from fleetns._model.pins import pinned_labels
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import DoctorReason, Reason
 from fleetns._model.text import counted
+from fleetns._podsecurity import rancher
 from fleetns._status import summary
 
 _NO_SUMMARY = "fleetns fills in no NamespaceSummary"
@@ -49,6 +52,10 @@ def check_accounts(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[C
             writer = cluster.agent
             as_agent.append(declared.name)
         wanted.append(Need(writer, "patch", "namespaces", name=declared.namespace))
+        keys = keyed(declared.labels, declared.annotations)
+        wanted += _under_rancher(
+            cluster, writer, declared.namespace, bundle_manager(declared.repo, declared.name), keys
+        )
         if bundle.may_create and cluster.creates_namespaces and declared.namespace not in cluster.namespaces:
             wanted.append(Need(writer, "create", "namespaces"))
     for fault, names in faults.items():
@@ -72,6 +79,19 @@ def check_accounts(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[C
         )
     if inventory.bundles:
         yield passed(f"{counted(len(inventory.bundles), 'bundle')} may write, each as a service account")
+
+
+def _under_rancher(
+    cluster: ExaminedCluster, writer: Subject, namespace: str, manager: str, keys: Mapping[Key, str]
+) -> Iterator[Need]:
+    """Also for keys that are right already, or that the manager only holds: a repair or a prune will come."""
+    if not cluster.is_under_rancher:
+        return
+    live = cluster.namespaces.get(namespace)
+    values, own = (live.values, live.held_by(manager).union(keys)) if live else ({}, set(keys))
+    others = {key: value for key, value in values.items() if key not in own}
+    for right in rancher.rights_needed(others, {**values, **keys}):
+        yield Need(writer, right.verb, "projects", rancher.GROUP, right.cluster, right.project)
 
 
 def _check_impersonation(cluster: ExaminedCluster, accounts: list[str]) -> Iterator[CheckResult]:
@@ -122,8 +142,10 @@ def _always_needed(cluster: ExaminedCluster) -> Iterator[Need]:
 def _needed_by_configuration(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[Need]:
     configuration = cluster.configuration
     if configuration.pins:
-        pinned = (name for name in cluster.namespaces if pinned_labels(name, configuration.pins))
-        yield from (Need(cluster.agent, "patch", "namespaces", name=name) for name in pinned)
+        for name in cluster.namespaces:
+            if pinned := keyed(pinned_labels(name, configuration.pins), {}):
+                yield Need(cluster.agent, "patch", "namespaces", name=name)
+                yield from _under_rancher(cluster, cluster.agent, name, PINS, pinned)
     if cluster.run.upstream_kubeconfig or not configuration.repos:
         return
     followed = inventory.repos

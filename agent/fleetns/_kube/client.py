@@ -34,6 +34,7 @@ _LONGEST_WAIT = 30
 _CREDENTIAL_SECONDS = 1.0
 _PAGE_SIZE = 500
 _WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+_WEBHOOK_ANSWER = re.compile(r'webhook "([^"]+)"(?: denied|: failed to call webhook: an error on the server)')
 _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
 
 
@@ -46,6 +47,11 @@ class ApiError(FleetnsError):
         super().__init__(Problem(message=message, remedy=remedy, reason=reason))
         self.status = status
         self.message = message
+
+    @property
+    def webhook(self) -> str:
+        """The admission webhook that denied the request, or answered it with an error. Nothing was stored."""
+        return found[1] if (found := _WEBHOOK_ANSWER.search(self.message)) else ""
 
 
 class LostReplyError(ApiError):
@@ -219,7 +225,7 @@ class Kube:
                 if attempt == 1 and isinstance(cause, urllib3.exceptions.ProtocolError):
                     continue
                 raise self.unreachable(cause) from cause
-            if response.status >= 500:
+            if response.status >= 500 and not error.webhook:
                 lost(attempt)
             if response.status == 401 and attempt == 1 and self._reloaded(api):
                 continue

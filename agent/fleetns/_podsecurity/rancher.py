@@ -14,11 +14,11 @@ WEBHOOK_CONFIGURATION = "rancher.cattle.io"
 NAMESPACE_WEBHOOK = "rancher.cattle.io.namespaces"
 """The webhook for updates. The names of those for creation begin the same."""
 
+GROUP = "management.cattle.io"
 PROJECT = Key(Field.ANNOTATION, "field.cattle.io/projectId")
 UPDATE_PSA = "updatepsa"
 MANAGE_NAMESPACES = "manage-namespaces"
 
-_GROUP = "management.cattle.io"
 _POD_SECURITY = tuple(Key(Field.LABEL, label) for label in LABELS)
 
 
@@ -32,7 +32,7 @@ class ProjectRight(NamedTuple):
     @property
     def attributes(self) -> dict[str, str]:
         """The `resourceAttributes` of the access review that the webhook makes."""
-        projects = {"group": _GROUP, "version": "v3", "resource": "projects"}
+        projects = {"group": GROUP, "version": "v3", "resource": "projects"}
         return {"verb": self.verb, **projects, "namespace": self.cluster, "name": self.project}
 
 

@@ -301,13 +301,20 @@ class Attempt:
             self.look_for_lost_write()  # It may be what came in between.
             self._cluster.namespaces.refresh(self._live.name)
             self._live = self._cluster.namespace(self._live.name)
-        elif error.status in _REFUSALS:
-            self._refuse(
-                claim.manager if claim else PINS, self._writer.explain(error, claim, self._live.name)
-            )
+        elif error.status in _REFUSALS or (error.webhook and self._admits_empty_write(claim)):
+            problem = self._writer.explain(error, claim, self._live, values_of(changes))
+            self._refuse(claim.manager if claim else PINS, problem)
             self._refused += changes
         else:
             raise error
+
+    def _admits_empty_write(self, claim: Claim | None) -> bool:
+        """If so, a webhook's failure is no outage, and is the business of one bundle alone."""
+        try:
+            self._writer.probe(claim, self._live)
+        except ApiError:
+            return False
+        return True
 
     def _refuse(self, manager: str, problem: Problem) -> None:
         self._findings = replace(self._findings, refusals={**self._findings.refusals, manager: problem})

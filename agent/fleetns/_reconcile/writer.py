@@ -14,6 +14,7 @@ from fleetns._plan.claims import Claim
 from fleetns._plan.live import NAME_LABEL, LiveNamespace
 from fleetns._plan.planner import Step
 from fleetns._plan.writes import Verb, Write
+from fleetns._podsecurity import rancher
 from fleetns._reconcile.cluster import NAMESPACES
 
 CANARY = "fleetnsExpectsAWarning"
@@ -54,11 +55,13 @@ class Writer:
         body = {"metadata": _maps(values), **({CANARY: True} if canary else {})}
         return self._patch(live, step.write.claim, MERGE, body, _DRY_RUN)
 
-    def probe(self, claim: Claim, live: LiveNamespace) -> None:
+    def probe(self, claim: Claim | None, live: LiveNamespace) -> None:
         """Fails with 403 if the bundle's account may not write the namespace at all."""
         self._patch(live, claim, MERGE, {}, _DRY_RUN)
 
-    def explain(self, error: ApiError, claim: Claim | None, namespace: str) -> Problem:
+    def explain(
+        self, error: ApiError, claim: Claim | None, live: LiveNamespace, changes: Mapping[Key, str | None]
+    ) -> Problem:
         """A refusal, with the account, the verb and the rule to add."""
         if error.problems[0].reason == Reason.NOT_IMPERSONATED:
             return error.problems[0]
@@ -69,12 +72,17 @@ class Writer:
             message = f"fleetns may not impersonate {who}"
             remedy = f"Give fleetns this rule in {home}: {_rule('serviceaccounts', 'impersonate', account)}"
         elif denied:
-            message = f"{who} may not {denied[1]} namespace {namespace}"
-            rule = _rule("namespaces", denied[1], None if denied[1] == "create" else namespace)
+            message = f"{who} may not {denied[1]} namespace {live.name}"
+            rule = _rule("namespaces", denied[1], None if denied[1] == "create" else live.name)
             remedy = f"Bind it to a role with this rule: {rule}"
-        elif error.status == 403 and "rancher.cattle.io" in error.message:
-            message = f"Rancher's webhook refused {who}: {error.message}"
-            remedy = "For pod-security labels, grant it the verb updatepsa on projects.management.cattle.io."
+        elif rights := _project_rights(error, live, changes):
+            right, keys = next(iter(rights.items()))
+            message = (
+                f"Rancher's webhook wants {who} to have {right.verb}, to change {', '.join(map(str, keys))}"
+            )
+            rules = (_rule("projects", each.verb, each.project, rancher.GROUP) for each in rights)
+            remedy = f"Bind it to a ClusterRole with {'this rule' if len(rights) == 1 else 'these rules'}: "
+            remedy += " and ".join(rules)
         else:
             message = f"the API server refused {who}: {error.message}"
             remedy = "Change what is declared, or the policy that refuses it."
@@ -128,6 +136,22 @@ def _release(write: Write, live: LiveNamespace) -> list[Json]:
     ]
 
 
-def _rule(resource: str, verb: str, name: str | None) -> str:
+def _project_rights(
+    error: ApiError, live: LiveNamespace, changes: Mapping[Key, str | None]
+) -> dict[rancher.ProjectRight, list[Key]]:
+    """The one that Rancher's webhook has found lacking, and any that it would have asked for next."""
+    if error.status != 403 or not error.webhook.startswith(rancher.NAMESPACE_WEBHOOK):
+        return {}
+    after = {key: value for key, value in {**live.values, **changes}.items() if value is not None}
+    # It says nothing when it refuses updatepsa, which it asks for first.
+    granted = rancher.UPDATE_PSA if rancher.MANAGE_NAMESPACES in error.message else None
+    return {
+        right: keys
+        for right, keys in rancher.rights_needed(live.values, after).items()
+        if right.verb != granted
+    }
+
+
+def _rule(resource: str, verb: str, name: str | None, group: str = "") -> str:
     names = f", resourceNames: [{name}]" if name else ""
-    return f'{{apiGroups: [""], resources: [{resource}]{names}, verbs: [{verb}]}}'
+    return f'{{apiGroups: ["{group}"], resources: [{resource}]{names}, verbs: [{verb}]}}'
