@@ -26,6 +26,7 @@ class Drop(Enum):
 class Refusal(NamedTuple):
     status: int
     retry_after: int | None = None
+    text: str = "refused by the proxy\n"
 
 
 @dataclass
@@ -69,7 +70,7 @@ class _Watch:
 
 
 class Proxy(ThreadingHTTPServer):
-    """Plain HTTP towards the client. These attributes may be changed while it runs:
+    """Plain HTTP towards the client, unless given `tls`. These attributes may be changed while it runs:
 
     `meddle`: gives a Drop, a Refusal or None for an Exchange, and may block to stall it.
     `answered`: is called with the Exchange after the server has answered and before the client hears.
@@ -77,8 +78,11 @@ class Proxy(ThreadingHTTPServer):
 
     request_queue_size = 128
 
-    def __init__(self, plane):
+    def __init__(self, plane, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+            self.url = self.url.replace("http", "https")
         self.plane = plane
         self.pool = urllib3.PoolManager(ca_certs=str(plane.ca_file), maxsize=64, retries=False)
         self.meddle = self.answered = lambda exchange: None
@@ -125,7 +129,7 @@ class _Handler(BaseHTTPRequestHandler):
         fault = proxy.meddle(exchange)
         if isinstance(fault, Refusal):
             wait = [] if fault.retry_after is None else [("Retry-After", fault.retry_after)]
-            return self._answer(fault.status, wait, b"refused by the proxy\n")
+            return self._answer(fault.status, wait, fault.text.encode())
         if fault is Drop.REQUEST:
             return self._hang_up()
         url = proxy.plane.url + exchange.target
@@ -190,8 +194,8 @@ def _end_to_end(headers):
 
 
 @contextmanager
-def serve_proxy(plane):
-    with Proxy(plane) as proxy:
+def serve_proxy(plane, tls=None):
+    with Proxy(plane, tls) as proxy:
         thread = threading.Thread(target=proxy.serve_forever, args=(0.02,), daemon=True)
         thread.start()
         try:

@@ -3,11 +3,13 @@
 They import nothing of fleetns, so that a test can hold the one to the other.
 """
 
+import json
 import threading
 from contextlib import contextmanager
 
 from tests.support.admission_webhook import ReviewServer
 from tests.support.cluster import Cluster, eventually
+from tests.support.proxy import Refusal
 
 PROJECT = "field.cattle.io/projectId"
 _CONFIGURATION = "/apis/admissionregistration.k8s.io/v1/validatingwebhookconfigurations/rancher.cattle.io"
@@ -102,3 +104,55 @@ def serve_rancher_webhook(plane):
             cluster.delete(_CONFIGURATION)
             eventually(lambda: not is_called())  # It fails closed, so it must outlive its configuration.
             webhook.shutdown()
+
+
+class RancherProxy:
+    """A `Proxy.meddle` for /k8s/clusters/ID, in what it does with a request as a service account.
+
+    It follows pkg/auth/requests/impersonate.go and pkg/clusterrouter/proxy of rancher/rancher and, for the
+    cluster `local`, pkg/proxy of rancher/steve. The caller's token stands in for a login to Rancher.
+    """
+
+    def __init__(self, plane):
+        self.plane = plane
+
+    def kubeconfig(self, proxy, original, path, cluster_id):
+        config = json.loads(original.read_text())
+        config["clusters"][0]["cluster"] = {"server": f"{proxy.url}/k8s/clusters/{cluster_id}"}
+        path.write_text(json.dumps(config))
+        return path
+
+    def __call__(self, exchange):
+        cluster_id, _, rest = exchange.target.removeprefix("/k8s/clusters/").partition("/")
+        exchange.target = f"/{rest}"
+        account = exchange.headers.pop("impersonate-user", None)
+        if account is None or cluster_id == "local":
+            return None
+        namespace, name = account.split(":")[2:]
+        if not self._may_impersonate(exchange.headers["authorization"].split()[1], namespace, name):
+            return Refusal(403, text="not allowed to impersonate service account")
+        issued = self.plane.request(
+            "POST", f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token", {}
+        )
+        if issued.status != 201:
+            cause = issued.body["message"]
+            return Refusal(500, text=f"unable to create token for impersonated ServiceAccount: {cause}")
+        exchange.headers["authorization"] = f"Bearer {issued.body['status']['token']}"
+        return None
+
+    def _may_impersonate(self, token, namespace, name):
+        login = self.plane.request(
+            "POST", "/apis/authentication.k8s.io/v1/tokenreviews", {"spec": {"token": token}}
+        )
+        user = login.body["status"]["user"]
+        attributes = {
+            "verb": "impersonate",
+            "resource": "serviceaccounts",
+            "namespace": namespace,
+            "name": name,
+        }
+        spec = {"user": user["username"], "groups": user["groups"], "resourceAttributes": attributes}
+        answer = self.plane.request(
+            "POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec}
+        )
+        return answer.body["status"]["allowed"]

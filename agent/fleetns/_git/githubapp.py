@@ -52,6 +52,7 @@ def api_url(address: Address) -> str:
 
 def _tls(access: Access) -> ssl.SSLContext:
     context = ssl.create_default_context()
+    context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN | ssl.VERIFY_X509_TRUSTED_FIRST  # As git and Fleet.
     if access.ca_bundle:
         context.load_verify_locations(cadata=access.ca_bundle.decode("ascii", "ignore"))
     if access.insecure_skip_tls_verify:

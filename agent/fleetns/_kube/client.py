@@ -6,6 +6,7 @@ The client's typed API classes would cost a second and 22 MB to import, and woul
 import base64
 import json
 import re
+import ssl
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -18,6 +19,7 @@ from kubernetes.client import ApiClient
 from fleetns._kube.proofs import Proofs, discrepancy
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
+from fleetns._model.text import printable
 from fleetns._model.version import __version__
 
 Json = dict[str, Any]
@@ -33,6 +35,7 @@ _ATTEMPTS = 5
 _LONGEST_WAIT = 30
 _CREDENTIAL_SECONDS = 1.0
 _PAGE_SIZE = 500
+_LONGEST_REMARK = 300
 _WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 _WEBHOOK_ANSWER = re.compile(r'webhook "([^"]+)"(?: denied|: failed to call webhook: an error on the server)')
 _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
@@ -47,6 +50,11 @@ class ApiError(FleetnsError):
         super().__init__(Problem(message=message, remedy=remedy, reason=reason))
         self.status = status
         self.message = message
+
+    @property
+    def denies_impersonation(self) -> bool:
+        """In the API server's words, or in those of Rancher's proxy."""
+        return self.status == 403 and bool(re.search("(cannot|not allowed to) impersonate", self.message))
 
     @property
     def webhook(self) -> str:
@@ -251,7 +259,7 @@ class Kube:
             status = self.request("POST", _WHO_AM_I, question, as_user=user, fenced=False).body.get("status")
         except ApiError as error:
             may_pass = error.status in (0, 401, 429) or error.status >= 500
-            if may_pass or "cannot impersonate" in error.message:
+            if may_pass or error.denies_impersonation:
                 raise
             raise ApiError(
                 403,
@@ -327,7 +335,7 @@ class Kube:
         try:
             message = str(json.loads(response.data)["message"])
         except (ValueError, LookupError, TypeError):
-            message = f"{self.host} answered {response.status} {response.reason}"
+            message = f"{self.host} answered {response.status} {response.reason}{self._remark(response.data)}"
         if response.status == 401:
             remedy = "Log in again, or pass --kubeconfig or --context."
             return ApiError(401, f"{self.host} does not accept our credentials", remedy, Reason.UNAUTHORIZED)
@@ -337,11 +345,26 @@ class Kube:
             )
         return ApiError(response.status, message)
 
+    def _remark(self, body: bytes) -> str:
+        """What a proxy says in place of a Status, unless that is a web page. It may quote the request."""
+        text = " ".join(body[: _LONGEST_REMARK * 100].decode(errors="replace").split())
+        if token := self._own_headers().get("authorization", "").rpartition(" ")[2]:
+            text = text.replace(token, "***")
+        return f": {printable(text[:_LONGEST_REMARK])}" if text and not text.startswith("<") else ""
+
     def _foreign_answer(self) -> ApiError:
         message = f"{self.host} does not answer like a Kubernetes API server"
         return ApiError(0, message, "Check the server's address in the kubeconfig.", Reason.UNREACHABLE)
 
     def unreachable(self, cause: Exception) -> ApiError:
+        if isinstance(rejection := next(iter(cause.args), None), ssl.SSLCertVerificationError):
+            return ApiError(
+                0,
+                f"cannot reach the API server at {self.host}, whose certificate is not trusted: "
+                f"{rejection.verify_message}",
+                "Check the kubeconfig's certificate-authority and server, and this machine's clock.",
+                Reason.UNREACHABLE,
+            )
         # A ValueError quotes the header that it objects to, which may be the token.
         detail = "the credentials are malformed" if type(cause) is ValueError else cause.__cause__ or cause
         return ApiError(

@@ -12,6 +12,7 @@ from kubernetes.client import ApiClient, Configuration
 
 from fleetns._kube.client import CONCURRENCY, Kube
 from fleetns._kube.kubeconfig import Kubeconfig, existing
+from fleetns._kube.trust import trusting_client
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 
@@ -122,4 +123,4 @@ def _connect(origin: str, load: Callable[[Configuration], object], may_write: Ca
 
 def _client(configuration: Configuration) -> ApiClient:
     configuration.connection_pool_maxsize = _POOL_SIZE
-    return ApiClient(configuration)
+    return trusting_client(configuration)

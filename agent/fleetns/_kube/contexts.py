@@ -15,6 +15,7 @@ from fleetns._kube.connect import kubeconfig_files, using
 from fleetns._kube.cutoff import Cutoff
 from fleetns._kube.kubeconfig import Kubeconfig
 from fleetns._kube.plugins import Plugins
+from fleetns._kube.trust import trusting_client
 from fleetns._model.problems import usage
 
 _MOST_NAMED = 5
@@ -60,7 +61,7 @@ class Contexts:
             self._write_out(user, "client-key")
             configuration = Configuration()
             context.load(configuration)
-            client = ApiClient(configuration)
+            client = trusting_client(configuration)
             cutoff.tie_sockets(client)
             return client
 

@@ -28,7 +28,7 @@ class Cutoff:
         """Those that the client opens from now on, whether straight or through a proxy."""
         manager = client.rest_client.pool_manager
         manager.pool_classes_by_scheme = {
-            scheme: _subclass(pool, ConnectionCls=self._tied(pool.ConnectionCls))
+            scheme: subclass(pool, ConnectionCls=self._tied(pool.ConnectionCls))
             for scheme, pool in manager.pool_classes_by_scheme.items()
         }
         self.tie(manager.clear)
@@ -50,10 +50,10 @@ class Cutoff:
                 raise
             return opened
 
-        return _subclass(connection_class, _new_conn=open_socket)
+        return subclass(connection_class, _new_conn=open_socket)
 
 
-def _subclass(base: type, **members: object) -> type:
+def subclass(base: type, **members: object) -> type:
     """With the same name, which urllib3 puts in its messages."""
     return type(base.__name__, (base,), members)
 

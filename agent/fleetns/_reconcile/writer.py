@@ -68,8 +68,8 @@ class Writer:
         account, home = claim.account if claim else None, self._accounts.namespace
         who = f"service account {home}/{account}" if account else "fleetns itself"
         denied = re.search(r'cannot (\w+) resource "', error.message) if error.status == 403 else None
-        if denied and denied[1] == "impersonate":
-            message = f"fleetns may not impersonate {who}"
+        if error.denies_impersonation:
+            message = f"fleetns may not impersonate {who}" + ("" if denied else f": {error.message}")
             remedy = f"Give fleetns this rule in {home}: {_rule('serviceaccounts', 'impersonate', account)}"
         elif denied:
             message = f"{who} may not {denied[1]} namespace {live.name}"
