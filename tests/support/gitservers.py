@@ -22,6 +22,7 @@ import trustme
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.support.forward_proxy import ELSEWHERE
 from tests.support.repos import git_environment
 
 
@@ -56,7 +57,7 @@ class HttpServer(ThreadingHTTPServer):
         self.ca_pem = None
         if tls:
             authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            authority.issue_cert("127.0.0.1").configure_cert(context)
+            authority.issue_cert("127.0.0.1", ELSEWHERE).configure_cert(context)
             self.ca_pem = authority.cert_pem.bytes()
             self.socket = context.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
 
@@ -105,7 +106,8 @@ class _Handler(BaseHTTPRequestHandler):
             time.sleep(0.02)
         status, headers, content = self.server.answer(request, self.headers.get("Git-Protocol", ""))
         self.send_response(status)
-        for name, value in {**headers, "Content-Length": len(content)}.items():
+        closing = {"Connection": "close"} if self.close_connection else {}
+        for name, value in {**headers, **closing, "Content-Length": len(content)}.items():
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(content)

@@ -7,15 +7,16 @@ import pwd
 import re
 import shlex
 import ssl
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
-from fleetns._git import githubapp
+from fleetns._git import githubapp, proxies, tunnel
 from fleetns._git.access import Access
-from fleetns._git.failures import FetchError
+from fleetns._git.failures import Cause, FetchError
 from fleetns._git.process import Environment
 from fleetns._git.urls import Address, is_url, parse
 
@@ -36,8 +37,14 @@ def connect(access: Access, app_token: Callable[[Address], bytes]) -> Iterator[t
         elif address and address.scheme in ("http", "https"):
             url = address.origin + quote(address.path, safe="%/:~!$&'()*+,;=")
             setup.tls()
+            setup.http_proxy(address)
             setup.login(address, app_token)
-        yield url, Environment(setup.personal, setup.variables, setup.config, setup.secrets)
+        try:
+            yield url, Environment(setup.personal, setup.variables, setup.config, setup.secrets)
+        except FetchError as error:
+            if setup.proxy and error.cause in (Cause.UNREACHABLE, Cause.CERTIFICATE):
+                raise setup.proxy.blame(error) from None
+            raise
 
 
 def _checked_address(access: Access) -> Address | None:
@@ -80,15 +87,39 @@ class _Setup:
         self.variables = {"GIT_ALLOW_PROTOCOL": ":".join(_schemes(access))}
         self.config: list[tuple[str, str]] = []
         self.secrets: list[str] = []
+        self.proxy: proxies.Proxy | None = None
 
     def tls(self) -> None:
         if self._access.insecure_skip_tls_verify:
             self.variables["GIT_SSL_NO_VERIFY"] = "1"
-        elif self._access.ca_bundle:
-            # As in Fleet, the bundle adds to the machine's authorities.
-            system = ssl.get_default_verify_paths().cafile
-            bundle = _text(self._access.ca_bundle) + b"\n" + (Path(system).read_bytes() if system else b"")
-            self.variables["GIT_SSL_CAINFO"] = self._file(bundle)
+        else:
+            self._trust("GIT_SSL_CAINFO", _text(self._access.ca_bundle or b""), proxies.proxy_authorities())
+
+    def http_proxy(self, address: Address) -> None:
+        """git is handed the decision, since it reads the environment by other rules than Fleet."""
+        url = self._choose_proxy(address)
+        self.variables |= dict.fromkeys(proxies.VARIABLES, url)
+        if url:
+            self.variables |= {"no_proxy": "", "NO_PROXY": ""}
+
+    def _choose_proxy(self, address: Address) -> str:
+        """Its URL, or nothing."""
+        self.proxy = proxies.proxy_for(address)
+        if self.proxy is None:
+            return ""
+        at = self.proxy.address
+        self.secrets += [self.proxy.url, at.password or at.user]
+        if at.scheme == "https":
+            self._trust("GIT_PROXY_SSL_CAINFO", proxies.proxy_authorities())
+        return self.proxy.url
+
+    def _trust(self, variable: str, *bundles: bytes) -> None:
+        """As in Fleet, they add to the machine's authorities."""
+        if any(bundles):
+            system = os.environ.get(variable) or ssl.get_default_verify_paths().cafile
+            self.variables[variable] = self._file(
+                b"\n".join([*bundles, Path(system).read_bytes() if system else b""])
+            )
 
     def login(self, address: Address, app_token: Callable[[Address], bytes]) -> None:
         access = self._access
@@ -138,7 +169,8 @@ class _Setup:
         if not known_hosts:
             raise FetchError(
                 "no SSH host keys are known",
-                "Add the server's verified keys (see ssh-keyscan) to the Secret, as known_hosts.",
+                "Add the server's verified keys (see ssh-keyscan) to the Secret, as known_hosts; "
+                "or let fleetns get Fleet's ConfigMap known-hosts, if that has them.",
             )
         self._ssh_command(
             f"-F{os.devnull}",
@@ -152,7 +184,15 @@ class _Setup:
             "-oIdentityAgent=none",
             f'-oIdentityFile="{self._file(key)}"',
             *([] if address.user else ["-oUser=git"]),
+            *self._tunnel(address),
         )
+
+    def _tunnel(self, address: Address) -> list[str]:
+        if not (url := self._choose_proxy(address)):
+            return []
+        self.variables |= {tunnel.PROXY_VARIABLE: url, "SHELL": "/bin/sh"}  # ssh runs the command in $SHELL.
+        command = shlex.join([sys.executable, "-I", tunnel.__file__]).replace("%", "%%")
+        return [f"-oProxyCommand={command} '%h' %p"]
 
     def _ssh_command(self, *options: str) -> None:
         self.variables |= {"GIT_SSH_COMMAND": shlex.join(["ssh", *options]), "GIT_SSH_VARIANT": "ssh"}

@@ -68,7 +68,8 @@ class Cause(Enum):
         "Check the URL. Some servers also answer so when the credentials may not read it.",
     )
     UNREACHABLE = (
-        r"unable to access 'http|ssh: |unable to (connect|look up)|connection (closed|reset|timed out)",
+        r"unable to access 'http|ssh: |tunnel failed|unable to (connect|look up)"
+        r"|connection (closed|reset|timed out)",
         "the server is unreachable or failing",
         "Check the URL, the network and the server.",
     )

@@ -1,16 +1,19 @@
 """Exchanges a GitHub App's private key for an installation token."""
 
 import base64
-import http.client
 import json
 import ssl
 import time
-import urllib.error
-import urllib.request
+from typing import TYPE_CHECKING
 
 from fleetns._git.access import Access
 from fleetns._git.failures import Cause, FetchError
-from fleetns._git.urls import Address
+from fleetns._git.proxies import Proxy, proxy_authorities, proxy_for
+from fleetns._git.tunnel import basic_login, trusting
+from fleetns._git.urls import Address, parse
+
+if TYPE_CHECKING:
+    import urllib3
 
 KEYS = ("github_app_id", "github_app_installation_id", "github_app_private_key")
 TOKEN_REUSE = 50 * 60
@@ -25,24 +28,28 @@ def installation_token(access: Access, address: Address, timeout: float) -> byte
         raise FetchError("a GitHub App needs an https:// URL", "Use the repository's HTTPS URL.")
     if not installation.isdigit():
         raise FetchError("the Secret's github_app_installation_id is not a number", _CHECK_THE_SECRET)
+    import urllib3  # Late: it takes a while, and most commands need none of it.
+
     api = api_url(address)
-    request = urllib.request.Request(
-        f"{api}/app/installations/{installation.decode()}/access_tokens",
-        method="POST",
-        headers={"Accept": "application/vnd.github+json", "User-Agent": "fleetns"},
-    )
-    request.add_unredirected_header("Authorization", f"Bearer {_signed_claims(app, key)}")
+    proxy = proxy_for(parse(api) or address)
+    url = f"{api}/app/installations/{installation.decode()}/access_tokens"
+    headers = {"Accept": "application/vnd.github+json", "User-Agent": "fleetns"}
+    headers["Authorization"] = f"Bearer {_signed_claims(app, key)}"
     try:
-        with urllib.request.urlopen(request, timeout=timeout, context=_tls(access)) as response:
-            return str(json.loads(response.read(1 << 20))["token"]).encode()
-    except urllib.error.HTTPError as error:
-        error.close()
-        remedy = _CHECK_THE_SECRET if error.code < 500 else Cause.UNREACHABLE.remedy
-        raise FetchError(f"{api} gave the GitHub App no token (HTTP {error.code})", remedy) from None
-    except OSError as error:
-        raise FetchError(f"{api} cannot be reached ({error})", "Check the network, and caBundle.") from None
-    except (http.client.HTTPException, ValueError, LookupError, TypeError, RecursionError):
+        with _pool(access, proxy) as pool:
+            response = pool.request(
+                "POST", url, headers=headers, timeout=timeout, retries=False, preload_content=False
+            )
+            with response:
+                if response.status < 300:
+                    return str(json.loads(response.read(1 << 20))["token"]).encode()
+    except (urllib3.exceptions.HTTPError, OSError) as error:
+        failure = FetchError(f"{api} cannot be reached ({error})", "Check the network, and caBundle.")
+        raise proxy.blame(failure) if proxy else failure from None
+    except (ValueError, LookupError, TypeError, RecursionError):
         raise FetchError(f"{api} did not answer as GitHub does", "Check the URL.") from None
+    remedy = _CHECK_THE_SECRET if response.status < 500 else Cause.UNREACHABLE.remedy
+    raise FetchError(f"{api} gave the GitHub App no token (HTTP {response.status})", remedy)
 
 
 def api_url(address: Address) -> str:
@@ -50,15 +57,23 @@ def api_url(address: Address) -> str:
     return f"https://api.{address.host}" if hosted_by_github else f"{address.origin}/api/v3"
 
 
-def _tls(access: Access) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN | ssl.VERIFY_X509_TRUSTED_FIRST  # As git and Fleet.
-    if access.ca_bundle:
-        context.load_verify_locations(cadata=access.ca_bundle.decode("ascii", "ignore"))
+def _pool(access: Access, proxy: Proxy | None) -> "urllib3.PoolManager":
+    import urllib3
+    from urllib3.contrib.socks import SOCKSProxyManager
+
+    context = trusting((access.ca_bundle or b"") + b"\n" + proxy_authorities())
     if access.insecure_skip_tls_verify:
         context.check_hostname = False
         context.verify_mode = ssl.CERT_NONE
-    return context
+    if proxy is None:
+        return urllib3.PoolManager(ssl_context=context)
+    at = proxy.address
+    if at.scheme.startswith("socks"):
+        return SOCKSProxyManager(proxy.anonymous_url, at.user or None, at.password, ssl_context=context)
+    login = {"Proxy-Authorization": basic_login(at.user, at.password or "")} if at.user else {}
+    return urllib3.ProxyManager(
+        at.origin, proxy_headers=login, proxy_ssl_context=trusting(proxy_authorities()), ssl_context=context
+    )
 
 
 def _signed_claims(app: bytes, pem: bytes) -> str:
