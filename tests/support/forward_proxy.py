@@ -3,6 +3,7 @@
 import base64
 import select
 import socket
+import ssl
 import threading
 from contextlib import contextmanager, suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
@@ -46,7 +47,8 @@ class _Handler(BaseRequestHandler):
             server.sendall(request)
             other = {server: self.request, self.request: server}
             while True:
-                for end in select.select(list(other), [], [])[0]:
+                is_decrypted = isinstance(self.request, ssl.SSLSocket) and self.request.pending()
+                for end in [self.request] if is_decrypted else select.select(list(other), [], [])[0]:
                     if not (data := end.recv(1 << 16)):
                         return
                     other[end].sendall(data)
