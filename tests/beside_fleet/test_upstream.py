@@ -5,7 +5,7 @@ import pytest
 from tests.support.chart import install_chart
 from tests.support.cluster import Cluster, eventually
 from tests.support.fleet import fleet_crds
-from tests.support.gitservers import serve_http, serve_https
+from tests.support.gitservers import serve_http, serve_https, serve_ssh
 from tests.support.scene import ENFORCE, FLEET_API, fleetns, impersonated
 from tests.support.upstream import secret
 
@@ -196,3 +196,26 @@ class TestFromAgent:
         upstream.patch(upstream.path("BundleDeployment", name, deployments), forged)
         assert "fleet-agent" in scene.command("sync", "--from-agent", code=2).err
         assert (cluster.labels(victim), cluster.labels(own)) == ({ENFORCE: "restricted"}, {"a": "1"})
+
+
+def test_the_chart_may_read_fleets_host_keys(scene, upstream):
+    here = upstream.agent_namespace
+    pod = install_chart(upstream, {"source": {"mode": "fromFleet", "fleetNamespace": here}})
+    scene.repo.bundle("app", "app", {"a": "1"})
+    scene.repo.commit()
+    with serve_ssh(scene.repo) as server:
+        key = {"ssh-privatekey": server.private_key.decode()}
+        metadata = {"name": "known-hosts", "namespace": "cattle-fleet-system"}
+        hosts = {"known_hosts": server.known_hosts.decode()}
+        upstream.apply(
+            {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "cattle-fleet-system"}},
+            {"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata, "data": hosts},
+            secret(here, "git", key, type="kubernetes.io/ssh-auth"),
+        )
+        upstream.put("Cluster", "here", spec={})
+        upstream.put(
+            "GitRepo", "r", spec={"repo": server.url, "targets": EVERYWHERE, "clientSecretName": "git"}
+        )
+        where = "--from-fleet", here, "--agent-namespace", here, "--kubeconfig", pod
+        rendered = fleetns("render", *where, "-o", "json", code=0)
+    assert [bundle["labels"] for bundle in rendered.json["bundles"]] == [{"a": "1"}]

@@ -32,7 +32,7 @@ def basic_login(user: str, password: str) -> str:
 
 
 def _through_socks(proxy: SplitResult, host: str, port: int) -> socket.socket:
-    import socks
+    import socks  # type: ignore[import-untyped]
 
     login = [unquote(each or "") or None for each in (proxy.username, proxy.password)]
     version = socks.SOCKS4 if proxy.scheme.startswith("socks4") else socks.SOCKS5
