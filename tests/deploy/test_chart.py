@@ -339,6 +339,10 @@ def test_the_approver_expects_the_pods_account(placement, account):
     assert pod["spec"]["containers"][0]["args"][-2:] == [f"--requester=agent/{account}", "--user=u"]
 
 
+def test_a_container_that_you_patch_in_needs_no_image_here():
+    assert [m["kind"] for m in render_chart("agent", {"placement": "patched", "image": ""})] == ["ConfigMap"]
+
+
 PROJECTED = {"name": "token", "projected": {"sources": [{"serviceAccountToken": {"path": "token"}}]}}
 BY_PATH = {"kind": "AdmissionConfiguration", "plugins": [{"name": "PodSecurity", "path": "psa.yaml"}]}
 

@@ -142,7 +142,7 @@ def test_a_release_of_two_replicas_with_the_guard_and_the_contract(stage, cluste
         upgrade(values)
         assert (cluster.get(secret), stage.configuration) == before
 
-        for renewal in ("2031", "2032"):
+        for renewal in ("next", "20310101"):
             last = stage.served()
             upgrade(values, "--set", f"shield.webhook.renewal={renewal}")
             assert (stage.served(), probe(cluster, stage.agent.user)) == (last, (ACTING,))
@@ -150,6 +150,9 @@ def test_a_release_of_two_replicas_with_the_guard_and_the_contract(stage, cluste
             renewed = stage.served()
             assert renewed.public_key() != last.public_key()
             assert x509.load_pem_x509_certificates(b64decode(stage.client["caBundle"])) == [renewed, last]
+        before = cluster.get(secret)
+        upgrade(None, "--reuse-values")
+        assert cluster.get(secret) == before
         standby.sidecar.process.kill()  # So that the server must shake hands again.
         standby.sidecar.process.wait()
         stage.serve(pod_of(deployment))

@@ -115,7 +115,9 @@ def helm_release(cluster, directory):
 
     def upgrade(values, *flags, chart=DEPLOY / "chart"):
         given = () if values is None else ("--values", "-")
-        return helm("upgrade", "--install", "fleetns", chart, "--skip-crds", *given, *flags, values=values)
+        # Fetching the server's schemas would double Helm's time. Other tests validate the manifests.
+        quick = "--skip-crds", "--disable-openapi-validation"
+        return helm("upgrade", "--install", "fleetns", chart, *quick, *given, *flags, values=values)
 
     try:
         yield upgrade

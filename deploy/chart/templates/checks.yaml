@@ -49,10 +49,12 @@
 {{- range .Values.extraVolumeMounts }}
   {{- if not (has .name $volumes) }}{{ fail (printf "extraVolumeMounts: extraVolumes has no %s" .name) }}{{ end }}
 {{- end }}
-{{- $paths := list }}
-{{- range (include "fleetns.container" . | fromYaml).volumeMounts }}
-  {{- if has .mountPath $paths }}{{ fail (printf "extraVolumeMounts: the path %s is taken" .mountPath) }}{{ end }}
-  {{- $paths = append $paths .mountPath }}
+{{- if .Values.extraVolumeMounts }}
+  {{- $paths := list }}
+  {{- range (include "fleetns.container" . | fromYaml).volumeMounts }}
+    {{- if has .mountPath $paths }}{{ fail (printf "extraVolumeMounts: the path %s is taken" .mountPath) }}{{ end }}
+    {{- $paths = append $paths .mountPath }}
+  {{- end }}
 {{- end }}
 
 {{- $documents := .Values.config }}

@@ -8,7 +8,8 @@
 {{- if $certManager.enabled }}
 {{ include "fleetns.issuedCertificate" (dict "here" $here "host" $host "issuer" $certManager.issuerRef) }}
 {{- else }}
-{{- $renewal := $.Values.shield.webhook.renewal | default "" | toString }}
+{{- /* A number is a float in a file and an integer in --set. JSON spells both alike. */}}
+{{- $renewal := $.Values.shield.webhook.renewal | default "" | toJson | trimAll "\"" }}
 {{- $data := include "fleetns.keptCertificate" (dict "here" $here "host" $host "renewal" $renewal) | fromJson }}
 {{- $_ := set $client "caBundle" (get $data "ca.crt") }}
 apiVersion: v1
