@@ -20,6 +20,7 @@ from tests.support.fleet.repo import checked_out
 from tests.support.scene import FLEET_API
 
 BUNDLES = f"/apis/{FLEET_API}/namespaces/{WORKSPACE}/bundles"
+_HERE = {"clusterName": CLUSTER_NAME}
 
 
 class RealFleet(Fleet):
@@ -31,18 +32,18 @@ class RealFleet(Fleet):
         eventually(lambda: AGENT_BUNDLE in self.deployments(), timeout=90)
         self.settle()
 
-    def apply(self, repo, commit, *, service_account=""):
+    def apply(self, repo, commit, *, service_account="", paths=(".",), targets=(_HERE,)):
         with checked_out(repo, commit) as checkout:
-            targets, here = checkout.with_name("targets.json"), [{"clusterName": CLUSTER_NAME}]
-            targets.write_text(json.dumps({"targets": here, "targetRestrictions": here}))
+            file = checkout.with_name("targets.json")
+            file.write_text(json.dumps({"targets": targets, "targetRestrictions": targets}))
             job = self._programs.fleet(
                 "apply",
-                f"--targets-file={targets}",
+                f"--targets-file={file}",
                 f"--namespace={WORKSPACE}",
                 f"--label={REPO_LABEL}={repo.name}",
                 f"--commit={commit}",
                 f"--service-account={service_account}",
-                *("--", repo.name, "."),
+                *("--", repo.name, *paths),
                 cwd=checkout,
             )
         # With no bundle left, the job deletes them all and then fails.
