@@ -14,8 +14,7 @@ from fleetns._kube.connections import Connections
 from tests.support.chart import install_chart
 from tests.support.cluster import Cluster, eventually
 from tests.support.fleet import fleet_crds
-<<<<<<< HEAD
-from tests.support.gitservers import serve_http, serve_https
+from tests.support.gitservers import serve_http, serve_https, serve_ssh
 from tests.support.scene import (
     ENFORCE,
     FLEET_API,
@@ -26,11 +25,6 @@ from tests.support.scene import (
     settings,
 )
 from tests.support.upstream import rule, secret
-=======
-from tests.support.gitservers import serve_http, serve_https, serve_ssh
-from tests.support.scene import ENFORCE, FLEET_API, fleetns, impersonated
-from tests.support.upstream import secret
->>>>>>> next
 
 EVERYWHERE = [{"clusterSelector": {}}]
 MAPPED_KINDS = ["gitrepos", "policies", "gitreporestrictions", "helmops", "bundles"]
@@ -415,7 +409,6 @@ class TestFromAgent:
         assert "fleet-agent" in scene.command("sync", "--from-agent", code=2).err
         assert (cluster.labels(victim), cluster.labels(own)) == ({ENFORCE: "restricted"}, {"a": "1"})
 
-<<<<<<< HEAD
     def test_a_level_does_not_wait_for_fleet_and_status_says_what_fleet_waits_for(
         self, scene, cluster, upstream
     ):
@@ -486,7 +479,7 @@ def test_every_source_tells_of_the_keys_that_namespace_manifests_set(scene, clus
         }
         assert manifests(**from_fleet) == {*in_git, ("plain", "a", "2")}
     assert manifests(from_agent=True) == {("sent", "a", None)}
-=======
+
 
 def test_the_chart_may_read_fleets_host_keys(scene, upstream):
     here = upstream.agent_namespace
@@ -509,4 +502,3 @@ def test_the_chart_may_read_fleets_host_keys(scene, upstream):
         where = "--from-fleet", here, "--agent-namespace", here, "--kubeconfig", pod
         rendered = fleetns("render", *where, "-o", "json", code=0)
     assert [bundle["labels"] for bundle in rendered.json["bundles"]] == [{"a": "1"}]
->>>>>>> next
