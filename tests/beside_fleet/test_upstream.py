@@ -11,7 +11,7 @@ import fleetns as library
 from fleetns._api.assembly import read_once
 from fleetns._config.flags import Flags
 from fleetns._kube.connections import Connections
-from tests.support.chart import install_chart
+from tests.support.chart import DEPLOY, IMAGE, helm_release, install_chart, may
 from tests.support.cluster import Cluster, eventually
 from tests.support.fleet import fleet_crds
 from tests.support.gitservers import serve_http, serve_https, serve_ssh
@@ -273,6 +273,36 @@ class TestBesidesGitRepos:
             eventually(lambda: cluster.labels(ns) == {"second": "1"})
         assert {impersonated(event) for event in cluster.writes(mark)} == {"tenant"}
         cluster.remove_namespace(ns)
+
+    def test_the_chart_and_the_example_give_the_rights(self, cluster, upstream, map_here, tmp_path):
+        home, team, ns = upstream.agent_namespace, map_here(), cluster.unique("ns")
+        for name, kind, where in (
+            ("chart", "HelmOp", home),
+            ("plain", "Bundle", home),
+            ("theirs", "Bundle", team),
+        ):
+            upstream.put(kind, name, where, spec=declaring(ns, {name: "1"}))
+
+        def reads_all(account):
+            kubeconfig = upstream.plane.kubeconfig_for(home, account)
+            result = library.render(from_fleet=home, upstream_kubeconfig=kubeconfig)
+            assert (result.errors, result.warnings) == ((), ())
+            return {each.name for each in result.bundles} == {"chart", "plain", "theirs"}
+
+        upstream.apply((DEPLOY / "examples/upstream-rbac.yaml").read_text().replace("fleet-default", home))
+        upstream.grant("fleetns-reader", [rule("fleet.cattle.io", MAPPED_KINDS, "list", "watch")], team)
+        eventually(lambda: reads_all("fleetns-reader"))
+
+        upstream.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "cattle-system"}})
+        source = {"mode": "fromFleet", "fleetNamespace": home, "mappedNamespaces": [team]}
+        with helm_release(upstream, tmp_path) as upgrade:
+            upgrade({"image": IMAGE, "source": source})
+            eventually(lambda: reads_all("fleetns"))
+            user = f"system:serviceaccount:{home}:fleetns"
+            eventually(
+                lambda: may(upstream, user, "get", "secrets", namespace="cattle-system", name="tls-ca")
+            )
+            assert not may(upstream, user, "get", "secrets", namespace="cattle-system", name="tls-rancher")
 
     def test_each_lacking_right_is_told_and_costs_only_what_needs_it(
         self, scene, cluster, upstream, map_here
