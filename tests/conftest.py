@@ -5,8 +5,13 @@ from fleetns.testing import ControlPlane
 pytest.register_assert_rewrite("tests.support")
 
 from tests.support.cluster import Cluster  # noqa: E402  (after the line above, for readable failures)
+from tests.support.forks import end_parents  # noqa: E402
 from tests.support.scene import Scene  # noqa: E402
 from tests.support.witness import Witnesses  # noqa: E402
+
+
+def pytest_sessionfinish():
+    end_parents()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -1,4 +1,7 @@
-"""A repo, a cluster and the installed command, as an operator has them."""
+"""A repo, a cluster and the command, as an operator has them.
+
+`fleetns()` runs the installed command. A scene's commands and sidecars are forks, which start faster.
+"""
 
 import json
 import os
@@ -8,11 +11,13 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import urllib3
 import yaml
 
 from tests.support.cluster import eventually
+from tests.support.forks import Forked
 from tests.support.repos import Repo
 
 ROOT = Path(__file__).parents[2]
@@ -51,11 +56,23 @@ def environment(**more):
 
 
 def fleetns(*args, code=None, cwd=None, **env):
-    """Runs the installed command. No run may end in a traceback."""
     done = subprocess.run(
         [COMMAND, *map(str, args)], capture_output=True, text=True, cwd=cwd, env=environment(**env)
     )
-    run = Run(done.returncode, done.stdout, done.stderr)
+    return _checked(Run(done.returncode, done.stdout, done.stderr), code)
+
+
+def forked(*args, code=None):
+    with TemporaryDirectory() as directory:
+        out, err = Path(directory, "out"), Path(directory, "err")
+        process = Forked(args, stdout=out, stderr=err, env=environment())
+        try:
+            return _checked(Run(process.wait(), out.read_text(), err.read_text()), code)
+        finally:
+            process.kill()  # If the test has timed out.
+
+
+def _checked(run, code):
     assert "Traceback" not in run.err, run.err
     assert code in (None, run.code), run.text
     return run
@@ -141,7 +158,7 @@ class Scene:
         return {"kubeconfig": self.where()[1], "agent_namespace": self.cluster.agent_namespace}
 
     def command(self, verb, *args, code=0):
-        return fleetns(verb, *args, *self.where(), "-o", "json", code=code)
+        return forked(verb, *args, *self.where(), "-o", "json", code=code)
 
     def sync(self, *args, code=0, repo=None):
         """Of a repo's directory, by name."""
@@ -193,11 +210,9 @@ class Sidecar:
 
     def __init__(self, args, log):
         self._log = log
-        command = [COMMAND, "run", "--listen", "127.0.0.1:0", "--log-format", "json", *map(str, args)]
-        with log.open("w") as file:
-            self.process = subprocess.Popen(
-                command, stdout=file, stderr=file, env=environment(TMPDIR=str(log.parent))
-            )
+        command = ["run", "--listen", "127.0.0.1:0", "--log-format", "json", *args]
+        log.write_text("")
+        self.process = Forked(command, stdout=log, stderr=log, env=environment(TMPDIR=str(log.parent)))
         self.url = "http://" + eventually(lambda: re.search(r"listening on ([\d.:]+)", self.log))[1]
 
     @property
