@@ -16,7 +16,7 @@ from fleetns._sidecar.metrics import Metrics
 from fleetns._status.health import Health
 from fleetns.testing import find_program
 from tests.support.repos import Repo
-from tests.support.scene import COMMAND, ENFORCE, ROOT, environment, fleet_object, fleetns
+from tests.support.scene import COMMAND, ENFORCE, ROOT, environment, fleet_object, fleetns, installed_fleetns
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -30,7 +30,7 @@ def blocks(name, language):
 
 
 def test_the_demo_tells_its_story_and_the_readme_quotes_it():
-    out = fleetns("demo", code=0).out
+    out = installed_fleetns("demo", code=0).out
     assert blocks("README.md", "console")[0] in out
     for moment in (
         '403 pods "node-exporter" is forbidden',

@@ -1,4 +1,4 @@
-"""Commands that need no cluster, and bad input."""
+"""Commands that need no cluster, and bad input. Each run is of the installed command, from a cold start."""
 
 import subprocess
 import sys
@@ -8,7 +8,8 @@ import yaml
 from markdown_it import MarkdownIt
 
 from tests.support.gitservers import serve_http
-from tests.support.scene import ENFORCE, ROOT, BundleRepo, fleet_object, fleetns, settings
+from tests.support.scene import ENFORCE, ROOT, BundleRepo, fleet_object, settings
+from tests.support.scene import installed_fleetns as fleetns
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import yaml
 
 from fleetns._doctor.plugins import PLUGINS
 from fleetns.testing import ControlPlane, ControlPlaneError, find_program
-from tests.support.scene import ROOT, fleetns, settings
+from tests.support.scene import ROOT, fleetns, installed_fleetns, settings
 
 POD_SECURITY = {"apiVersion": "pod-security.admission.config.k8s.io/v1", "kind": "PodSecurityConfiguration"}
 ENABLE, DISABLE = "--enable-admission-plugins", "--disable-admission-plugins"
@@ -127,4 +127,4 @@ def test_errors_exit_2(args, cause):
 
 def test_the_example_in_the_manual():
     example = re.search(r"```console\n\$ (.*?)\n(.*?)```", (ROOT / "docs/doctor.md").read_text(), re.S)
-    assert fleetns(*shlex.split(example[1])[1:], code=1).out == example[2]
+    assert installed_fleetns(*shlex.split(example[1])[1:], code=1).out == example[2]

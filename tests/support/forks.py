@@ -22,7 +22,7 @@ _idle = []
 class Forked:
     """Like a `subprocess.Popen` of the command. Its output is appended to the files `stdout` and `stderr`."""
 
-    def __init__(self, args, *, stdout, stderr, env):
+    def __init__(self, args, *, stdout, stderr, env, cwd=None):
         self.args, self.returncode = [*map(str, args)], None
         for path in (stdout, stderr):
             path.touch()
@@ -30,7 +30,7 @@ class Forked:
             self._parent = _idle.pop()
         except IndexError:
             self._parent = _Parent(env)
-        self._parent.pipe.send((self.args, Path.cwd(), env, stdout, stderr))
+        self._parent.pipe.send((self.args, Path(cwd or ".").absolute(), env, stdout, stderr))
         self.pid = self._parent.pipe.recv()
 
     def poll(self, timeout=0):

@@ -1,7 +1,4 @@
-"""A repo, a cluster and the command, as an operator has them.
-
-`fleetns()` runs the installed command. A scene's commands and sidecars are forks, which start faster.
-"""
+"""A repo, a cluster and the command, as an operator has them."""
 
 import json
 import os
@@ -56,20 +53,23 @@ def environment(**more):
 
 
 def fleetns(*args, code=None, cwd=None, **env):
-    done = subprocess.run(
-        [COMMAND, *map(str, args)], capture_output=True, text=True, cwd=cwd, env=environment(**env)
-    )
-    return _checked(Run(done.returncode, done.stdout, done.stderr), code)
-
-
-def forked(*args, code=None):
+    """Runs a fork of the command, unless there are variables: Python reads some only when it starts."""
+    if env:
+        return installed_fleetns(*args, code=code, cwd=cwd, **env)
     with TemporaryDirectory() as directory:
         out, err = Path(directory, "out"), Path(directory, "err")
-        process = Forked(args, stdout=out, stderr=err, env=environment())
+        process = Forked(args, stdout=out, stderr=err, cwd=cwd, env=environment())
         try:
             return _checked(Run(process.wait(), out.read_text(), err.read_text()), code)
         finally:
             process.kill()  # If the test has timed out.
+
+
+def installed_fleetns(*args, code=None, cwd=None, **env):
+    done = subprocess.run(
+        [COMMAND, *map(str, args)], capture_output=True, text=True, cwd=cwd, env=environment(**env)
+    )
+    return _checked(Run(done.returncode, done.stdout, done.stderr), code)
 
 
 def _checked(run, code):
@@ -158,7 +158,7 @@ class Scene:
         return {"kubeconfig": self.where()[1], "agent_namespace": self.cluster.agent_namespace}
 
     def command(self, verb, *args, code=0):
-        return forked(verb, *args, *self.where(), "-o", "json", code=code)
+        return fleetns(verb, *args, *self.where(), "-o", "json", code=code)
 
     def sync(self, *args, code=0, repo=None):
         """Of a repo's directory, by name."""
