@@ -5,8 +5,9 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
+from pathlib import Path
 
+import click
 import pytest
 
 import fleetns as library
@@ -124,7 +125,7 @@ def test_it_installs_from_a_git_url_and_runs_outside_the_checkout(tmp_path):
 
     def installed(*arguments):
         # -S keeps the editable install out of sight.
-        env = environment(PYTHONPATH=os.pathsep.join([str(site), sysconfig.get_path("purelib")]))
+        env = environment(PYTHONPATH=os.pathsep.join([str(site), str(Path(click.__file__).parents[1])]))
         command = [sys.executable, "-S", site / "bin/fleetns", *arguments]
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
 
