@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -231,5 +230,5 @@ class Sidecar:
         return float(re.search(rf"^{re.escape(sample)} (.*)$", self.get("/metrics").data.decode(), re.M)[1])
 
     def terminate(self):
-        self.process.send_signal(signal.SIGTERM)
+        self.process.terminate()
         return self.process.wait(30)
