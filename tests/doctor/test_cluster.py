@@ -36,7 +36,7 @@ def plane():
 class Visit:
     """One run of doctor, which must write nothing."""
 
-    def __init__(self, cluster, *args, kubeconfig=None):
+    def __init__(self, cluster, *args, kubeconfig=None, beside_sidecar=False):
         self.cluster = cluster
         where = ["--kubeconfig", kubeconfig or cluster.plane.kubeconfig]
         mark = cluster.mark()
@@ -47,7 +47,7 @@ class Visit:
             e for e in cluster.plane.audit()[mark:] if e["user"]["username"] != "system:apiserver"
         ]
         assert self.requests
-        assert cluster.writes(mark, resource=None) == []
+        assert beside_sidecar or cluster.writes(mark, resource=None) == []
         assert self.code == bool(self.json["findings"])
         assert all(finding["remedy"] for finding in self.json["findings"])
         assert not self.checks("passed") & (self.checks("findings") | self.checks("unchecked"))
@@ -139,7 +139,7 @@ def test_a_healthy_install_passes_as_administrator_and_in_its_pod(cluster, scene
 
     inside = Visit(cluster, kubeconfig=pod)
     assert inside.code == 0
-    assert inside.checks("unchecked") == {"crds", "guard", "shield", "fleet"}
+    assert inside.checks("unchecked") == {"crds", "guard", "shield", "fleet", "deployments"}
     assert {"rights", "accounts", "pod-security"} <= inside.checks("passed")
 
     config = f"/api/v1/namespaces/{cluster.agent_namespace}/configmaps/fleetns-config"
@@ -165,8 +165,9 @@ def test_the_rights_asked_for_are_those_of_the_chart(cluster, source):
 
     assert Visit(cluster, "--installed").reasons("installation") == ["NotInstalled"]
     values = {"source": source, "rbac": {"writeAsSelf": False, "impersonate": []}}
+    values["shield"] = {"webhook": {"enabled": source["mode"] == "fromAgent"}}
     manifests = render_chart(cluster.agent_namespace, values)
-    cluster.apply(*(m for m in manifests if not m["kind"].endswith("Binding")))
+    cluster.apply(*(m for m in manifests if not m["kind"].endswith(("Binding", "WebhookConfiguration"))))
     visit = Visit(cluster, "--installed")
     asked = {atom for _, namespace, rule in visit.rules("rights") for atom in atoms(namespace, rule)}
     roles = [m for m in manifests if m["kind"].endswith("Role")]
@@ -468,7 +469,7 @@ def test_a_server_with_pod_security_off_and_nothing_installed():
         cluster.edit(cluster.agent_namespace, {ENFORCE: "strict"})
         visit = Visit(cluster, "--enable-admission-plugins", "PodResizeValidator")
         assert visit.reasons("pod-security", "keys") == ["PodSecurityOff", "Misspelt"]
-        assert visit.reasons("shield", kind="notes") == ["ShieldUnavailable"]
+        assert visit.of("shield")[0]["remedy"] == "Set the chart's shield.webhook.enabled=true."
         assert visit.reasons("admission-plugins") == ["PluginNotInVersion"]
         assert visit.reasons("crds") == ["NoCRDs"] * 3
 

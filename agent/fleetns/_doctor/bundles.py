@@ -8,7 +8,7 @@ from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.remarks import CheckResult, Severity, note, passed, result_of
 from fleetns._kube.client import Json
 from fleetns._model.declarations import Declaration
-from fleetns._model.readings import Reading
+from fleetns._model.readings import ManifestKey, Reading
 from fleetns._model.reasons import DoctorReason
 from fleetns._model.text import counted
 from fleetns._plan.desired import DesiredState
@@ -39,6 +39,12 @@ class Inventory:
         if self._desired:
             return {reading.repo for reading in self._desired.readings}
         return {each["spec"]["repo"] for each in self._objects("NamespaceRepo")}
+
+    @property
+    def manifest_keys(self) -> Iterator[tuple[str, ManifestKey]]:
+        """With their namespaces. Only a source can tell of them."""
+        for reading in self._desired.readings if self._desired else ():
+            yield from ((namespace, key) for namespace, keys in reading.manifests.items() for key in keys)
 
     @property
     def is_whole(self) -> bool:

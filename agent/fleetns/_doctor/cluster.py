@@ -1,6 +1,6 @@
 """The cluster under examination. Each fact is read when a check first asks, so a refusal stops only those."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 from functools import cached_property
@@ -14,7 +14,8 @@ from fleetns._doctor.settings import CONFIG_MAP, installed_configuration
 from fleetns._kube.client import ApiError, Json
 from fleetns._kube.connections import Connections
 from fleetns._ledger.store import LedgerView
-from fleetns._model.problems import Problem
+from fleetns._model.problems import FleetnsError, Problem
+from fleetns._model.readings import Reading
 from fleetns._model.reasons import DoctorReason
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.desired import DesiredState
@@ -24,6 +25,8 @@ from fleetns._reconcile.cluster import NAMESPACES, ClusterState
 
 FLEET_AGENT = "fleet-agent"
 ADMISSION = "/apis/admissionregistration.k8s.io"
+# With no field manager, the shield would undo a probe before the rest of admission saw it.
+DRY_RUN = {"dryRun": "All", "fieldManager": "fleetns-doctor"}
 
 
 class ExaminedCluster:
@@ -116,6 +119,18 @@ class ExaminedCluster:
         return Container.named(FLEET_AGENT, pod) or Container(pod["containers"][0], pod)
 
     @cached_property
+    def deployed(self) -> Sequence[Reading]:
+        """The bundles that the Fleet agent has, whether or not fleetns was given them."""
+        try:
+            return self.read(Flags(from_agent=True, agent_namespace=self.agent_namespace)).readings
+        except FleetnsError as error:
+            cause = error.problems[0]
+            message = f"Fleet's own bundles cannot be read: {cause.message}"
+            raise CannotCheckError(
+                Problem(message=message, remedy=cause.remedy, reason=DoctorReason.FLEET_UNREAD)
+            ) from error
+
+    @cached_property
     def container(self) -> Container | None:
         """Ours: standalone, patched into the Fleet agent, or injected into its pods."""
         if workload := self.workload("fleetns"):
@@ -171,7 +186,7 @@ class ExaminedCluster:
             return Subject.account(self.agent_namespace, self._required_container().account)
         if self.identity and self.visible_container:
             return Subject.account(self.agent_namespace, self.visible_container.account)
-        return Subject(self._own_name(), is_caller=True)
+        return Subject(self.caller, is_caller=True)
 
     @property
     def agent(self) -> Subject:
@@ -185,7 +200,8 @@ class ExaminedCluster:
             )
         return self.container
 
-    def _own_name(self) -> str:
+    @cached_property
+    def caller(self) -> str:
         """Empty before Kubernetes 1.28, which has no way to ask."""
         try:
             reply = self.kube.request("POST", "/apis/authentication.k8s.io/v1/selfsubjectreviews", {})

@@ -9,13 +9,16 @@ from fleetns._config.flags import Flags
 from fleetns._doctor.apiserver import AdmissionFlags
 from fleetns._doctor.bundles import Inventory
 from fleetns._doctor.cluster import ExaminedCluster
+from fleetns._doctor.deployments import check_deployments
 from fleetns._doctor.fleet import check_fleet
 from fleetns._doctor.identity import check_identity
 from fleetns._doctor.installation import check_crds, check_installation
 from fleetns._doctor.podsecurity import check_admission, check_floor, check_keys
-from fleetns._doctor.policies import check_guard, check_shield
+from fleetns._doctor.policies import check_guard
 from fleetns._doctor.remarks import Check, Diagnosis, diagnose
 from fleetns._doctor.rights import check_accounts, check_own_rights
+from fleetns._doctor.shield import check_shield
+from fleetns._doctor.webhook import Webhook
 from fleetns._identity.grant import check_user
 from fleetns._kube.connections import Connections
 from fleetns._plan.desired import DesiredState
@@ -43,6 +46,7 @@ def examine(
             flags, files, connections, read, pool, identity=identity, installed=installed
         )
         inventory = Inventory(cluster)
+        webhook = Webhook(cluster, inventory)
         checks: dict[str, Check] = {
             "crds": partial(check_crds, cluster, crds),
             "installation": partial(check_installation, cluster),
@@ -52,9 +56,10 @@ def examine(
             "pod-security": partial(check_admission, cluster, inventory),
             "floor": partial(check_floor, cluster),
             "keys": partial(check_keys, cluster),
-            "guard": partial(check_guard, cluster),
-            "shield": partial(check_shield, cluster, inventory),
+            "guard": partial(check_guard, cluster, webhook),
+            "shield": partial(check_shield, cluster, inventory, webhook),
             "fleet": partial(check_fleet, cluster),
+            "deployments": partial(check_deployments, cluster, inventory, webhook),
             "identity": partial(check_identity, cluster),
         }
         if admission.file or admission.enable or admission.disable:

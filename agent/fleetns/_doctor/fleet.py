@@ -35,6 +35,11 @@ def check_fleet(cluster: ExaminedCluster) -> Iterator[CheckResult]:
         yield passed(f"no Fleet agent runs in {cluster.agent_namespace}")
 
 
+def applies_pod_security(tag: str) -> bool:
+    """A release that fleetns does not know is taken to."""
+    return behaviour(tag).remark.reason != DoctorReason.FLEET_DROPS_POD_SECURITY
+
+
 def behaviour(tag: str) -> CheckResult:
     caution = "Assume that it applies declared Pod Security labels and deletes all undeclared keys."
     match = re.fullmatch(r"v?([0-9]{1,4})\.([0-9]{1,4})\.([0-9]{1,4})", tag)

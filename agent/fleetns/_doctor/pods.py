@@ -43,6 +43,12 @@ class Container:
     def variable(self, name: str) -> str | None:
         return next((entry.get("value") for entry in self.spec.get("env", ()) if entry["name"] == name), None)
 
+    def secret_at(self, directory: str) -> str | None:
+        """The name of the Secret that is mounted there."""
+        secrets = {v["name"]: v.get("secret", {}).get("secretName") for v in self.pod.get("volumes", ())}
+        mounts = self.spec.get("volumeMounts", ())
+        return next((secrets[m["name"]] for m in mounts if m["mountPath"] == directory), None)
+
     def is_in_memory(self, directory: str) -> bool:
         media = {v["name"]: v.get("emptyDir", {}).get("medium") for v in self.pod.get("volumes", ())}
         mounts = {PurePosixPath(SHARED_MEMORY): "Memory"} | {

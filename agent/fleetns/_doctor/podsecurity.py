@@ -7,7 +7,7 @@ from functools import partial
 
 from fleetns._config.syntax import closest
 from fleetns._doctor.bundles import Inventory
-from fleetns._doctor.cluster import ExaminedCluster
+from fleetns._doctor.cluster import DRY_RUN, ExaminedCluster
 from fleetns._doctor.remarks import CheckResult, finding, note, passed, some, unchecked
 from fleetns._kube.client import MERGE, ApiError, Reply
 from fleetns._model.keys import Field, Key
@@ -19,8 +19,6 @@ from fleetns._reconcile.cluster import NAMESPACES
 
 # Only Pod Security objects to this label. It is the one of the six least likely to be pinned or guarded.
 _PROBE_KEY, _PROBE_VALUE = f"{PREFIX}audit-version", "fleetns-doctor"
-# With no field manager, the shield would undo the probe before Pod Security saw it.
-_DRY_RUN = {"dryRun": "All", "fieldManager": "fleetns-doctor"}
 _MOST_ACCOUNTS_TRIED = 5
 _LEAK = (
     "Fleet leaks the keys of all targetCustomizations into every cluster's BundleDeployment, "
@@ -63,17 +61,20 @@ def check_floor(cluster: ExaminedCluster) -> Iterator[CheckResult]:
         yield from _check_leaks(cluster)
     if not (policy.floor or policy.floor_version):
         return
-    low: dict[tuple[str, str, str, bool], list[str]] = defaultdict(list)
+    low: dict[tuple[str, str, str, bool, bool], list[str]] = defaultdict(list)
     for name, live in sorted(cluster.namespaces.items()):
         labels, pinned = live.labels, pinned_labels(name, pins)
         for label in (ENFORCE, ENFORCE_VERSION):
             floor, value = policy.floor_of(name, label), policy.effective(label, labels)
             if floor and strictness(label, value) < strictness(label, floor) and pinned.get(label) != value:
-                low[label, value, floor, label in labels].append(name)
-    for (label, value, floor, labelled), names in low.items():
+                is_fleets = name.startswith("cluster-") and "fleet.cattle.io/managed" in labels
+                low[label, value, floor, label in labels, is_fleets].append(name)
+    for (label, value, floor, labelled, is_fleets), names in low.items():
         origin = "" if labelled else " by default" if policy.admission else " by the assumed default"
         remedy = f"Declare or pin {label}: {floor}, or list the namespace in podSecurity.exemptNamespaces."
-        if not (labelled or policy.admission):
+        if is_fleets:
+            remedy = f'Fleet makes one for each cluster. Pin {label}: {floor} on "cluster-*", or exempt them.'
+        elif not (labelled or policy.admission):
             remedy += " If the default is stricter, name its file in podSecurity.admissionConfiguration."
         message = f"{label.removeprefix(PREFIX)} is {value}{origin}, below the floor of {floor}"
         yield finding(Reason.BELOW_FLOOR, f"{some(names)}: {message}", remedy, names=tuple(names))
@@ -129,7 +130,7 @@ def _mistake(key: Key, value: str) -> tuple[str, str] | None:
 def _probes(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[partial[Reply]]:
     """Dry runs that set the label, by each route that the caller might have the right to."""
     labels = {_PROBE_KEY: _PROBE_VALUE}
-    send = partial(cluster.kube.request, params=_DRY_RUN)
+    send = partial(cluster.kube.request, params=DRY_RUN)
     patch = partial(send, "PATCH", body={"metadata": {"labels": labels}}, content_type=MERGE)
     yield partial(patch, f"{NAMESPACES}/{cluster.home}")
     new = {"name": f"fleetns-doctor-{secrets.token_hex(4)}", "labels": labels}

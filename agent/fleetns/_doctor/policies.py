@@ -1,35 +1,32 @@
-"""The guard and the shield: there when needed, and as this release and these Settings would make them."""
+"""The guard: there when needed, and as this release and these Settings would make it."""
 
+import secrets
 import shlex
 from collections.abc import Iterator, Sequence
 
 from fleetns._admission.guard import Guard
 from fleetns._admission.manifests import Manifest, policy_name
-from fleetns._admission.shield import shield
-from fleetns._config.flags import Flags
-from fleetns._doctor.bundles import Inventory
-from fleetns._doctor.cluster import ExaminedCluster
-from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed, result_of, some, unchecked
-from fleetns._model.declarations import Declaration
-from fleetns._model.keys import keyed
-from fleetns._model.managers import PINS, RESTORED, bundle_manager, split_manager
-from fleetns._model.problems import FleetnsError
+from fleetns._doctor.cluster import DRY_RUN, ExaminedCluster
+from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed, result_of, unchecked
+from fleetns._doctor.webhook import Webhook
+from fleetns._kube.client import ApiError
+from fleetns._model.problems import Problem
 from fleetns._model.reasons import DoctorReason, Reason
-from fleetns._plan.live import LiveNamespace
+from fleetns._reconcile.cluster import NAMESPACES
 
-_GROUP = "admissionregistration.k8s.io"
+GROUP = "admissionregistration.k8s.io"
 
 
-def check_guard(cluster: ExaminedCluster) -> Iterator[CheckResult]:
+def check_guard(cluster: ExaminedCluster, webhook: Webhook) -> Iterator[CheckResult]:
     configuration, here = cluster.configuration, cluster.agent_namespace
     pod_security, pins = configuration.pod_security, configuration.pins
     needed = bool(pod_security.floor or pod_security.floor_version or pins)
-    if not cluster.serves(f"{_GROUP}/v1", "validatingadmissionpolicies"):
+    if not cluster.serves(f"{GROUP}/v1", "validatingadmissionpolicies"):
         if needed:
             message = "this cluster has no ValidatingAdmissionPolicy, so only fleetns holds floor and pins"
             yield note(DoctorReason.GUARD_UNAVAILABLE, message, "Upgrade to Kubernetes 1.30 or later.")
         return
-    policy, binding = _installed(cluster, "guard", "validating", "v1")
+    policy, binding = installed(cluster, "guard", "validating", "v1")
     guard = Guard(pod_security, pins, here)
     guard = guard.with_options_of(policy) if policy else guard
     uncovered = cluster.identity if cluster.identity not in guard.users else None
@@ -51,7 +48,7 @@ def check_guard(cluster: ExaminedCluster) -> Iterator[CheckResult]:
         message = "a guard is installed, and there are no Settings to compare it with"
         yield unchecked(DoctorReason.NO_SETTINGS, message, "Pass them with --config.")
         return
-    if not _current([policy, binding], guard.manifests()):
+    if not is_current([policy, binding], guard.manifests()):
         yield finding(
             DoctorReason.GUARD_OUTDATED, "the guard is not what these Settings and this release give", remedy
         )
@@ -59,86 +56,72 @@ def check_guard(cluster: ExaminedCluster) -> Iterator[CheckResult]:
         remedy = "Once its warnings have stopped, set the chart's guard.audit=false, or drop --audit."
         yield note(DoctorReason.GUARD_AUDITS, "the guard only warns, and refuses nothing", remedy)
     for warning in guard.warnings():
-        breaks_installs = (
-            warning.reason == Reason.GUARD_REFUSES_HELM
-            and not (guard.audit or cluster.creates_namespaces)
-            and cluster.fleet_agent is not None
-        )
-        yield result_of(Severity.FINDING if breaks_installs else Severity.NOTE, warning)
-    yield passed("installed and current")
-
-
-def check_shield(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[CheckResult]:
-    here = cluster.agent_namespace
-    served = (v for v in ("v1", "v1beta1") if cluster.serves(f"{_GROUP}/{v}", "mutatingadmissionpolicies"))
-    version = next(served, None)
-    policy, binding = _installed(cluster, "shield", "mutating", version) if version else (None, None)
-    remedy = (
-        f"Set the chart's shield.enabled=true and mutatingPolicyVersion={version}, or run: "
-        f"fleetns shield --agent-namespace {here} --api-version {version} | kubectl apply -f -"
-    )
-    exposed = "the Fleet agent deletes the keys of others wherever a bundle declares some"
-    if policy is None:
-        if cluster.fleet_agent is None:
-            yield passed("not needed: there is no Fleet agent")
-        elif version:
-            yield finding(DoctorReason.NO_SHIELD, f"no shield is installed, so {exposed}", remedy)
+        if warning.reason == Reason.GUARD_REFUSES_HELM:
+            yield _about_helm(cluster, webhook, warning, is_enforced=not guard.audit)
         else:
-            remedy = "The shield needs Kubernetes 1.36, or 1.34 with MutatingAdmissionPolicy switched on."
-            yield note(
-                DoctorReason.SHIELD_UNAVAILABLE, f"this cluster cannot have a shield, so {exposed}", remedy
-            )
-        return
-    if binding is None:
-        yield finding(DoctorReason.SHIELD_UNBOUND, "the shield has no binding, so it does nothing", remedy)
-        return
-    if not _current([policy, binding], shield(here)):
-        yield finding(DoctorReason.SHIELD_OUTDATED, "the shield is not that of this release", remedy)
-    yield from _check_shut_out(cluster, inventory)
+            yield result_of(Severity.NOTE, warning)
+    yield from _check_joining(cluster, remedy)
     yield passed("installed and current")
 
 
-def _check_shut_out(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[CheckResult]:
-    """The shield stops Fleet writing for every bundle of a namespace, also those that fleetns does not."""
-    bundles = [bundle.declared for bundle in inventory.bundles]
-    if cluster.fleet_agent:
-        try:
-            deployed = cluster.read(Flags(from_agent=True, agent_namespace=cluster.agent_namespace))
-            bundles += (bundle for reading in deployed.readings for bundle in reading.bundles)
-        except FleetnsError as error:
-            message = (
-                f"Fleet's own bundles, which the shield may leave unlabelled: {error.problems[0].message}"
-            )
-            yield unchecked(DoctorReason.FLEET_UNREAD, message, error.problems[0].remedy)
-    names = sorted({b.name for b in bundles if _is_shut_out(b, cluster.namespaces.get(b.namespace))})
-    if names:
-        yield finding(
-            DoctorReason.SHIELD_LEAVES_UNLABELLED,
-            f"{some(names)}: the shield stops Fleet writing the declared keys, and fleetns holds none",
-            "Give fleetns the bundle's repo, or use --from-agent. If it has the repo, see `fleetns status`.",
-            names=tuple(names),
+def guard_refuses(cluster: ExaminedCluster) -> bool:
+    """Whether there is a guard, and it does more than warn."""
+    policy, binding = installed(cluster, "guard", "validating", "v1")
+    return bool(policy and binding and "Deny" in binding["spec"]["validationActions"])
+
+
+def _about_helm(
+    cluster: ExaminedCluster, webhook: Webhook, warning: Problem, *, is_enforced: bool
+) -> CheckResult:
+    if webhook.may_act:
+        message = f"{warning.message}, where the bundle declares no level for the webhook to add"
+        return note(
+            Reason.GUARD_REFUSES_HELM, message, "Declare one in every bundle that creates a namespace."
         )
+    breaks_installs = is_enforced and cluster.fleet_agent is not None
+    if cluster.run.from_agent:
+        remedy = "Have the shield's webhook give a new namespace its declared level, or raise the default."
+        return result_of(Severity.FINDING if breaks_installs else Severity.NOTE, warning, remedy=remedy)
+    return result_of(
+        Severity.FINDING if breaks_installs and not cluster.creates_namespaces else Severity.NOTE, warning
+    )
 
 
-def _is_shut_out(bundle: Declaration, live: LiveNamespace | None) -> bool:
-    if live is None or bundle.paused:
-        return False
-    repos = {names[0] for names in map(split_manager, live.entries) if names}
-    shielded = bool(repos) or PINS in live.entries or RESTORED in live.entries
-    # Fleet does not say reliably which repo a bundle is from, so any will do.
-    managed = any(bundle_manager(repo, bundle.name) in live.entries for repo in repos)
-    declared = keyed(bundle.labels, bundle.annotations)
-    return shielded and not managed and not declared.items() <= live.values.items()
+def _check_joining(cluster: ExaminedCluster, upgrade: str) -> Iterator[CheckResult]:
+    """On a management cluster, Fleet's controller makes an unlabelled namespace for each new cluster."""
+    if not (controller := cluster.workload("fleet-controller")):
+        return
+    account = controller["spec"]["template"]["spec"].get("serviceAccountName") or "default"
+    body = {"metadata": {"name": f"cluster-fleetns-doctor-{secrets.token_hex(4)}"}}
+    user = f"system:serviceaccount:{cluster.agent_namespace}:{account}"
+    try:
+        cluster.kube.request("POST", NAMESPACES, body, params=DRY_RUN, as_user=user)
+    except ApiError as error:
+        if error.status in (0, 401):
+            raise
+        if policy_name("guard", cluster.agent_namespace) in error.message:
+            yield finding(
+                DoctorReason.GUARD_STOPS_JOINING,
+                f"the guard refuses Fleet's controller, as {account}, the namespace of a cluster "
+                "in a new workspace, so none can join",
+                f'Add "cluster-*" to podSecurity.exemptNamespaces. {upgrade}',
+            )
+        else:
+            yield unchecked(
+                DoctorReason.NO_PROBE,
+                f"no dry run could show that the guard lets a cluster join: {error.message}",
+                f"Run doctor as a user who may impersonate {account}.",
+            )
 
 
-def _installed(
+def installed(
     cluster: ExaminedCluster, policy: str, sort: str, version: str
 ) -> tuple[Manifest | None, Manifest | None]:
-    root, name = f"/apis/{_GROUP}/{version}/{sort}admission", policy_name(policy, cluster.agent_namespace)
+    root, name = f"/apis/{GROUP}/{version}/{sort}admission", policy_name(policy, cluster.agent_namespace)
     return cluster.kube.get(f"{root}policies/{name}"), cluster.kube.get(f"{root}policybindings/{name}")
 
 
-def _current(stored: Sequence[Manifest | None], expected: Sequence[Manifest]) -> bool:
+def is_current(stored: Sequence[Manifest | None], expected: Sequence[Manifest]) -> bool:
     pairs = zip(stored, expected, strict=True)
     return all(found is None or found["spec"] == wanted["spec"] for found, wanted in pairs)
 

@@ -20,6 +20,7 @@ from fleetns._status import summary
 
 _NO_SUMMARY = "fleetns fills in no NamespaceSummary"
 _ANY_CLUSTER = "fleetns cannot check which of Fleet's Clusters this is"
+_BORN_BARE = "a new namespace may be born without its level"
 _MOST_PROVED = 5
 
 
@@ -128,6 +129,10 @@ def _always_needed(cluster: ExaminedCluster) -> Iterator[Need]:
     own = {"group": "fleetns.io", "namespace": home, "name": summary.NAME, "loss": _NO_SUMMARY}
     yield from needs(agent, "list watch", summary.PLURAL, **own)
     yield from needs(agent, "patch", f"{summary.PLURAL}/status", **own)
+    if cluster.installed and cluster.container and cluster.container.has("--shield-listen"):
+        yield Need(agent, "create", "subjectaccessreviews", "authorization.k8s.io", loss=_BORN_BARE)
+        webhooks = "validatingwebhookconfigurations", "admissionregistration.k8s.io"
+        yield Need(agent, "get", *webhooks, name=rancher.WEBHOOK_CONFIGURATION, loss=_BORN_BARE)
     if cluster.run.from_agent or cluster.run.from_fleet:
         registration = {"namespace": cluster.agent_namespace, "name": FLEET_AGENT}
         loss = _ANY_CLUSTER if cluster.run.from_fleet else ""

@@ -132,7 +132,12 @@ class DoctorReason(StrEnum):
     GUARD_UNBOUND = "GuardUnbound"
     GUARD_OUTDATED = "GuardOutdated"
     GUARD_AUDITS = "GuardAudits"
+    GUARD_STOPS_JOINING = "GuardStopsJoining"
+    GUARD_STALLS_FLEET = "GuardStallsFleet"
     NO_SHIELD = "NoShield"
+    SHIELD_DOWN = "ShieldDown"
+    SHIELD_DISTRUSTED = "ShieldDistrusted"
+    SHIELD_NOT_ACTING = "ShieldNotActing"
     SHIELD_UNAVAILABLE = "ShieldUnavailable"
     SHIELD_UNBOUND = "ShieldUnbound"
     SHIELD_OUTDATED = "ShieldOutdated"
@@ -140,6 +145,8 @@ class DoctorReason(StrEnum):
 
     # Fleet
     FLEET_UNREAD = "FleetUnread"
+    HELM_ERASES_LEVEL = "HelmErasesLevel"
+    NOBODY_CREATES = "NobodyCreates"
     FLEET_VERSION_UNKNOWN = "FleetVersionUnknown"
     FLEET_DROPS_POD_SECURITY = "FleetDropsPodSecurity"
     FLEET_APPLIES_POD_SECURITY = "FleetAppliesPodSecurity"

@@ -1,20 +1,14 @@
 """The webhook's serving certificate, read again whenever its files change."""
 
 import logging
-import re
 import ssl
-from base64 import b64decode
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
+from fleetns._model.certificates import certificates_in, expiry
 from fleetns._model.problems import usage
 
 _log = logging.getLogger("fleetns")
-
-_PEM = re.compile(rb"-----BEGIN CERTIFICATE-----(.*?)-----END", re.DOTALL)
-# In DER, the validity is the first pair of times. `ssl` tells it only of a certificate that it has verified.
-_VALIDITY = re.compile(rb"(?:\x17\x0d\d{12}|\x18\x0f\d{14})Z(?:\x17\x0d(\d{12})|\x18\x0f(\d{14}))Z")
 
 
 class ServingCertificate:
@@ -43,7 +37,7 @@ class ServingCertificate:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(*self._files, password="")  # With none, OpenSSL would ask the terminal.
         context.sni_callback = self._greet
-        return context, min(_expiry(b64decode(each)) for each in _PEM.findall(self._files[0].read_bytes()))
+        return context, min(map(expiry, certificates_in(self._files[0].read_bytes()))).timestamp()
 
     def _greet(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
         """OpenSSL calls it in each handshake, also when the client names no server."""
@@ -64,12 +58,3 @@ class ServingCertificate:
         else:
             cause = "tls.crt and tls.key are not a certificate and its key"
         return f"cannot use the shield's certificate in {self._files[0].parent}: {cause}"
-
-
-def _expiry(certificate: bytes) -> float:
-    validity = _VALIDITY.search(certificate)
-    if not validity:
-        raise ValueError("no validity")
-    short, full = validity.groups()
-    digits = full or (b"20" if short < b"50" else b"19") + short
-    return datetime.strptime(digits.decode(), "%Y%m%d%H%M%S").replace(tzinfo=UTC).timestamp()
