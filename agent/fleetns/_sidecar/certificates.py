@@ -2,8 +2,10 @@
 
 import logging
 import ssl
+import threading
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from fleetns._model.certificates import certificates_in, expiry
 from fleetns._model.problems import usage
@@ -11,38 +13,40 @@ from fleetns._model.problems import usage
 _log = logging.getLogger("fleetns")
 
 
+class Loaded(NamedTuple):
+    context: ssl.SSLContext
+    expires_at: float
+
+
 class ServingCertificate:
     def __init__(self, directory: Path) -> None:
         """Raises `FleetnsError` if there is none to begin with."""
         self._files = directory / "tls.crt", directory / "tls.key"
         self._stamps = self._stamp()
+        self._lock = threading.Lock()
         try:
-            self.context, self.expires_at = self._load()
+            self._loaded = self._load()
         except (OSError, ValueError) as error:
             remedy = "Give --shield-certs a directory with tls.crt and its unencrypted tls.key, as PEM."
             raise usage(self._explain(error), remedy) from error
 
-    def refresh(self) -> None:
+    def current(self) -> Loaded:
         """Files that cannot be used, as between the writing of one and the other, leave the last in force."""
-        stamps = self._stamp()
-        if stamps != self._stamps:
-            self._stamps = stamps
-            try:
-                self.context, self.expires_at = self._load()
-                _log.info("the shield has read its new certificate")
-            except (OSError, ValueError) as error:
-                _log.warning("%s; the last one stays in use", self._explain(error))
+        with self._lock:
+            if (stamps := self._stamp()) != self._stamps:
+                self._stamps = stamps
+                try:
+                    self._loaded = self._load()
+                    _log.info("the shield has read its new certificate")
+                except (OSError, ValueError) as error:
+                    _log.warning("%s; the last one stays in use", self._explain(error))
+            return self._loaded
 
-    def _load(self) -> tuple[ssl.SSLContext, float]:
+    def _load(self) -> Loaded:
         context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(*self._files, password="")  # With none, OpenSSL would ask the terminal.
-        context.sni_callback = self._greet
-        return context, min(map(expiry, certificates_in(self._files[0].read_bytes()))).timestamp()
-
-    def _greet(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
-        """OpenSSL calls it in each handshake, also when the client names no server."""
-        self.refresh()
-        connection.context = self.context
+        chain = certificates_in(self._files[0].read_bytes())
+        return Loaded(context, min(map(expiry, chain)).timestamp())
 
     def _stamp(self) -> list[tuple[int, int, int]]:
         stamps = []
