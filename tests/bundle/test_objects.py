@@ -93,6 +93,7 @@ class TestEitherKind:
     def test_one_for_other_clusters_says_why_and_prunes_only_with_allow_empty(self, read, kind, spec):
         state, repo = read(declaring(kind, **spec)), f"{kind.lower()}.web"
         assert bundles(state) == [] and "not for this cluster" in state.readings[0].notes[0].message
+        assert [(each.reason, each.repo) for each in state.all_warnings] == [("NoMatch", repo)]
         assert is_held(state, PruneKind.VANISHED, repo)
         assert not is_held(read(declaring(kind, **spec), allow_empty=True), PruneKind.VANISHED, repo)
 
@@ -274,7 +275,8 @@ class TestResources:
 
 class TestMappings:
     def test_without_one_another_namespaces_objects_are_not_for_this_cluster(self, read):
-        assert read(declaring("HelmOp", "team/web")).readings == ()
+        alone = read(declaring("HelmOp", "team/web"))
+        assert alone.readings == () and "BundleNamespaceMapping" in alone.warnings[0].remedy
         assert repos(read(declaring("HelmOp", "team/web"), mapping())) == ["mapped.team.helmop.web"]
 
     @pytest.mark.parametrize("selector", ["bundleSelector", "namespaceSelector"])
@@ -284,6 +286,9 @@ class TestMappings:
     def test_one_with_a_missing_or_invalid_selector_maps_nothing(self, read, selector, value):
         state = read(declaring("Bundle", "team/web"), workspace(), mapping() | {selector: value})
         assert state.readings == () and selector in str(state.warnings[0])
+        assert is_held(state, PruneKind.DEPARTED, "mapped.team.bundle.web") and not is_held(
+            state, PruneKind.LEFTOVER
+        )
 
     def test_it_selects_by_the_labels_that_fleet_gives_the_bundle(self, read):
         wanted = {"share": "all"}
@@ -324,7 +329,13 @@ class TestMappings:
         assert [(each.name, each.service_account) for each in bundles(state)] == [("a", "team")]
 
     @pytest.mark.parametrize(
-        "slip", [{"spec": {}}, {"bundleSelecter": {}}, {"namespaceSelector": {"open": "yes"}}]
+        "slip",
+        [
+            {"spec": {}},
+            {"bundleSelecter": {}},
+            {"namespaceSelector": {"open": "yes"}},
+            {"metadata": {"name": "m", "namespace": "Team A"}},
+        ],
     )
     def test_a_slip_is_an_error(self, read, slip):
         with pytest.raises(fleetns.FleetnsError, match=rf"c\.yaml:\d+: {next(iter(slip))}"):
@@ -341,3 +352,16 @@ class TestMappings:
         state = read(git_repo, selected, source=tmp_path / "source")
         assert [(each.repo, each.name) for each in bundles(state)] == [("mapped.team.shop", "shop-inherits")]
         assert "BundleNamespaceMapping" in state.readings[0].notes[0].message
+        state = read(git_repo, mapping(bundles={"share": "some"}), source=tmp_path / "source")
+        assert ["BundleNamespaceMapping" in each.message for each in state.all_warnings] == [True]
+
+
+def test_a_comparison_of_many_clusters_does_not_warn_of_each_that_one_is_not_for(tmp_path):
+    documents = [
+        EAST,
+        fleet_object("Cluster", "fleet/west"),
+        declaring("HelmOp", targets=[{"clusterName": "east"}]),
+    ]
+    (tmp_path / "c.yaml").write_text(yaml.safe_dump_all(documents))
+    comparison = fleetns.compare(base="main", config=[tmp_path])
+    assert (comparison.unchanged_clusters, comparison.warnings + comparison.errors) == (("east", "west"), ())

@@ -83,13 +83,11 @@ def _mappings(
         )
         if namespace == workspace:
             continue
-        if problems := configuration.problems_of(mapping):
+        if not (bundles and spaces) or any(selector_faults(mapping)):
             # Fleet skips it, so it declares no leftover. But it may be a slip in one that we have followed.
-            doubts.warnings += problems
+            doubts.warnings += configuration.problems_of(mapping)
             cause, remedy = f"{mapping.title} is invalid", "Correct it or delete it."
             doubts.holds += for_unseen_repos(repo_name("GitRepo", "", namespace), cause, remedy)[:1]
-        elif not (bundles and spaces) or any(selector_faults(mapping)):
-            continue
         elif (selects := _selects(spaces.selector, workspace, configuration)) is None:
             cause = f"{mapping.title} is not followed: the labels of the namespace {workspace} are unknown"
             remedy = (

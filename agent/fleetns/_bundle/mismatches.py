@@ -1,11 +1,13 @@
 """Why criteria do not mean a cluster, in words. However long the criteria, the words are few."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from fleetns._bundle.clusters import DISPLAY_NAME, TargetCluster
 from fleetns._config.fleet import Criteria, GitRepo
 from fleetns._config.syntax import listed, shortened
 from fleetns._model.problems import Problem
+from fleetns._model.readings import Reading
 from fleetns._model.reasons import Reason
 from fleetns._model.selector import Requirement
 
@@ -27,6 +29,12 @@ def unmatched_targets(name: str, repo: GitRepo, clusters: Sequence[TargetCluster
         field="spec.targets",
     )
     return (warning,)
+
+
+def first_note(reading: Reading) -> tuple[Problem, ...]:
+    """As a warning, for a repo that has keys but no bundle for this cluster."""
+    notes = () if reading.bundles or reading.errors else reading.notes[:1]
+    return tuple(replace(each, bundle=None, namespace=None) for each in notes)
 
 
 def of_targets(cluster: TargetCluster, targets: Sequence[Criteria]) -> str:

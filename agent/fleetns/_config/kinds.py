@@ -13,7 +13,7 @@ from fleetns._config.fleet import (
     Resource,
 )
 from fleetns._config.schema import Document, Stray
-from fleetns._config.syntax import Fault, closest, quoted
+from fleetns._config.syntax import Fault, closest, namespace_fault, quoted
 from fleetns._config.yaml import Map, as_parsed, fold, line_of
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
@@ -111,6 +111,11 @@ def parse_resource(kind: str, document: Document, warnings: list[Problem]) -> Re
         errors += (document.problem(path, fault) for path, fault in resource.name_faults())
         if not resource.spec.repo:
             errors.append(document.problem(("spec", "repo"), Fault("this field is required", "Add it.")))
+    namespace = (
+        resource.metadata.namespace if isinstance(resource, BundleObject | BundleNamespaceMapping) else ""
+    )
+    if wrong := namespace and namespace_fault(namespace):
+        errors.append(document.problem(("metadata", "namespace"), wrong))
     if errors:
         raise FleetnsError(*errors)
     if isinstance(resource, BundleNamespaceMapping):

@@ -102,9 +102,14 @@ class GitRepoSource(ConfiguredSource):
                 raise
         readings += self._objects.values()
         warnings = list(self._membership.warnings)
-        if not readings and self._configuration.repos:
+        elsewhere = (
+            () if self._membership.members else self._configuration.repos or self._configuration.bundles
+        )
+        if not readings and elsewhere:
             target = self._target(self._configuration)
-            message = f"no GitRepo is in {target.namespace}, the namespace of the Cluster {target.name}"
+            message = (
+                f"no {elsewhere[0].kind} is in {target.namespace}, the namespace of the Cluster {target.name}"
+            )
             remedy = "As in Fleet, one in another namespace needs a BundleNamespaceMapping there."
             warnings.append(Problem(message=message, remedy=remedy, reason=Reason.EMPTY))
         elif not readings and not self._configuration.pins:

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.membership import Member
+from fleetns._bundle.mismatches import first_note
 from fleetns._bundle.objects import read_object
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
@@ -16,8 +17,8 @@ from fleetns._sources import holds
 class ObjectReadings:
     """Remembers its last answers, since `run` asks whenever any of Fleet's objects changes."""
 
-    def __init__(self, flags: Flags) -> None:
-        self._flags = flags
+    def __init__(self, flags: Flags, *, warns_if_unmatched: bool = True) -> None:
+        self._flags, self._warns_if_unmatched = flags, warns_if_unmatched
         self._basis: object = None
         self._known: Mapping[str, tuple[Member, Reading | None]] = {}
 
@@ -42,6 +43,8 @@ class ObjectReadings:
                 )
                 if reading and not (reading.bundles or self._flags.allow_empty):
                     reading = replace(reading, holds=(*reading.holds, holds.for_empty_repo(name)))
+                if reading and self._warns_if_unmatched:
+                    reading = replace(reading, warnings=(*first_note(reading), *reading.warnings))
             if reading and reading.is_read and reading.read_at != read_at:
                 reading = reading.confirmed_at(read_at)
             known[name] = member, reading

@@ -11,7 +11,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
 
-from fleetns._bundle.mismatches import unmatched_targets
+from fleetns._bundle.mismatches import first_note, unmatched_targets
 from fleetns._bundle.reader import RepoReader
 from fleetns._git.access import Access
 from fleetns._git.clone import Clone, Commit, local_commit
@@ -233,6 +233,7 @@ def _finished(spec: RepoSpec, reading: Reading) -> Reading:
         found.append(holds.for_empty_repo(spec.name))
     assert spec.admitted
     unmatched = () if reading.bundles else unmatched_targets(spec.name, spec.admitted.repo, [spec.cluster])
+    unmatched = unmatched or (first_note(reading) if spec.admitted.mappings else ())
     warnings = (*spec.warnings, *unmatched, *reading.warnings)
     return replace(reading, location=spec.location, holds=tuple(found), warnings=warnings)
 

@@ -57,7 +57,8 @@ class Revisions:
         members = chosen(flags, configuration, membership.members)
         specs = specs_of(flags, configuration, self._files, members, cluster, reserved)
         # These have no revisions, but they share namespaces with the rest.
-        objects = ObjectReadings(flags).read(members, configuration, cluster, reserved).values()
+        readings = ObjectReadings(flags, warns_if_unmatched=len(self._compared) == 1)
+        objects = readings.read(members, configuration, cluster, reserved).values()
         admitted = [spec for spec in specs if not spec.errors]
         old = [self._read(replace(spec, branch="", revision=self._base)) for spec in admitted]
         new = Namesakes().marked([*(self._warned(spec, self._read(spec)) for spec in admitted), *objects])
