@@ -101,7 +101,8 @@ class Workspace:
         labelled = self._granted([_Collection("Namespace")] if has_mappings else [], check)
         configuration = configuration.with_objects(_objects(labelled.values()))
         # Only the Cluster's namespace tells mapped objects from the workspace's own.
-        has_cluster = {each.metadata.namespace for each in configuration.clusters} == {self._namespace}
+        homes = {each.metadata.namespace for each in configuration.clusters}
+        has_cluster = self._namespace in homes and "" not in homes
         mapped = mapped_namespaces(configuration, self._namespace) if has_cluster else []
         kinds = (*_DECLARING, *_RULES)
         theirs = self._granted(
