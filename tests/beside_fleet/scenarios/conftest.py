@@ -46,6 +46,12 @@ def fleet(installed_fleet):
 
 
 @pytest.fixture
+def one_double(installed_fleet):
+    if isinstance(installed_fleet, FleetDouble) and installed_fleet.drops_pod_security:
+        pytest.skip("behind the webhook one double is enough: the one that also deletes levels")
+
+
+@pytest.fixture
 def cluster(fleet):
     return fleet.cluster
 

@@ -1,7 +1,6 @@
 """Thirty seeded commits, and a sidecar that is killed twice. FLEETNS_TEST_SEED chooses other commits."""
 
 import math
-import os
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -10,12 +9,11 @@ from random import Random
 import pytest
 
 from tests.support.cluster import eventually
-from tests.support.fleet.commits import Author
+from tests.support.fleet.commits import SEED, Author
 from tests.support.fleet.history import NAMESPACES, watched
-from tests.support.fleet.removals import FIELDS, removals
+from tests.support.fleet.removals import FIELDS, keys_of, removals
 from tests.support.fleet_agent import install_shield
 
-SEED = int(os.environ.get("FLEETNS_TEST_SEED", "1"))
 # Seconds for which a reader may still act on a commit after Fleet has rolled out the next.
 LAG = 2
 
@@ -34,14 +32,6 @@ def was_declared_throughout(removal, commits):
         for commit in commits
         if commit.made_at <= removal.seen_at <= commit.replaced_at + LAG
     )
-
-
-def keys_of(metadata):
-    return {
-        (metadata["name"], field, key): value
-        for field in FIELDS
-        for key, value in metadata.get(field, {}).items()
-    }
 
 
 def ever_held_by_fleetns(events):

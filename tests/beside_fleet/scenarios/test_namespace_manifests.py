@@ -3,33 +3,42 @@
 import pytest
 
 from tests.support.cluster import eventually
-from tests.support.fleet.real import RealFleet
+from tests.support.fleet.neighbour import AGENT, GIT, beside_fleet
 from tests.support.scene import ENFORCE
+
+OLD, NEW = {ENFORCE: "baseline", "a": "1"}, {ENFORCE: "restricted", "a": "2"}
 
 
 def declare(scene, ns, labels, in_manifest):
-    scene.repo.bundle("app", ns, labels)
-    scene.repo.manifest("app", "Namespace", name=ns, labels=in_manifest)
+    """The bundle is named after its namespace."""
+    scene.repo.bundle(ns, ns, labels)
+    scene.repo.manifest(ns, "Namespace", name=ns, labels=in_manifest)
 
 
 def is_ours(cluster, ns, key):
     return any(owner.startswith("fleetns/") for owner in cluster.owners(ns, key))
 
 
+def reason(scene, ns):
+    return scene.ready(f"{scene.repo.name}-{ns}").get("reason")
+
+
+def is_blocked(fleet, scene, ns):
+    return 'with "fleetns/' in fleet.readiness(f"{scene.repo.name}-{ns}").message
+
+
 @pytest.mark.parametrize("source", ["git", "agent"])
-def test_fleet_deploys_a_commit_that_changes_both_while_fleetns_is_down(scene, cluster, fleet, source):
+def test_fleet_deploys_a_commit_that_changes_both_between_two_syncs(scene, cluster, fleet, source):
     ns = cluster.unique("ns")
-    for labels in ({ENFORCE: "baseline", "a": "1"}, {ENFORCE: "restricted", "a": "2"}):
+    for labels in (OLD, NEW):
         declare(scene, ns, labels, labels)
         fleet.deploy(scene.repo)
         assert labels.items() <= cluster.labels(ns).items()
         scene.sync() if source == "git" else scene.command("sync", "--from-agent")
-        assert scene.ready(f"{scene.repo.name}-app")["reason"] == "Applied"
+        assert reason(scene, ns) == "Applied"
 
 
 def test_fleets_retry_succeeds_once_its_error_has_shown_the_manifest(scene, cluster, fleet):
-    if not isinstance(fleet, RealFleet):
-        pytest.skip("the double does not retry")
     ns = cluster.unique("ns")
     declare(scene, ns, {"a": "1"}, {})
     fleet.deploy(scene.repo)
@@ -38,3 +47,41 @@ def test_fleets_retry_succeeds_once_its_error_has_shown_the_manifest(scene, clus
     declare(scene, ns, {"a": "1"}, {"a": "2"})
     fleet.deploy(scene.repo)
     assert "leaves to the Helm release" in sidecar.log
+
+
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("source", [AGENT, GIT])
+def test_behind_the_webhook_fleets_retry_succeeds(one_double, scene, cluster, fleet, source):
+    repo, (agreeing, joining, differing, born_differing) = (
+        scene.repo,
+        (cluster.unique("ns") for _ in range(4)),
+    )
+    with beside_fleet(scene, source):
+        declare(scene, agreeing, OLD, OLD)
+        declare(scene, joining, OLD, {})
+        declare(scene, differing, OLD, {})
+        declare(scene, born_differing, OLD, {"a": "2"})
+        fleet.deploy(repo)
+        eventually(lambda: reason(scene, born_differing) == "SetByHelm")
+        eventually(lambda: reason(scene, agreeing) == "Applied" and not is_ours(cluster, agreeing, ENFORCE))
+        assert is_ours(cluster, joining, ENFORCE) and is_ours(cluster, differing, "a")
+
+    declare(scene, agreeing, NEW, NEW)
+    declare(scene, joining, NEW, NEW)
+    declare(scene, differing, OLD, {"a": "2"})
+    fleet.apply(repo, repo.commit())
+    eventually(lambda: is_blocked(fleet, scene, joining) and is_blocked(fleet, scene, differing), timeout=60)
+    eventually(lambda: NEW.items() <= cluster.labels(agreeing).items())
+
+    with beside_fleet(scene, source):
+        fleet.settle()
+        reasons = {
+            agreeing: "Applied",
+            joining: "Applied",
+            differing: "SetByHelm",
+            born_differing: "SetByHelm",
+        }
+        fleet.await_ready([f"{repo.name}-{ns}" for ns in reasons])
+        eventually(lambda: {ns: reason(scene, ns) for ns in reasons} == reasons)
+    assert NEW.items() <= cluster.labels(joining).items()
+    assert (OLD | {"a": "2"}).items() <= cluster.labels(differing).items()

@@ -1,10 +1,13 @@
-"""A seeded series of commits to bundles that share a few namespaces."""
+"""A seeded series of commits to bundles that share namespaces."""
 
+import os
 from dataclasses import dataclass
 from itertools import count
 
 from tests.support.fleet.removals import FIELDS
 from tests.support.scene import ENFORCE
+
+SEED = int(os.environ.get("FLEETNS_TEST_SEED", "1"))
 
 
 @dataclass
@@ -15,12 +18,15 @@ class Bundle:
 
 
 class Author:
-    """Changes the work tree, and knows what it declares."""
+    """Changes the work tree, and knows what it declares.
 
-    def __init__(self, repo, namespaces, random):
+    Each namespace starts with a bundle, and `shared` of them with two. Bundles move first to `spare` ones.
+    """
+
+    def __init__(self, repo, namespaces, random, *, shared=2, spare=()):
         self._repo, self._namespaces, self._random = repo, namespaces, random
-        self._numbers, self._bundles = count(), {}
-        for namespace in [*namespaces, *namespaces[:2]]:
+        self._numbers, self._bundles, self._spare = count(), {}, list(spare)
+        for namespace in [*namespaces, *namespaces[:shared]]:
             self._add(namespace)
         self._write()
 
@@ -41,6 +47,10 @@ class Author:
             for bundle in self._bundles.values()
             for key, value in bundle.keys.items()
         }
+
+    def bundles(self):
+        """As Fleet names them."""
+        return ["-".join([self._repo.name, *directory.split("/")]) for directory in self._bundles]
 
     def _edit(self, directory, bundle):
         for key in self._some(bundle):
@@ -63,7 +73,8 @@ class Author:
         self._split(directory, bundle)
 
     def _move(self, directory, bundle):
-        bundle.namespace = self._random.choice([ns for ns in self._namespaces if ns != bundle.namespace])
+        others = [ns for ns in self._namespaces if ns != bundle.namespace]
+        bundle.namespace = self._spare.pop() if self._spare else self._random.choice(others)
 
     def _split(self, directory, bundle):
         taken = {key: bundle.keys.pop(key) for key in self._some(bundle)}

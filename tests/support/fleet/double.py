@@ -33,7 +33,8 @@ class Bundle(NamedTuple):
     paused: bool = False
     namespace_manifests: tuple = ()
     summaries: tuple = ()
-    """These two kinds are the only resources that the double deploys."""
+    pods: tuple = ()
+    """These three kinds are the only resources that the double deploys."""
 
     @property
     def namespace(self):
@@ -41,7 +42,12 @@ class Bundle(NamedTuple):
 
     @property
     def deployment_id(self):
-        return f"s-{_digest([self.namespace_manifests, self.summaries])}:{_digest(self.options)}"
+        resources = [self.namespace_manifests, self.summaries, self.pods]
+        return f"s-{_digest(resources)}:{_digest(self.options)}"
+
+
+class HelmError(Exception):
+    pass
 
 
 class FleetDouble(Fleet):
@@ -51,7 +57,7 @@ class FleetDouble(Fleet):
         self._namespace = cluster.namespace("cluster")
         super().__init__(release, cluster, self._namespace)
         self._agent = FleetAgent(cluster, filters_pod_security=self.drops_pod_security)
-        self._staged, self._deployed = {}, {}
+        self._staged, self._deployed, self._errors = {}, {}, {}
         self._worker, self._rollouts = ThreadPoolExecutor(1), []
         self._register()
         options = {"defaultNamespace": cluster.agent_namespace, "helm": {"takeOwnership": True}}
@@ -72,11 +78,14 @@ class FleetDouble(Fleet):
     def settle(self):
         while self._rollouts:
             self._rollouts.pop(0).result()
+        eventually(self._retry)
 
     def remove(self, repo_name):
         self._rollouts.append(self._worker.submit(self._roll_out, repo_name, {}))
 
     def readiness(self, bundle):
+        if error := self._errors.get(bundle):
+            return BundleReadiness("ErrApplied", error)
         deployed = self._deployed[bundle]
         for manifest in deployed.summaries:
             live = self.cluster.get(_summary_path(manifest, deployed.namespace))
@@ -134,6 +143,7 @@ class FleetDouble(Fleet):
     def _delete(self, name):
         self.cluster.delete(f"{self.deployments_path}/{name}")
         del self._staged[name]
+        self._errors.pop(name, None)
         if (deployed := self._deployed.pop(name, None)) and not deployed.options.get("keepResources"):
             for manifest in deployed.namespace_manifests:
                 self.cluster.remove_namespace(manifest["metadata"]["name"])
@@ -151,15 +161,34 @@ class FleetDouble(Fleet):
         deployment["metadata"]["labels"] = bundle.labels
         self.cluster.apply(deployment, manager="fleetcontroller")
         if not bundle.paused:
-            self._deploy(name, bundle, previous)
+            self._attempt(name)
+
+    def _retry(self):
+        for name in list(self._errors):
+            self._attempt(name)
+        assert self._errors == {}
+        return True
+
+    def _attempt(self, name):
+        earlier = self._errors.pop(name, "")
+        try:
+            self._deploy(name, self._staged[name], self._deployed.get(name))
+        except HelmError as error:
+            self._errors[name] = str(error)
+        if (message := self._errors.get(name, "")) != earlier:
+            deployed = {"type": "Deployed", "status": str(not message), "message": message}
+            path, status = f"{self.deployments_path}/{name}/status", {"status": {"conditions": [deployed]}}
+            self.cluster.plane.request("PATCH", path, status, content_type="application/merge-patch+json")
 
     def _deploy(self, name, bundle, previous):
         namespace, options, user = bundle.namespace, bundle.options, self._user(bundle)
         if "helm" not in options and (not previous or previous.namespace != namespace):
-            self._helm_apply({"name": namespace, "labels": {"name": namespace}}, user, spec={})
+            metadata = {"name": namespace, "labels": {"name": namespace}}
+            self._helm_apply({"kind": "Namespace", "metadata": metadata, "spec": {}}, user)
         if not previous or previous.deployment_id != bundle.deployment_id:
-            for manifest in bundle.namespace_manifests:
-                self._helm_apply(_in_release(manifest["metadata"], name, namespace), user)
+            for manifest in (*bundle.namespace_manifests, *bundle.pods):
+                metadata = _in_release(manifest["metadata"], name, namespace)
+                self._helm_apply({**manifest, "metadata": metadata}, user, namespace)
             for manifest in bundle.summaries:
                 metadata = {**_in_release(manifest["metadata"], name, namespace), "namespace": namespace}
                 self.cluster.apply({**manifest, "metadata": metadata}, manager="fleetagent")
@@ -176,16 +205,18 @@ class FleetDouble(Fleet):
         assert not named, f"the account {named} does not exist"
         return self._agent.user
 
-    def _helm_apply(self, metadata, user, **fields):
+    def _helm_apply(self, manifest, user, namespace=""):
+        kind, name = manifest["kind"], manifest["metadata"]["name"]
         answer = self.cluster.plane.request(
             "PATCH",
-            f"/api/v1/namespaces/{metadata['name']}",
-            {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata, **fields},
+            f"/api/v1/namespaces/{namespace}/pods/{name}" if kind == "Pod" else f"/api/v1/namespaces/{name}",
+            {"apiVersion": "v1", **manifest},
             content_type="application/apply-patch+yaml",
             params={"fieldManager": "fleetagent", "force": "false"},
             user=user,
         )
-        assert answer.status in (200, 201), answer.body
+        if answer.status not in (200, 201):
+            raise HelmError(f"while applying object /{name} /v1, Kind={kind}: {answer.body['message']}")
 
 
 def _read(file, labels, service_account):
@@ -199,11 +230,9 @@ def _read(file, labels, service_account):
     manifests = [
         yaml.safe_load(path.read_text()) for path in sorted(file.parent.glob("*.yaml")) if path != file
     ]
-    namespaces, summaries = (
-        tuple(each for each in manifests if each["kind"] == kind)
-        for kind in ("Namespace", "NamespaceSummary")
-    )
-    return Bundle(labels, options, paused, namespaces, summaries)
+    kinds = ("Namespace", "NamespaceSummary", "Pod")
+    resources = (tuple(each for each in manifests if each["kind"] == kind) for kind in kinds)
+    return Bundle(labels, options, paused, *resources)
 
 
 def _summary_path(manifest, namespace):

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.support.cluster import eventually
 from tests.support.scene import FLEET_API
 
 CLUSTER_NAME = "downstream"
@@ -59,6 +60,14 @@ class Fleet(ABC):
         """Rolls out a commit, by default a new one of the work tree."""
         self.apply(repo, commit or repo.commit(), **git_repo)
         self.settle()
+
+    def await_ready(self, bundles):
+        def are_ready():
+            states = {bundle: self.readiness(bundle) for bundle in bundles}
+            assert {bundle: each for bundle, each in states.items() if each.state != "Ready"} == {}
+            return True
+
+        eventually(are_ready, timeout=60)
 
     def deployments(self):
         """The cluster's BundleDeployments, by name."""

@@ -49,13 +49,14 @@ class RealFleet(Fleet):
         assert job.returncode == 0 or "no resource found" in job.stderr, job.stderr
 
     def settle(self):
-        eventually(lambda: self._is_rolled_out() and self._agent_is_idle(), timeout=90)
+        # The agent's metrics come first, since they are far cheaper to read than a hundred bundles.
+        eventually(lambda: self._agent_is_idle() and self._is_rolled_out() and self._agent_is_idle(), 180)
 
     def remove(self, repo_name):
         self.cluster.delete(f"{BUNDLES}?labelSelector={REPO_LABEL}={repo_name}")
 
     def readiness(self, bundle):
-        status = self.bundles()[bundle]["status"]
+        status = self.cluster.get(f"{BUNDLES}/{bundle}")["status"]
         (ready,) = (each for each in status["conditions"] if each["type"] == "Ready")
         state = "Ready" if ready["status"] == "True" else status["display"].get("state")
         return BundleReadiness(state, ready.get("message", ""))

@@ -34,19 +34,29 @@ def removals(events, audit):
         answer = request.get("responseObject", {})
         if answer.get("kind") == "Namespace" and "dryRun" not in request["requestURI"]:
             answered_with[answer["metadata"]["resourceVersion"]].append(request)
-    found, last = [], {}
+    return [
+        Removal(*key, event.seen_at, not _made_by_another(answered_with[event.version], before.version))
+        for key, before, event in disappearances(events)
+    ]
+
+
+def keys_of(metadata):
+    """Values by namespace, field and key."""
+    return {
+        (metadata["name"], field, key): value
+        for field in FIELDS
+        for key, value in metadata.get(field, {}).items()
+    }
+
+
+def disappearances(events):
+    """Yields each key that went, with the last event that has it and the first that lacks it."""
+    last = {}
     for event in events:
         before, last[event.name] = last.get(event.name), event
         if event.type == "MODIFIED":
-            by_fleetns = not _made_by_another(answered_with[event.version], before.version)
-            found += [
-                Removal(event.name, field, key, event.seen_at, by_fleetns)
-                for field in FIELDS
-                for key in sorted(
-                    before.metadata.get(field, {}).keys() - event.metadata.get(field, {}).keys()
-                )
-            ]
-    return found
+            for key in sorted(keys_of(before.metadata).keys() - keys_of(event.metadata).keys()):
+                yield key, before, event
 
 
 def _made_by_another(requests, previous_version):

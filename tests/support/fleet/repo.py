@@ -9,6 +9,13 @@ import yaml
 
 from tests.support.scene import BundleRepo, Scene
 
+_RESTRICTED = {
+    "allowPrivilegeEscalation": False,
+    "capabilities": {"drop": ["ALL"]},
+    "runAsNonRoot": True,
+    "seccompProfile": {"type": "RuntimeDefault"},
+}
+
 
 class DeployableRepo(BundleRepo):
     def bundle(self, directory, *args, **more):
@@ -20,6 +27,13 @@ class DeployableRepo(BundleRepo):
     def manifest(self, directory, kind, **metadata):
         manifest = {"apiVersion": "v1", "kind": kind, "metadata": metadata}
         self.write(f"{directory}/{kind.lower()}.yaml", yaml.safe_dump(manifest))
+
+    def pod(self, directory, *, privileged):
+        """One that passes only the level `privileged`, or else one that passes `restricted`."""
+        context = {"privileged": True} if privileged else _RESTRICTED
+        spec = {"containers": [{"name": "main", "image": "none", "securityContext": context}]}
+        manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": directory}, "spec": spec}
+        self.write(f"{directory}/pod.yaml", yaml.safe_dump(manifest))
 
 
 class FleetScene(Scene):
