@@ -198,6 +198,17 @@ def test_only_an_account_that_fleetns_could_write_as_has_its_keys_added(stage):
     ]
 
 
+def test_an_old_namespace_is_shielded_from_the_commit_that_brings_its_first_key(stage):
+    cluster, rewrite = stage.cluster, {"metadata": {"labels": {ENFORCE: None, "team": "a"}}}
+    options = {"user": stage.creator, "content_type": "application/merge-patch+json"}
+    adopted, other = (cluster.namespace(labels=RESTRICTED) for _ in range(2))
+    stage.repo.bundle("adopting", adopted, {"team": "a"})
+    stage.repo.commit()
+    for name in (adopted, other):
+        assert cluster.plane.request("PATCH", f"/api/v1/namespaces/{name}", rewrite, **options).status == 200
+    assert (cluster.labels(adopted), cluster.labels(other)) == (RESTRICTED, {"team": "a"})
+
+
 def test_a_pin_needs_no_bundle(stage):
     assert stage.create(f"pinned-{stage.repo.name}-a") == RESTRICTED
     assert stage.cluster.owners(stage.born["name"], ENFORCE) == {"fleetns-pins"}

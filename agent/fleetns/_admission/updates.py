@@ -41,6 +41,13 @@ def shield_update(manager: str, old: Metadata, new: Metadata, declared: Set[Key]
     return set_metadata(labels, annotations, entries)
 
 
+def is_unshielded_removal(manager: str, old: Metadata, new: Metadata, declared: Set[Key]) -> bool:
+    """The agent removes keys only for a bundle that declares some, so `declared` may be out of date."""
+    if manager not in _AGENT or declared or any(map(_is_a_hold, old.managed_fields)):
+        return False
+    return not (old.labels.keys() <= new.labels.keys() and old.annotations.keys() <= new.annotations.keys())
+
+
 def _is_a_hold(entry: Entry) -> bool:
     return entry.manager.startswith(BUNDLE_PREFIX) or entry.manager in (PINS, RESTORED)
 

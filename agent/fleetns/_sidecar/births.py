@@ -1,13 +1,17 @@
-"""The keys that a new namespace is born with. Nothing is written here: they are in the webhook's answer."""
+"""The webhook's answers that may wait for a reading: to a new namespace, and to an old one's first keys.
+
+Nothing is written here.
+"""
 
 import logging
 import math
 import threading
 import time
+from collections.abc import Callable
 
 from fleetns._admission.creations import shield_creation
 from fleetns._admission.reviews import Metadata, Patch, Request
-from fleetns._admission.updates import held_in, is_ours
+from fleetns._admission.updates import held_in, is_ours, shield_update
 from fleetns._config.syntax import listed, namespace_fault
 from fleetns._model.keys import Key, keyed
 from fleetns._model.managers import FLEET
@@ -25,8 +29,7 @@ _log = logging.getLogger("fleetns")
 WAIT_SECONDS = 3.0
 _BETWEEN_REFRESHES = 1.0
 _BETWEEN_WARNINGS = 10.0
-# Reviews are held in memory while they wait, and a plan takes its time by the key and the manager.
-_LARGEST_REVIEW = 64 * 1024
+# A plan takes its time by the manager.
 _MOST_MANAGERS = 8
 
 
@@ -47,14 +50,15 @@ class Births:
             self._changed.notify_all()
 
     def patch_for(self, request: Request) -> Patch:
-        """Called for a CREATE, on a thread of its own. It may wait."""
+        """Called on a thread of its own. It may wait."""
         new = request.object.metadata
-        is_large = (
-            len(new.managed_fields) > _MOST_MANAGERS or len(request.model_dump_json()) > _LARGEST_REVIEW
-        )
-        if is_large or namespace_fault(new.name):
+        if request.operation == "UPDATE" and request.old_object:
+            old = request.old_object.metadata
+            desired = self._await(lambda state: bool(_keys_declared(state, old.name)))
+            return shield_update(request.manager, old, new, _keys_declared(desired, old.name))
+        if len(new.managed_fields) > _MOST_MANAGERS or namespace_fault(new.name):
             return []
-        desired = self._await_bundle(new.name)
+        desired = self._await(lambda state: _has_bundle(state, new.name))
         if doubt := self._doubt(desired):
             self._warn(doubt)
             return []
@@ -70,14 +74,14 @@ class Births:
             self._closed = True
             self._changed.notify_all()
 
-    def _await_bundle(self, namespace: str) -> DesiredState:
+    def _await(self, suffices: Callable[[DesiredState], bool]) -> DesiredState:
         """Fleet may have read a commit first. One refresh serves all who arrived before it was asked for."""
         arrived = time.monotonic()
         deadline = arrived + WAIT_SECONDS
         while True:
             with self._changed:
                 desired, now = self._desired, time.monotonic()
-                if self._closed or now >= deadline or _settles(desired, namespace, arrived):
+                if self._closed or now >= deadline or suffices(desired) or _is_newer(desired, arrived):
                     return desired
                 due = self._refreshed_at + _BETWEEN_REFRESHES if self._refreshed_at < arrived else deadline
                 if now < due:
@@ -158,9 +162,15 @@ def _unborn(new: Metadata) -> LiveNamespace:
     return LiveNamespace(new.name, values=values, holdings=holdings, applied_by_fleet=applied)
 
 
-def _settles(desired: DesiredState, namespace: str, since: float) -> bool:
-    """Whether it has a bundle that Fleet would deploy there, or is new enough to show there is none."""
-    if any(not (reading.is_stale or bundle.paused) for reading, bundle in desired.declared_in(namespace)):
-        return True
+def _has_bundle(desired: DesiredState, namespace: str) -> bool:
+    return any(not (reading.is_stale or bundle.paused) for reading, bundle in desired.declared_in(namespace))
+
+
+def _keys_declared(desired: DesiredState, namespace: str) -> set[Key]:
+    bundles = (bundle for _, bundle in desired.declared_in(namespace) if not bundle.paused)
+    return {key for bundle in bundles for key in keyed(bundle.labels, bundle.annotations)}
+
+
+def _is_newer(desired: DesiredState, than: float) -> bool:
     # A source with no list of repos has no time for it.
-    return all(at is not None and not 0 < at < since for at in desired.times_read.values())
+    return all(at is not None and not 0 < at < than for at in desired.times_read.values())

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from fleetns._admission.reviews import Patch, Request
 from fleetns._admission.shield import ACTING, ONLY_WATCHING, PROBE_MANAGER
-from fleetns._admission.updates import is_ours, shield_update
+from fleetns._admission.updates import is_ours, is_unshielded_removal, shield_update
 from fleetns._model.keys import Field, Key, keyed
 from fleetns._model.pins import Pin, pinned_labels
 
@@ -28,11 +28,13 @@ class Shield:
     def acts_on(self, request: Request) -> bool:
         return not self._dry_run and self._concerns(request)
 
-    def patch_for_update(self, request: Request) -> Patch:
+    def patch_for_update(self, request: Request) -> Patch | None:
+        """None if Fleet may be deploying a commit that has yet to be read."""
         if request.old_object is None:
             return []
         old, new = request.old_object.metadata, request.object.metadata
-        return shield_update(request.manager, old, new, self._declared_in(old.name))
+        update = request.manager, old, new, self._declared_in(old.name)
+        return None if is_unshielded_removal(*update) else shield_update(*update)
 
     def warnings_for(self, request: Request) -> list[str]:
         is_probe = request.dry_run and request.manager == PROBE_MANAGER and self._concerns(request)

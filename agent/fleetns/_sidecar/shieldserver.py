@@ -161,8 +161,8 @@ class ShieldServer:
         """None if the sidecar has failed at it."""
         if not self._shield.acts_on(request):
             return []
-        if request.operation == "UPDATE":
-            return self._shield.patch_for_update(request)
+        if request.operation == "UPDATE" and (known := self._shield.patch_for_update(request)) is not None:
+            return known
         if self._births >= MOST_BIRTHS or size > _SMALL_REVIEW:
             raise _BusyError
         self._births += 1

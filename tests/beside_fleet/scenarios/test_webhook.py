@@ -33,6 +33,17 @@ def is_real(one_double, fleet):
     return isinstance(fleet, RealFleet)
 
 
+def writes(cluster, since, resource):
+    """Fleet's, refused ones too."""
+    return [
+        event
+        for event in cluster.plane.audit()[since:]
+        if event["verb"] in ("create", "patch", "update")
+        and event.get("objectRef", {}).get("resource") == resource
+        and event.get("impersonatedUser", event["user"])["username"].endswith(":fleet-agent")
+    ]
+
+
 def test_new_restricted_namespaces_admit_no_privileged_pod(is_real, scene, cluster, fleet, source):
     namespaces, mark = {cluster.unique("ns") for _ in range(100 if is_real else 3)}, cluster.mark()
 
@@ -40,7 +51,7 @@ def test_new_restricted_namespaces_admit_no_privileged_pod(is_real, scene, clust
         """To each request for a pod, once every namespace has had one."""
         time.sleep(0.5)
         found = [
-            (each["objectRef"]["namespace"], each["responseStatus"]) for each in cluster.writes(mark, "pods")
+            (each["objectRef"]["namespace"], each["responseStatus"]) for each in writes(cluster, mark, "pods")
         ]
         return found if {ns for ns, _ in found} >= namespaces else None
 
@@ -49,7 +60,11 @@ def test_new_restricted_namespaces_admit_no_privileged_pod(is_real, scene, clust
             scene.repo.bundle(ns, ns, RESTRICTED)
             scene.repo.pod(ns, privileged=True)
         fleet.apply(scene.repo, scene.repo.commit())
-        refusals = [status for _, status in eventually(answers, timeout=600) if status["code"] >= 300]
+        refusals = [
+            status
+            for _, status in eventually(answers, timeout=len(namespaces) * 3 + 20)
+            if status["code"] >= 300
+        ]
         pods = [each["metadata"]["namespace"] for each in cluster.get("/api/v1/pods")["items"]]
         admitted = namespaces.intersection(pods)
         fleet.remove(scene.repo.name)
@@ -119,7 +134,7 @@ def test_through_many_commits_no_key_goes_absent(is_real, scene, cluster, fleet,
         before, mark = live(), cluster.mark()
         push("nothing", fleet_first=False)
         changed = [name for name, metadata in live().items() if name in names and metadata != before[name]]
-        assert cluster.writes(mark), "Fleet did not even try"
+        assert writes(cluster, mark, "namespaces"), "Fleet did not even try"
         fleet.await_ready(author.bundles())
 
     gone = [(key, event.seen_at) for key, _, event in disappearances(events)]
