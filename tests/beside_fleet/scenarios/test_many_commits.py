@@ -11,7 +11,7 @@ import pytest
 from tests.support.cluster import eventually
 from tests.support.fleet.commits import SEED, Author
 from tests.support.fleet.history import NAMESPACES, watched
-from tests.support.fleet.removals import FIELDS, keys_of, removals
+from tests.support.fleet.removals import held_by_fleetns, keys_of, removals
 from tests.support.fleet_agent import install_shield
 
 # Seconds for which a reader may still act on a commit after Fleet has rolled out the next.
@@ -35,14 +35,7 @@ def was_declared_throughout(removal, commits):
 
 
 def ever_held_by_fleetns(events):
-    return {
-        (event.name, field, key.removeprefix("f:"))
-        for event in list(events)
-        for entry in event.metadata.get("managedFields", [])
-        if entry["manager"].startswith("fleetns/")
-        for field in FIELDS
-        for key in entry["fieldsV1"].get("f:metadata", {}).get(f"f:{field}", {})
-    }
+    return {key for event in list(events) for _, key in held_by_fleetns(event.metadata)}
 
 
 @pytest.mark.timeout(600)

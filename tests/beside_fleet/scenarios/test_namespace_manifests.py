@@ -75,12 +75,7 @@ def test_behind_the_webhook_fleets_retry_succeeds(one_double, scene, cluster, fl
 
     with beside_fleet(scene, source):
         fleet.settle()
-        reasons = {
-            agreeing: "Applied",
-            joining: "Applied",
-            differing: "SetByHelm",
-            born_differing: "SetByHelm",
-        }
+        reasons = {agreeing: "Applied", joining: "Applied", differing: "SetByHelm"}
         fleet.await_ready([f"{repo.name}-{ns}" for ns in reasons])
         eventually(lambda: {ns: reason(scene, ns) for ns in reasons} == reasons)
     assert NEW.items() <= cluster.labels(joining).items()

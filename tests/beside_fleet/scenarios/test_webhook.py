@@ -18,7 +18,7 @@ from tests.support.fleet.commits import SEED, Author
 from tests.support.fleet.history import NAMESPACES, watched
 from tests.support.fleet.neighbour import AGENT, ALONE, GIT, beside_fleet
 from tests.support.fleet.real import RealFleet
-from tests.support.fleet.removals import disappearances, keys_of
+from tests.support.fleet.removals import disappearances, held_by_fleetns, keys_of
 from tests.support.rancher import PROJECT
 from tests.support.scene import ENFORCE
 
@@ -116,9 +116,9 @@ def test_through_many_commits_no_key_goes_absent(is_real, scene, cluster, fleet,
         if source != ALONE:
             eventually(lambda: commits.declared[-1].items() <= live_keys().items(), timeout=60)
 
-    def is_pruned():
-        dropped = set().union(*commits.declared) - commits.declared[-1].keys()
-        return source == ALONE or dropped.isdisjoint(live_keys())
+    def has_converged():
+        assert set().union(*map(held_by_fleetns, live().values())) == author.holdings()
+        return (set().union(*commits.declared) - commits.declared[-1].keys()).isdisjoint(live_keys())
 
     delay = 4 * fleet.delivery_time if is_real else fleet.delivery_time
     with (
@@ -130,7 +130,7 @@ def test_through_many_commits_no_key_goes_absent(is_real, scene, cluster, fleet,
             cluster.edit(name, **FOREIGN)
         for number, message in enumerate(author.changes(of_each_kind)):
             push(message, fleet_first=number % 3 != 0)
-        eventually(is_pruned, timeout=delay + 60)
+        eventually(lambda: source == ALONE or has_converged(), timeout=delay + 60)
         before, mark = live(), cluster.mark()
         push("nothing", fleet_first=False)
         changed = [name for name, metadata in live().items() if name in names and metadata != before[name]]

@@ -49,8 +49,14 @@ class Author:
         }
 
     def bundles(self):
-        """As Fleet names them."""
-        return ["-".join([self._repo.name, *directory.split("/")]) for directory in self._bundles]
+        """By the names that Fleet gives them."""
+        return {"-".join([self._repo.name, *path.split("/")]): each for path, each in self._bundles.items()}
+
+    def holdings(self):
+        """What `held_by_fleetns` should come to."""
+        return {
+            (name, (bundle.namespace, *key)) for name, bundle in self.bundles().items() for key in bundle.keys
+        }
 
     def _edit(self, directory, bundle):
         for key in self._some(bundle):

@@ -49,6 +49,17 @@ def keys_of(metadata):
     }
 
 
+def held_by_fleetns(metadata):
+    """Each key as in `keys_of`, after the name of a bundle that holds it."""
+    return {
+        (entry["manager"].rpartition("/")[2], (metadata["name"], field, key.removeprefix("f:")))
+        for entry in metadata.get("managedFields", [])
+        if entry["manager"].startswith("fleetns/")
+        for field in FIELDS
+        for key in entry["fieldsV1"].get("f:metadata", {}).get(f"f:{field}", {})
+    }
+
+
 def disappearances(events):
     """Yields each key that went, with the last event that has it and the first that lacks it."""
     last = {}
