@@ -43,7 +43,9 @@ def test_fleets_retry_succeeds_once_its_error_has_shown_the_manifest(scene, clus
     declare(scene, ns, {"a": "1"}, {})
     fleet.deploy(scene.repo)
     sidecar = scene.sidecar("--from-agent")
-    eventually(lambda: is_ours(cluster, ns, "a"))
+    # Helm fails on a key that the Fleet agent has written too, with or without fleetns.
+    cluster.edit(ns, {"a": None})
+    eventually(lambda: is_ours(cluster, ns, "a") and len(cluster.owners(ns, "a")) == 1)
     declare(scene, ns, {"a": "1"}, {"a": "2"})
     fleet.deploy(scene.repo)
     assert "leaves to the Helm release" in sidecar.log

@@ -178,7 +178,7 @@ def declare_each_kind(repo, namespaces, version, *, is_real):
     bundle("manifest-agrees", manifest=labels)
     bundle("manifest-adds", manifest={"chart": f"c{version}"})
     bundle("manifest-only", {}, manifest=labels)
-    bundle("manifest-later", manifest=labels if version else {})
+    bundle("manifest-later", RESTRICTED, manifest=RESTRICTED if version else {})
     if is_real:
         bundle("forced", manifest=labels, helm={"force": True})
         bundle("corrected", manifest=labels, correctDrift={"enabled": True})
