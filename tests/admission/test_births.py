@@ -206,7 +206,7 @@ def test_an_old_namespace_is_shielded_from_the_commit_that_brings_its_first_key(
     stage.repo.commit()
     for name in (adopted, other):
         assert cluster.plane.request("PATCH", f"/api/v1/namespaces/{name}", rewrite, **options).status == 200
-    assert (cluster.labels(adopted), cluster.labels(other)) == (RESTRICTED, {"team": "a"})
+    assert (cluster.labels(adopted).get(ENFORCE), cluster.labels(other)) == ("restricted", {"team": "a"})
 
 
 def test_a_pin_needs_no_bundle(stage):

@@ -41,9 +41,9 @@ def shield_update(manager: str, old: Metadata, new: Metadata, declared: Set[Key]
     return set_metadata(labels, annotations, entries)
 
 
-def is_unshielded_removal(manager: str, old: Metadata, new: Metadata, declared: Set[Key]) -> bool:
-    """The agent removes keys only for a bundle that declares some, so `declared` may be out of date."""
-    if manager not in _AGENT or declared or any(map(_is_a_hold, old.managed_fields)):
+def is_unshielded_removal(manager: str, old: Metadata, new: Metadata) -> bool:
+    """Whether the agent removes a key where fleetns holds none. It does so only for a bundle with keys."""
+    if manager not in _AGENT or any(map(_is_a_hold, old.managed_fields)):
         return False
     return not (old.labels.keys() <= new.labels.keys() and old.annotations.keys() <= new.annotations.keys())
 

@@ -28,13 +28,18 @@ class Shield:
     def acts_on(self, request: Request) -> bool:
         return not self._dry_run and self._concerns(request)
 
-    def patch_for_update(self, request: Request) -> Patch | None:
-        """None if Fleet may be deploying a commit that has yet to be read."""
+    def needs_reading(self, request: Request) -> bool:
+        """Whether this update may come of a commit that Fleet has read first."""
+        if request.old_object is None:
+            return False
+        old, new = request.old_object.metadata, request.object.metadata
+        return is_unshielded_removal(request.manager, old, new) and not self._declared_in(old.name)
+
+    def patch_for_update(self, request: Request) -> Patch:
         if request.old_object is None:
             return []
         old, new = request.old_object.metadata, request.object.metadata
-        update = request.manager, old, new, self._declared_in(old.name)
-        return None if is_unshielded_removal(*update) else shield_update(*update)
+        return shield_update(request.manager, old, new, self._declared_in(old.name))
 
     def warnings_for(self, request: Request) -> list[str]:
         is_probe = request.dry_run and request.manager == PROBE_MANAGER and self._concerns(request)
