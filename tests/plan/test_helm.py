@@ -57,7 +57,7 @@ def test_a_commit_can_change_both_while_fleetns_is_down(world, shown_by, name, o
     assert world.helm(name, new)
 
 
-@pytest.mark.parametrize("known", ["2", None], ids=["git", "error"])
+@pytest.mark.parametrize("known", ["2", None], ids=["git", "stall"])
 def test_a_contradiction_lets_fleet_deploy_and_is_reported(world, known):
     world.apply("x", {"a": "1"})
     assert not world.helm("a", "2")
@@ -67,7 +67,7 @@ def test_a_contradiction_lets_fleet_deploy_and_is_reported(world, known):
     assert (world.settled(), world.labels) == (["SetByHelm"], {"a": "2"})
 
 
-@pytest.mark.parametrize("known", ["privileged", None], ids=["git", "error"])
+@pytest.mark.parametrize("known", ["privileged", None], ids=["git", "stall"])
 @pytest.mark.parametrize("held_by", ["bundle", "pin", "floor"])
 def test_a_level_never_yields_to_what_may_be_weaker_and_says_why_fleet_fails(held_by, known):
     pins = (Pin(("ns",), {ENFORCE: "restricted"}),) if held_by == "pin" else ()
@@ -76,7 +76,7 @@ def test_a_level_never_yields_to_what_may_be_weaker_and_says_why_fleet_fails(hel
     if held_by == "floor":
         world.declare("x", {})
     world.manifest(ENFORCE, known)
-    assert "BlocksHelm" in world.settled()
+    assert ("BlocksHelm" in world.settled()) == bool(known)
     assert not world.helm(ENFORCE, "privileged")
 
 

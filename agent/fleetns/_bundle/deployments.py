@@ -1,21 +1,19 @@
 """BundleDeployments as a reading. Fleet has resolved them already; their labels can be forged."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from types import MappingProxyType
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 from pydantic import Field
 
 from fleetns._bundle.checks import account_fault, checked_maps
 from fleetns._bundle.report import Report, Value
-from fleetns._bundle.rollouts import obstacle
+from fleetns._bundle.rollouts import STALLED, obstacle
 from fleetns._config.fleet import BundleDeploymentOptions, LabelSelector, Resource
 from fleetns._config.schema import Document, Flag, Model, Text
 from fleetns._config.syntax import Fault, listed, name_fault, namespace_fault
 from fleetns._model.declarations import Declaration, Origin
 from fleetns._model.holds import Hold
-from fleetns._model.keys import Key, keyed
+from fleetns._model.keys import keyed
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.readings import ManifestKey, Reading, RepoPolicy
 from fleetns._model.reasons import Reason
@@ -50,20 +48,16 @@ class _BundleDeployment(Resource):
 
 
 def read_deployments(
-    objects: Iterable[Mapping[str, Any]],
-    *,
-    reserved_accounts: frozenset[str],
-    conflicts: Mapping[str, Iterable[Key]] = MappingProxyType({}),
+    objects: Iterable[Mapping[str, Any]], *, reserved_accounts: frozenset[str], stalled: Container[str] = ()
 ) -> Reading:
-    """`conflicts` has what `helm_conflicts` found in each, by name."""
-    manifests = defaultdict[str, tuple[ManifestKey, ...]](tuple)
+    """`stalled` names those that have had an `awaited_version` for too long."""
     bundles, broken, policies, namespaces, undeployed = [], {}, {}, {}, []
     holds: list[Hold] = []
     warnings: list[Problem] = []
     errors: list[Problem] = []
     for live in sorted(objects, key=_name):
         name = _name(live)
-        report = Report(AGENT_REPO, name, origin := f"BundleDeployment {name}")
+        report = Report(AGENT_REPO, name, f"BundleDeployment {name}")
         try:
             spec = Document(live).parse(_BundleDeployment).spec
         except FleetnsError as error:
@@ -72,7 +66,7 @@ def read_deployments(
         else:
             declaration = _declaration(name, spec, reserved_accounts, report)
             holds += _holds_for_rollout(name, spec)
-            if fault := obstacle(live):
+            if fault := STALLED if name in stalled else obstacle(live):
                 undeployed.append((report, spec, fault))
             if report.failed:
                 holds += _holds_for_errors(name, spec.options)
@@ -81,8 +75,6 @@ def read_deployments(
             else:
                 bundles.append(declaration)
                 policies[name] = _policy(spec.options)
-                if keys := [ManifestKey(key, None, name, origin) for key in conflicts.get(name, ())]:
-                    manifests[declaration.namespace] += tuple(keys)
         if report.failed:
             broken[name] = "."
         warnings += report.warnings
@@ -94,7 +86,7 @@ def read_deployments(
         bundle_policies={name: policy for name, policy in policies.items() if policy != RepoPolicy()},
         broken=broken,
         namespaces=namespaces,
-        manifests=dict(manifests),
+        manifests=_suspected_manifests(bundles, stalled),
         holds=tuple(holds),
         warnings=tuple(warnings),
         errors=tuple(errors),
@@ -104,6 +96,19 @@ def read_deployments(
 
 def _name(live: Mapping[str, Any]) -> str:
     return str((live.get("metadata") or {}).get("name") or "")
+
+
+def _suspected_manifests(
+    bundles: list[Declaration], stalled: Container[str]
+) -> dict[str, tuple[ManifestKey, ...]]:
+    """Any key of a stalled bundle's namespace may be in Helm's way. A level never yields to a suspicion."""
+    suspects = {each.namespace: each.name for each in bundles if each.name in stalled}
+    found: dict[str, tuple[ManifestKey, ...]] = dict.fromkeys(suspects, ())
+    for each in bundles:
+        if suspect := suspects.get(each.namespace):
+            keys = (key for key in keyed(each.labels, each.annotations) if key.name not in LABELS)
+            found[each.namespace] += tuple(ManifestKey(key, None, suspect) for key in keys)
+    return found
 
 
 def _notes(report: Report, spec: _DeploymentSpec, fault: Fault, with_keys: set[str]) -> Iterator[Problem]:

@@ -18,6 +18,11 @@ _HELD_BACK = Fault(
     "its rollout has not reached this cluster",
     "See the Bundle's rolloutStrategy, and which other clusters are not ready.",
 )
+STALLED = Fault(
+    "it gives no reason, as when a Namespace manifest conflicts with a key that fleetns holds",
+    "fleetns lets go of all but pod-security and pinned labels. "
+    "If a manifest sets one of those, make it agree. The Fleet agent's log has the error.",
+)
 
 
 def telling_status(deployment: Mapping[str, Any]) -> dict[str, Any]:
@@ -25,18 +30,27 @@ def telling_status(deployment: Mapping[str, Any]) -> dict[str, Any]:
     status = deployment.get("status") or {}
     if _halt(deployment):
         return {"appliedDeploymentID": status.get("appliedDeploymentID")}
-    if condition := failure(deployment):
+    if condition := _failure(deployment):
         message = shortened(" ".join(str(condition.get("message") or "").split()), _ROOM)
         return {"conditions": [{"type": condition["type"], "status": "False", "message": message}]}
     return {}
 
 
-def failure(deployment: Mapping[str, Any]) -> Mapping[str, Any] | None:
+def _failure(deployment: Mapping[str, Any]) -> Mapping[str, Any] | None:
     """The condition that has the agent's error, unless the agent has been told to stop trying."""
     conditions = () if _halt(deployment) else (deployment.get("status") or {}).get("conditions") or ()
     failing = {c.get("type"): c for c in conditions if isinstance(c, Mapping) and c.get("status") == "False"}
     # Installed has the errors that the agent does not retry, and is out of date while Deployed is False.
     return failing.get("Deployed") or failing.get("Installed")
+
+
+def awaited_version(deployment: Mapping[str, Any]) -> str:
+    """The one that the agent has yet to apply, though it reports success. It does so of Helm's conflicts."""
+    status, version = deployment.get("status") or {}, (deployment.get("spec") or {}).get("deploymentID")
+    conditions = (each for each in status.get("conditions") or () if isinstance(each, Mapping))
+    seems_well = any((each.get("type"), each.get("status")) == ("Deployed", "True") for each in conditions)
+    is_awaited = seems_well and not _halt(deployment) and status.get("appliedDeploymentID") != version
+    return str(version or "") if is_awaited else ""
 
 
 def obstacle(deployment: Mapping[str, Any]) -> Fault | None:

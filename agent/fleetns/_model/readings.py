@@ -42,7 +42,7 @@ class ManifestKey(NamedTuple):
 
     key: Key
     value: str | None
-    """None where only Fleet's error tells of it."""
+    """None where it is only suspected, because Fleet has stalled."""
     bundle: str
     place: str = ""
     """`file:line`, as far as it is known."""

@@ -15,7 +15,7 @@ HELM_NAME = Key(Field.LABEL, "name")
 
 
 class Manifests:
-    """What Namespace manifests set in one namespace, as git, Fleet's error or Helm's ownership shows."""
+    """What Namespace manifests set in one namespace, as git or Helm's ownership shows, or a stall hints."""
 
     def __init__(self, live: LiveNamespace, known: Iterable[ManifestKey]) -> None:
         self._live = live
@@ -27,7 +27,7 @@ class Manifests:
         return next((each.value for each in self._known.get(key, ()) if each.value is not None), None)
 
     def may_have(self, key: Key, value: str) -> bool:
-        """Whether a key that is declared as `value` is Helm's to hold. Managers and errors can be forged."""
+        """Whether a key that is declared as `value` is Helm's to hold. Managers can be forged."""
         if key not in self._known and not self._is_applied(key):
             return False
         return not any(_may_be_weaker(key, theirs, value) for theirs in self._values(key))
@@ -49,13 +49,12 @@ class Manifests:
 
     def obstruction(self, key: Key, value: str, why: str) -> Problem | None:
         """For a key that fleetns goes on holding: that this is why Fleet fails."""
-        rival = next((each for each in self._known.get(key, ()) if each.value != value), None)
+        rival = next((each for each in self._known.get(key, ()) if each.value not in (None, value)), None)
         if rival is None:
             return None
-        theirs = "another value" if rival.value is None else repr(rival.value)
         return Problem(
             message=f"Fleet cannot deploy bundle {rival.bundle}: its Namespace manifest sets {key} to "
-            f"{theirs}, but it stays {value!r}, because {why}",
+            f"{rival.value!r}, but it stays {value!r}, because {why}",
             remedy=f"Make {rival.place or 'the manifest'} agree, or take the key out of it.",
             reason=Reason.BLOCKS_HELM,
         )

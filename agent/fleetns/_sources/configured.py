@@ -65,6 +65,7 @@ class ConfiguredSource(Source):
         """Why the newest configuration is not in force."""
         self._trusted_from = 0.0
         """What was listed before this does not count."""
+        self._look_again_in: float | None = None
 
     def watch(self, watcher: Watcher) -> None:
         from fleetns._sources.watching import watch_paths
@@ -120,13 +121,14 @@ class ConfiguredSource(Source):
                     return
                 if self._files_touched:  # Again, so what was just read may be from before a change of leader.
                     continue
+                self._look_again_in = None
                 try:
                     self._update(watcher)
                     self._note(self._file_errors)
                 except FleetnsError as error:
                     self._note(self._file_errors + error.problems)
             watcher.changed()
-            self._wake.wait()
+            self._wake.wait(self._look_again_in)
             self._closed.wait(_GATHER_SECONDS)
 
     def _reload_files(self) -> None:

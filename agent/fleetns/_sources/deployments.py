@@ -1,12 +1,13 @@
 """This cluster's BundleDeployments as a source, read with whichever credential the Fleet agent has."""
 
 import re
+import time
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from fleetns._bundle.conflicts import helm_conflicts
 from fleetns._bundle.deployments import AGENT_REPO, read_deployments
-from fleetns._bundle.rollouts import telling_status
+from fleetns._bundle.rollouts import awaited_version, telling_status
 from fleetns._config.flags import Flags
 from fleetns._config.fleet import API_VERSION
 from fleetns._kube.client import Json, Kube
@@ -14,7 +15,6 @@ from fleetns._kube.connect import connect_with_token
 from fleetns._kube.connections import Connections
 from fleetns._kube.watch import Mirror
 from fleetns._model.holds import PruneKind
-from fleetns._model.keys import Key
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.readings import Location, Reading
 from fleetns._model.reasons import Reason
@@ -55,7 +55,7 @@ class _Deployment:
     status: Json = field(compare=False)
     gist: str
     """The status without the numbers in its message: ports and times differ each time that Fleet retries."""
-    conflicts: tuple[Key, ...]
+    awaited: str
 
 
 class _Upstream(NamedTuple):
@@ -74,6 +74,8 @@ class DeploymentSource(ConfiguredSource):
         self._saw_delivery = False
         """Until then, bundles that disagree are not parts of a commit that is still arriving."""
         self._last_good = self._reading = Reading.unread(AGENT_REPO, Location())
+        self._stalls_at: dict[tuple[str, str], float] = {}
+        """By name and awaited version."""
 
     def read(self) -> DesiredState:
         self._secret.load()
@@ -133,8 +135,8 @@ class DeploymentSource(ConfiguredSource):
             {"metadata": {"name": name}, "spec": each.spec, "status": each.status}
             for name, each in snapshot.items()
         ]
-        conflicts = {name: each.conflicts for name, each in snapshot.items()}
-        reading = read_deployments(objects, reserved_accounts=self._reserved_accounts, conflicts=conflicts)
+        stalled = self._stalled(snapshot)
+        reading = read_deployments(objects, reserved_accounts=self._reserved_accounts, stalled=stalled)
         cause = "Fleet delivers a commit piece by piece, deletions first"
         found = [*reading.holds, holds.for_delay(cause, delayed, AGENT_REPO, flags)]
         if not flags.allow_empty:
@@ -152,6 +154,16 @@ class DeploymentSource(ConfiguredSource):
             may_leak=True,
             holds=tuple(found),
         )
+
+    def _stalled(self, snapshot: Mapping[str, _Deployment]) -> set[str]:
+        """The prune delay is the time that Fleet is given to deliver a commit."""
+        now, awaited = (
+            time.monotonic(),
+            [(name, each.awaited) for name, each in snapshot.items() if each.awaited],
+        )
+        self._stalls_at = {each: self._stalls_at.get(each, now + self._flags.prune_delay) for each in awaited}
+        self._look_again_in = min((at - now for at in self._stalls_at.values() if at > now), default=None)
+        return {name for (name, _), at in self._stalls_at.items() if at <= now}
 
     def _connected(self, watcher: Watcher | None) -> _Upstream:
         registration = self._secret.get(AGENT_SECRET)
@@ -189,4 +201,4 @@ def _deployment(obj: Json) -> _Deployment:
         slim["stagedOptions"] = staged
     status = telling_status(obj)
     commit = (obj["metadata"].get("labels") or {}).get("fleet.cattle.io/commit", "")
-    return _Deployment(slim, commit, status, re.sub(r"(?<![\w-])\d+", "", str(status)), helm_conflicts(obj))
+    return _Deployment(slim, commit, status, re.sub(r"(?<![\w-])\d+", "", str(status)), awaited_version(obj))

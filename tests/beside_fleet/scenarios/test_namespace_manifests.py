@@ -7,6 +7,7 @@ from tests.support.fleet.neighbour import AGENT, GIT, beside_fleet
 from tests.support.scene import ENFORCE
 
 OLD, NEW = {ENFORCE: "baseline", "a": "1"}, {ENFORCE: "restricted", "a": "2"}
+DELAY = "--prune-delay", "2s"
 
 
 def declare(scene, ns, labels, in_manifest):
@@ -23,8 +24,14 @@ def reason(scene, ns):
     return scene.ready(f"{scene.repo.name}-{ns}").get("reason")
 
 
-def is_blocked(fleet, scene, ns):
-    return 'with "fleetns/' in fleet.readiness(f"{scene.repo.name}-{ns}").message
+def has_refused_helm(cluster, ns):
+    """Only the audit log shows it: the Fleet agent reports no conflict."""
+    return any(
+        (event["verb"], event["responseStatus"]["code"]) == ("patch", 409)
+        and 'with "fleetns/' in event["responseStatus"]["message"]
+        for event in cluster.plane.audit()
+        if event.get("objectRef", {}).get("name") == ns
+    )
 
 
 @pytest.mark.parametrize("source", ["git", "agent"])
@@ -38,17 +45,17 @@ def test_fleet_deploys_a_commit_that_changes_both_between_two_syncs(scene, clust
         assert reason(scene, ns) == "Applied"
 
 
-def test_fleets_retry_succeeds_once_its_error_has_shown_the_manifest(scene, cluster, fleet):
+def test_fleets_retry_succeeds_once_it_has_stalled_for_the_prune_delay(scene, cluster, fleet):
     ns = cluster.unique("ns")
     declare(scene, ns, {"a": "1"}, {})
     fleet.deploy(scene.repo)
-    sidecar = scene.sidecar("--from-agent")
+    sidecar = scene.sidecar("--from-agent", *DELAY)
     # Helm fails on a key that the Fleet agent has written too, with or without fleetns.
     cluster.edit(ns, {"a": None})
     eventually(lambda: is_ours(cluster, ns, "a") and len(cluster.owners(ns, "a")) == 1)
     declare(scene, ns, {"a": "1"}, {"a": "2"})
     fleet.deploy(scene.repo)
-    assert "leaves to the Helm release" in sidecar.log
+    assert has_refused_helm(cluster, ns) and "leaves to the Helm release" in sidecar.log
 
 
 @pytest.mark.timeout(600)
@@ -58,7 +65,7 @@ def test_behind_the_webhook_fleets_retry_succeeds(one_double, scene, cluster, fl
         scene.repo,
         (cluster.unique("ns") for _ in range(4)),
     )
-    with beside_fleet(scene, source):
+    with beside_fleet(scene, source, *DELAY):
         declare(scene, agreeing, OLD, OLD)
         declare(scene, joining, OLD, {})
         declare(scene, differing, OLD, {})
@@ -72,10 +79,10 @@ def test_behind_the_webhook_fleets_retry_succeeds(one_double, scene, cluster, fl
     declare(scene, joining, NEW, NEW)
     declare(scene, differing, OLD, {"a": "2"})
     fleet.apply(repo, repo.commit())
-    eventually(lambda: is_blocked(fleet, scene, joining) and is_blocked(fleet, scene, differing), timeout=60)
+    eventually(lambda: has_refused_helm(cluster, joining) and has_refused_helm(cluster, differing), 60)
     eventually(lambda: NEW.items() <= cluster.labels(agreeing).items())
 
-    with beside_fleet(scene, source):
+    with beside_fleet(scene, source, *DELAY):
         fleet.settle()
         reasons = {agreeing: "Applied", joining: "Applied", differing: "SetByHelm"}
         fleet.await_ready([f"{repo.name}-{ns}" for ns in reasons])

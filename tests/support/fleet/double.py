@@ -47,7 +47,8 @@ class Bundle(NamedTuple):
 
 
 class HelmError(Exception):
-    pass
+    def __init__(self, body):
+        self.body = body
 
 
 class FleetDouble(Fleet):
@@ -84,8 +85,8 @@ class FleetDouble(Fleet):
         self._rollouts.append(self._worker.submit(self._roll_out, repo_name, {}))
 
     def readiness(self, bundle):
-        if error := self._errors.get(bundle):
-            return BundleReadiness("ErrApplied", error)
+        if bundle in self._errors:
+            return BundleReadiness("WaitApplied")
         deployed = self._deployed[bundle]
         for manifest in deployed.summaries:
             live = self.cluster.get(_summary_path(manifest, deployed.namespace))
@@ -170,15 +171,19 @@ class FleetDouble(Fleet):
         return True
 
     def _attempt(self, name):
-        earlier = self._errors.pop(name, "")
+        bundle, status = self._staged[name], {"conditions": [{"type": "Deployed", "status": "True"}]}
         try:
-            self._deploy(name, self._staged[name], self._deployed.get(name))
+            self._deploy(name, bundle, self._deployed.get(name))
+            self._errors.pop(name, None)
+            status["appliedDeploymentID"] = bundle.deployment_id
         except HelmError as error:
-            self._errors[name] = str(error)
-        if (message := self._errors.get(name, "")) != earlier:
-            deployed = {"type": "Deployed", "status": str(not message), "message": message}
-            path, status = f"{self.deployments_path}/{name}/status", {"status": {"conditions": [deployed]}}
-            self.cluster.plane.request("PATCH", path, status, content_type="application/merge-patch+json")
+            self._errors[name] = error.body["message"]
+            if error.body["reason"] != "Conflict":  # The agent takes any conflict for a lost race.
+                status["conditions"][0] |= {"status": "False", "message": self._errors[name]}
+        path = f"{self.deployments_path}/{name}/status"
+        self.cluster.plane.request(
+            "PATCH", path, {"status": status}, content_type="application/merge-patch+json"
+        )
 
     def _deploy(self, name, bundle, previous):
         namespace, options, user = bundle.namespace, bundle.options, self._user(bundle)
@@ -216,7 +221,7 @@ class FleetDouble(Fleet):
             user=user,
         )
         if answer.status not in (200, 201):
-            raise HelmError(f"while applying object /{name} /v1, Kind={kind}: {answer.body['message']}")
+            raise HelmError(answer.body)
 
 
 def _read(file, labels, service_account):
