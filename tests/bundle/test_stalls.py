@@ -1,4 +1,4 @@
-"""The Fleet agent reports none of Helm's conflicts, so all that shows one is a version that stays unapplied."""
+"""The Fleet agent reports no conflict of Helm's. All that shows one is a version that stays unapplied."""
 
 import pytest
 
