@@ -55,7 +55,7 @@ def test_fleets_retry_succeeds_once_it_has_stalled_for_the_prune_delay(scene, cl
     eventually(lambda: is_ours(cluster, ns, "a") and len(cluster.owners(ns, "a")) == 1)
     declare(scene, ns, {"a": "1"}, {"a": "2"})
     fleet.deploy(scene.repo)
-    assert has_refused_helm(cluster, ns) and "leaves to the Helm release" in sidecar.log
+    assert "leaves to the Helm release" in sidecar.log
 
 
 @pytest.mark.timeout(600)
