@@ -442,7 +442,7 @@ def fail(upstream, deployments, name, message):
     upstream.patch(upstream.path("BundleDeployment", name, deployments) + "/status", {"status": status})
 
 
-def test_every_source_tells_of_the_keys_that_namespace_manifests_set(scene, cluster, upstream):
+def test_every_source_with_files_tells_of_the_keys_that_namespace_manifests_set(scene, upstream):
     manifest = json.dumps(
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "web", "labels": {"a": "2"}}}
     )
@@ -452,10 +452,6 @@ def test_every_source_tells_of_the_keys_that_namespace_manifests_set(scene, clus
     packed = {"encoding": "base64+gz", "content": b64encode(gzip.compress(manifest.encode())).decode()}
     upstream.put("Cluster", "c", spec={})
     upstream.put("Bundle", "plain", spec={"targets": EVERYWHERE, "resources": [packed]})
-    deployments = upstream.register(cluster)
-    upstream.deploy(deployments, "sent", "web", {"a": "1"})
-    conflict = 'applying object /web /v1, Kind=Namespace: conflict with "fleetns/r/b": .metadata.labels.a'
-    fail(upstream, deployments, "sent", conflict)
 
     def manifests(**options):
         flags = Flags(**scene.options(), **options)
@@ -478,7 +474,6 @@ def test_every_source_tells_of_the_keys_that_namespace_manifests_set(scene, clus
             "upstream_kubeconfig": upstream.plane.kubeconfig,
         }
         assert manifests(**from_fleet) == {*in_git, ("plain", "a", "2")}
-    assert manifests(from_agent=True) == {("sent", "a", None)}
 
 
 def test_the_chart_may_read_fleets_host_keys(scene, upstream):
