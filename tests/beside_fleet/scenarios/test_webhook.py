@@ -172,7 +172,7 @@ def declare_each_kind(repo, namespaces, version, *, is_real):
     bundle("plain", annotations={"note": f"n{version}"})
     bundle("keyless", {})
     bundle("privileged", {ENFORCE: "privileged"})
-    bundle("existing", annotations={"note": "n"})
+    bundle("existing", annotations={"note": "x"})
     bundle("sharer", {"sharer": f"s{version}"}, ns="plain")
     bundle("tenant", serviceAccount="tenant")
     bundle("manifest-agrees", manifest=labels)
