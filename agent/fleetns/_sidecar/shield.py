@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 
 from fleetns._admission.reviews import Patch, Request
 from fleetns._admission.shield import ACTING, ONLY_WATCHING, PROBE_MANAGER
-from fleetns._admission.updates import is_ours, shield_update
+from fleetns._admission.updates import is_ours, is_unshielded_removal, shield_update
 from fleetns._model.keys import Field, Key, keyed
 from fleetns._model.pins import Pin, pinned_labels
 
@@ -27,6 +27,13 @@ class Shield:
 
     def acts_on(self, request: Request) -> bool:
         return not self._dry_run and self._concerns(request)
+
+    def needs_reading(self, request: Request) -> bool:
+        """Whether this update may come of a commit that Fleet has read first."""
+        if request.old_object is None:
+            return False
+        old, new = request.old_object.metadata, request.object.metadata
+        return is_unshielded_removal(request.manager, old, new) and not self._declared_in(old.name)
 
     def patch_for_update(self, request: Request) -> Patch:
         if request.old_object is None:
