@@ -22,6 +22,9 @@ GAPS = [
     ("Forbidden", "list, watch namespacesummaries fleetns .* no NamespaceSummary"),
     ("Forbidden", "patch namespacesummaries/status fleetns .* no NamespaceSummary"),
     ("Forbidden", "list, watch secrets fleet-agent .* which of Fleet's Clusters"),
+    ("Forbidden", "list, watch helmops in fleet-default.* does not read those"),
+    ("Forbidden", "list, watch bundles in fleet-default.* does not read those"),
+    ("Forbidden", "list, watch bundlenamespacemappings.* does not read those"),
 ]
 
 
@@ -53,7 +56,9 @@ def test_it_works_as_before_and_doctors_remedies_add_the_rest(tmp_path, caplog, 
             return {event["objectRef"]["resource"] for event in cluster.writes(mark, None)} - {"leases"}
 
         result = fleetns.sync(**options)
-        assert (result.errors, result.warnings, len(result.changes)) == ((), (), 1)
+        assert (result.errors, len(result.changes)) == ((), 1)
+        lacking = [each.remedy.partition("list and watch ")[2] for each in result.warnings]
+        assert lacking == [f"helmops, bundles in {WORKSPACE}.", "bundlenamespacemappings in all namespaces."]
         mark = cluster.mark()
         fleetns.sync(**options)
         assert written(mark) == set()
