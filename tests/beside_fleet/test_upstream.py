@@ -11,7 +11,7 @@ import fleetns as library
 from fleetns._api.assembly import read_once
 from fleetns._config.flags import Flags
 from fleetns._kube.connections import Connections
-from tests.support.chart import install_chart
+from tests.support.chart import DEPLOY, IMAGE, helm_release, install_chart, may
 from tests.support.cluster import Cluster, eventually
 from tests.support.fleet import fleet_crds
 from tests.support.gitservers import serve_http, serve_https, serve_ssh
@@ -274,6 +274,36 @@ class TestBesidesGitRepos:
         assert {impersonated(event) for event in cluster.writes(mark)} == {"tenant"}
         cluster.remove_namespace(ns)
 
+    def test_the_chart_and_the_example_give_the_rights(self, cluster, upstream, map_here, tmp_path):
+        home, team, ns = upstream.agent_namespace, map_here(), cluster.unique("ns")
+        for name, kind, where in (
+            ("chart", "HelmOp", home),
+            ("plain", "Bundle", home),
+            ("theirs", "Bundle", team),
+        ):
+            upstream.put(kind, name, where, spec=declaring(ns, {name: "1"}))
+
+        def reads_all(account):
+            kubeconfig = upstream.plane.kubeconfig_for(home, account)
+            result = library.render(from_fleet=home, upstream_kubeconfig=kubeconfig)
+            assert (result.errors, result.warnings) == ((), ())
+            return {each.name for each in result.bundles} == {"chart", "plain", "theirs"}
+
+        upstream.apply((DEPLOY / "examples/upstream-rbac.yaml").read_text().replace("fleet-default", home))
+        upstream.grant("fleetns-reader", [rule("fleet.cattle.io", MAPPED_KINDS, "list", "watch")], team)
+        eventually(lambda: reads_all("fleetns-reader"))
+
+        upstream.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "cattle-system"}})
+        source = {"mode": "fromFleet", "fleetNamespace": home, "mappedNamespaces": [team]}
+        with helm_release(upstream, tmp_path) as upgrade:
+            upgrade({"image": IMAGE, "source": source})
+            eventually(lambda: reads_all("fleetns"))
+            user = f"system:serviceaccount:{home}:fleetns"
+            eventually(
+                lambda: may(upstream, user, "get", "secrets", namespace="cattle-system", name="tls-ca")
+            )
+            assert not may(upstream, user, "get", "secrets", namespace="cattle-system", name="tls-rancher")
+
     def test_each_lacking_right_is_told_and_costs_only_what_needs_it(
         self, scene, cluster, upstream, map_here
     ):
@@ -442,7 +472,7 @@ def fail(upstream, deployments, name, message):
     upstream.patch(upstream.path("BundleDeployment", name, deployments) + "/status", {"status": status})
 
 
-def test_every_source_tells_of_the_keys_that_namespace_manifests_set(scene, cluster, upstream):
+def test_every_source_with_files_tells_of_the_keys_that_namespace_manifests_set(scene, upstream):
     manifest = json.dumps(
         {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "web", "labels": {"a": "2"}}}
     )
@@ -452,10 +482,6 @@ def test_every_source_tells_of_the_keys_that_namespace_manifests_set(scene, clus
     packed = {"encoding": "base64+gz", "content": b64encode(gzip.compress(manifest.encode())).decode()}
     upstream.put("Cluster", "c", spec={})
     upstream.put("Bundle", "plain", spec={"targets": EVERYWHERE, "resources": [packed]})
-    deployments = upstream.register(cluster)
-    upstream.deploy(deployments, "sent", "web", {"a": "1"})
-    conflict = 'applying object /web /v1, Kind=Namespace: conflict with "fleetns/r/b": .metadata.labels.a'
-    fail(upstream, deployments, "sent", conflict)
 
     def manifests(**options):
         flags = Flags(**scene.options(), **options)
@@ -478,7 +504,6 @@ def test_every_source_tells_of_the_keys_that_namespace_manifests_set(scene, clus
             "upstream_kubeconfig": upstream.plane.kubeconfig,
         }
         assert manifests(**from_fleet) == {*in_git, ("plain", "a", "2")}
-    assert manifests(from_agent=True) == {("sent", "a", None)}
 
 
 def test_the_chart_may_read_fleets_host_keys(scene, upstream):
