@@ -11,6 +11,7 @@ from fleetns._kube.client import ApiError
 from fleetns._kube.connect import connect
 from fleetns.testing import find_program
 from tests.support.authorities import Issued
+from tests.support.forward_proxy import serve_forward_proxy
 from tests.support.proxy import serve_proxy
 
 ROOT = Issued("root")
@@ -42,6 +43,22 @@ REFUSED = {
 }
 
 
+def kubeconfig(server, directory, authority, more):
+    path = server.kubeconfig(server.plane.kubeconfig, directory / "kubeconfig")
+    config = json.loads(path.read_text())
+    config["clusters"][0]["cluster"] |= {
+        "certificate-authority-data": base64.b64encode(authority).decode(),
+        **more,
+    }
+    path.write_text(json.dumps(config))
+    return path
+
+
+def kubectl_connects(path):
+    command = [find_program("kubectl"), "--kubeconfig", path, "get", "--raw", "/api"]
+    return subprocess.run(command, capture_output=True).returncode == 0
+
+
 @pytest.mark.filterwarnings("ignore::urllib3.exceptions.InsecureRequestWarning")
 @pytest.mark.parametrize("case", [*TRUSTED, *REFUSED])
 def test_as_kubectl(case, plane, tmp_path, monkeypatch):
@@ -49,15 +66,8 @@ def test_as_kubectl(case, plane, tmp_path, monkeypatch):
     (tmp_path / "machine.pem").write_bytes(ROOT.pem)
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "machine.pem"))
     with serve_proxy(plane, served.context(tmp_path)) as proxy:
-        path = proxy.kubeconfig(plane.kubeconfig, tmp_path / "kubeconfig")
-        config = json.loads(path.read_text())
-        config["clusters"][0]["cluster"] |= {
-            "certificate-authority-data": base64.b64encode(authority).decode(),
-            **more,
-        }
-        path.write_text(json.dumps(config))
-        kubectl = [find_program("kubectl"), "--kubeconfig", path, "get", "--raw", "/api"]
-        assert (subprocess.run(kubectl, capture_output=True).returncode == 0) == (case in TRUSTED)
+        path = kubeconfig(proxy, tmp_path, authority, more)
+        assert kubectl_connects(path) == (case in TRUSTED)
         kube = connect(path)
         if case in TRUSTED:
             assert kube.get("/api")["kind"] == "APIVersions"
@@ -65,3 +75,19 @@ def test_as_kubectl(case, plane, tmp_path, monkeypatch):
             with pytest.raises(ApiError, match=r"certificate is not trusted: .*certificate-authority"):
                 kube.get("/api")
         kube.close()
+
+
+@pytest.mark.parametrize("scheme", ["http", "https", "socks5"])
+def test_as_kubectl_through_a_proxy_url_with_a_login(scheme, plane, tmp_path):
+    tls = SERVER.context(tmp_path)
+    with (
+        serve_proxy(plane, tls) as server,
+        serve_forward_proxy(scheme, ("robot", "s3cr/et"), tls if scheme == "https" else None) as proxy,
+    ):
+        route = {"proxy-url": proxy.url.replace("://", "://robot:s3cr%2Fet@")}
+        path = kubeconfig(server, tmp_path, INTERMEDIATE.pem, route)
+        assert kubectl_connects(path)
+        kube = connect(path)
+        assert kube.get("/api")["kind"] == "APIVersions"
+        kube.close()
+        assert len(proxy.ports) == 2
