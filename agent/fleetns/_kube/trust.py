@@ -37,6 +37,8 @@ def _context(connection: Any) -> ssl.SSLContext:
     context = create_urllib3_context(cert_reqs=resolve_cert_reqs(connection.cert_reqs), ciphers=_CIPHERS)
     # Any certificate of the kubeconfig ends a chain, and none needs what Python 3.13 has begun to demand.
     context.verify_flags = ssl.VERIFY_X509_PARTIAL_CHAIN | ssl.VERIFY_X509_TRUSTED_FIRST
-    if not (connection.ca_certs or connection.ca_cert_data):
+    if connection.ca_certs or connection.ca_cert_data:  # urllib3 loads none for a proxy.
+        context.load_verify_locations(connection.ca_certs, cadata=connection.ca_cert_data)
+    else:
         context.load_default_certs()
     return context
