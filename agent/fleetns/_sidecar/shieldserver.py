@@ -138,7 +138,7 @@ class ShieldServer:
                 raise RefusedError("malformed", 400, "not an AdmissionReview of a namespace")
             if not self._shield.acts_on(request):
                 return self._admit(request, [], began)
-            if request.operation == "UPDATE":
+            if request.operation == "UPDATE" and not self._shield.needs_reading(request):
                 return self._admit(request, self._patch_for_update(request), began)
             if len(body) > _SMALL_REVIEW or values > _MOST_VALUES_AT_BIRTH:
                 return self._admit(request, [], began, "busy")

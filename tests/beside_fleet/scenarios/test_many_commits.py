@@ -1,7 +1,6 @@
 """Thirty seeded commits, and a sidecar that is killed twice. FLEETNS_TEST_SEED chooses other commits."""
 
 import math
-import os
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -10,12 +9,11 @@ from random import Random
 import pytest
 
 from tests.support.cluster import eventually
-from tests.support.fleet.commits import Author
+from tests.support.fleet.commits import SEED, Author
 from tests.support.fleet.history import NAMESPACES, watched
-from tests.support.fleet.removals import FIELDS, removals
+from tests.support.fleet.removals import held_by_fleetns, keys_of, removals
 from tests.support.fleet_agent import install_shield
 
-SEED = int(os.environ.get("FLEETNS_TEST_SEED", "1"))
 # Seconds for which a reader may still act on a commit after Fleet has rolled out the next.
 LAG = 2
 
@@ -36,23 +34,8 @@ def was_declared_throughout(removal, commits):
     )
 
 
-def keys_of(metadata):
-    return {
-        (metadata["name"], field, key): value
-        for field in FIELDS
-        for key, value in metadata.get(field, {}).items()
-    }
-
-
 def ever_held_by_fleetns(events):
-    return {
-        (event.name, field, key.removeprefix("f:"))
-        for event in list(events)
-        for entry in event.metadata.get("managedFields", [])
-        if entry["manager"].startswith("fleetns/")
-        for field in FIELDS
-        for key in entry["fieldsV1"].get("f:metadata", {}).get(f"f:{field}", {})
-    }
+    return {key for event in list(events) for _, key in held_by_fleetns(event.metadata)}
 
 
 @pytest.mark.timeout(600)
