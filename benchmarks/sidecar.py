@@ -15,7 +15,7 @@ from benchmarks.reviews import review_of, reviewing
 from benchmarks.wire import NAMESPACES, PATIENCE
 from tests.support.cluster import eventually
 from tests.support.repos import git_environment
-from tests.support.scene import Sidecar
+from tests.support.scene import COMMAND, Sidecar
 from tests.support.shield_webhook import shield_pid, shield_url
 from tests.support.webhooks import delivery
 
@@ -28,7 +28,7 @@ def running(estate, *, polling=False, certificates=None):
     """A sidecar that leads and has nothing left to do. Polling could find a commit before its webhook."""
     flags = [*estate.config_flags(disablePolling=not polling), *estate.cluster_flags()]
     flags += certificates.flags if certificates else ()
-    sidecar = Sidecar(flags, estate.directory / "sidecar.log")
+    sidecar = Sidecar(flags, estate.directory / "sidecar.log", _installed)
     try:
         eventually(lambda: sidecar.get("/readyz").status == 200, PATIENCE)
         eventually(lambda: sidecar.metric("fleetns_leader"), PATIENCE)
@@ -39,6 +39,12 @@ def running(estate, *, polling=False, certificates=None):
         assert "Traceback" not in sidecar.log, sidecar.log[-4000:]
     finally:
         sidecar.terminate()
+
+
+def _installed(arguments, *, stdout, stderr, env):
+    """The tests' fork has imported every module, so its memory is not the command's."""
+    with stdout.open("a") as out, stderr.open("a") as err:
+        return subprocess.Popen([COMMAND, *map(str, arguments)], stdout=out, stderr=err, env=env)
 
 
 class Agent:

@@ -207,11 +207,11 @@ class Scene:
 class Sidecar:
     """`fleetns run`, on a free loopback port."""
 
-    def __init__(self, args, log):
+    def __init__(self, args, log, start=Forked):
         self._log = log
         command = ["run", "--listen", "127.0.0.1:0", "--log-format", "json", *args]
         log.write_text("")
-        self.process = Forked(command, stdout=log, stderr=log, env=environment(TMPDIR=str(log.parent)))
+        self.process = start(command, stdout=log, stderr=log, env=environment(TMPDIR=str(log.parent)))
         self.url = "http://" + eventually(lambda: re.search(r"listening on ([\d.:]+)", self.log))[1]
 
     @property
