@@ -257,6 +257,8 @@ def test_on_ranchers_own_cluster_it_finds_the_agent(plane, kubeconfig, cluster):
         assert (found(), found(agent_namespace=LOCAL)) == ((FLEET, True), (LOCAL, False))
         plane.sync(LOCAL)
         assert found() == (LOCAL, True)
+        assert f"Pass --agent-namespace {FLEET}" in kubeconfig.status("--contexts", "local", code=0).err
+        assert f"Pass --agent-namespace {LOCAL}" in kubeconfig.status("--context", "local", code=0).err
     finally:
         cluster.remove_namespace(LOCAL)
 
@@ -269,3 +271,21 @@ def test_a_cluster_that_answers_is_reachable_whatever_else_fails(plane, kubeconf
         (row,) = read_contexts(read, ["*"], kubeconfig=kubeconfig.path)
         assert (row.reachable, row.result, row.errors[0].reason) == (True, None, reason)
     cluster.remove_namespace(cluster.agent_namespace)
+    out = kubeconfig.status("--contexts", "*", code=2).out
+    assert "1 answered with an error" in out and "needs that cluster's --context" in out
+
+
+def test_a_context_without_its_user_is_not_told_to_grant_rights_to_nobody(kubeconfig):
+    kubeconfig.add("lost", {"client-certificate-data": ""})
+    error = kubeconfig.status("--context", "lost", code=2).err
+    assert "has no credentials" in error and "Grant" not in error
+
+
+def test_a_list_is_no_namespace(plane):
+    with pytest.raises(library.FleetnsError, match="not a Kubernetes name"):
+        library.status(["web"], kubeconfig=plane.kubeconfig)
+
+
+def test_releasing_all_in_the_wrong_namespace_names_the_right_one(plane, kubeconfig):
+    result = library.release(all=True, dry_run=True, kubeconfig=plane.kubeconfig, agent_namespace="default")
+    assert [each for each in result.warnings if FLEET in each.message and "--agent-namespace" in each.remedy]

@@ -132,7 +132,8 @@ def test_the_ledger_in_kube_system_is_only_for_an_agent_with_no_namespace(scene,
     ns, homeless = cluster.namespace(), {**scene.options(), "agent_namespace": cluster.unique("absent")}
     scene.repo.bundle("b", ns, {"a": "1"})
     fleetns.sync(scene.repo.path, name=scene.repo.name, **homeless)
-    assert [warning.reason for warning in fleetns.release(all=True, **scene.options()).warnings] == ["Kept"]
+    elsewhere, left = fleetns.release(all=True, **scene.options()).warnings
+    assert "no repo is recorded" in elsewhere.message and f"({ns}) are left" in left.message
     assert cluster.owners(ns, "a") == {scene.repo.manager("b")}
     fleetns.release(all=True, **homeless)
     assert (cluster.owners(ns, "a"), cluster.labels(ns)) == (set(), {"a": "1"})

@@ -67,7 +67,7 @@ CASES = [
     ("waiting", 0, None, "FleetNotDeployed", "bundle waiting", "not ready: [database]"),
     ("drifted", 1, "team", "Drifted", "is 'ai' (set by kubectl-label)", "Run fleetns sync"),
     ("rehearsed", 1, "team", "DryRun", "rehearsed/fleet.yaml:3", "end the dry run"),
-    ("abandoned", 1, "team", "Drifted", "NotRunning: repo abandoned", "Check its pod"),
+    ("abandoned", 1, "team", "Drifted", "NotRunning: repo abandoned", "release abandoned --agent-namespace"),
 ]
 
 

@@ -8,18 +8,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Generic, TypeVar
 
-from fleetns._config.flags import FLEET_NAMESPACE, Progress, StrPath, check_name
+from fleetns._config.flags import Progress, StrPath, check_name
 from fleetns._kube.client import ApiError, Kube
 from fleetns._kube.contexts import Contexts
 from fleetns._kube.cutoff import Cutoff
 from fleetns._model.contexts import DEFAULT_TIMEOUT, ContextResult
 from fleetns._model.problems import FleetnsError, Problem, usage
 from fleetns._model.reasons import Reason
-from fleetns._status.objects import collection
+from fleetns._status.observation import usual_agent_namespace
 
 T = TypeVar("T")
 
-_LOCAL_NAMESPACE = "cattle-fleet-local-system"
 # Each takes up to four file descriptors, of which macOS allows 256.
 _AT_ONCE = 50
 _LONGEST_TIMEOUT = 86_400
@@ -75,7 +74,7 @@ class _Reader(threading.Thread, Generic[T]):
         try:
             client = self._known.client(self.context, self.cutoff)
             self._host = client.configuration.host
-            self._agent_namespace = self._agent_namespace or _agent_namespace_of(Kube(client))
+            self._agent_namespace = self._agent_namespace or usual_agent_namespace(Kube(client))
             self.future.set_result(self._read(api_client=client, agent_namespace=self._agent_namespace))
         except Exception as error:
             self.future.set_exception(error)
@@ -85,9 +84,7 @@ class _Reader(threading.Thread, Generic[T]):
         error = self.future.exception() if self.future.done() else self._timed_out()
         if error and not isinstance(error, FleetnsError):
             message = f"reading it failed unexpectedly: {error!r}"
-            remedy = (
-                "Check that the context leads to a Kubernetes API server. If it does, please report this."
-            )
+            remedy = "Check that the context leads to a Kubernetes API server, and any function of your own."
             error = FleetnsError(Problem(message=message, remedy=remedy, reason=Reason.INTERNAL_ERROR))
         # A gateway answers for a cluster that is down, and a 401 comes before the cluster is looked up.
         answered = not isinstance(error, ApiError) or error.status == 403
@@ -132,20 +129,3 @@ def _side_by_side(readers: Sequence[_Reader[T]], progress: Progress) -> dict[str
             reader.cutoff.cut()
         wait([reader.future for reader in readers if reader.is_alive()], _SECONDS_TO_UNWIND)
     return results
-
-
-def _agent_namespace_of(kube: Kube) -> str:
-    """Rancher's own cluster has both. Its agent is in the local one, unless another Rancher manages it."""
-
-    def has_any(path: str, **params: str) -> bool:
-        try:
-            return bool(kube.request("GET", path, params={"limit": "1", **params}).body.get("items"))
-        except ApiError as error:
-            if error.status not in (403, 404):
-                raise
-            return False
-
-    if not has_any("/api/v1/namespaces", fieldSelector=f"metadata.name={_LOCAL_NAMESPACE}"):
-        return FLEET_NAMESPACE
-    homes = (_LOCAL_NAMESPACE, FLEET_NAMESPACE)
-    return next((home for home in homes if has_any(collection(home, "NamespaceRepo"))), _LOCAL_NAMESPACE)

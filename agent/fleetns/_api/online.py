@@ -98,6 +98,7 @@ def _release_all(
 ) -> Result:
     """Repo by repo, so that a ledger that cannot be written holds up no other's namespace."""
     installation = Installation(reconciler.cluster, reporter)
+    warnings += installation.doubt_about_place()
     faults = reconciler.cluster.ledger.view().faults
     outcomes: list[Outcome] = []
     for repo in (repo for repo in installation.repos if repo not in faults):

@@ -55,6 +55,15 @@ class Installation:
             releases[Release(repo, None, as_self, frozenset(spared[name]))].append(name)
         return releases
 
+    def doubt_about_place(self) -> Iterator[Problem]:
+        """Forgetting --agent-namespace would otherwise look like a finished uninstallation."""
+        if self._company and not self.repos:
+            yield Problem(
+                message=f"no repo is recorded in {self._cluster.home}, and {self._company}",
+                remedy="If you meant another installation, pass its --agent-namespace.",
+                reason=Reason.KEPT,
+            )
+
     def doubt_about_pins(self) -> Problem | None:
         """No ledger records pins, and every installation holds them under one manager."""
         if not self._company or not any(manager == PINS for manager, _ in self._held):

@@ -86,6 +86,8 @@ class Flags:
             self.progress(doing, done, total)
 
 
-def check_name(what: str, text: str | None, *, dots: bool = True) -> None:
-    if text is not None and (name_fault(text, "object") if dots else namespace_fault(text)):
+def check_name(what: str, text: object, *, dots: bool = True) -> None:
+    if text is None:
+        return
+    if not isinstance(text, str) or (name_fault(text, "object") if dots else namespace_fault(text)):
         raise usage(f"{what} {text!r} is not a Kubernetes name", "Use lower-case letters, digits and dashes.")

@@ -340,9 +340,10 @@ class Kube:
             remedy = "Log in again, or pass --kubeconfig or --context."
             return ApiError(401, f"{self.host} does not accept our credentials", remedy, Reason.UNAUTHORIZED)
         if response.status == 403:
-            return ApiError(
-                403, message, "Grant that right to the identity that runs fleetns.", Reason.FORBIDDEN
-            )
+            remedy = "Grant that right to the identity that runs fleetns."
+            if 'User "system:anonymous"' in message:
+                remedy = "The kubeconfig has no credentials for this context: check its user."
+            return ApiError(403, message, remedy, Reason.FORBIDDEN)
         return ApiError(response.status, message)
 
     def _remark(self, body: bytes) -> str:
@@ -370,7 +371,7 @@ class Kube:
         return ApiError(
             0,
             f"cannot reach the API server at {self.host}: {detail}",
-            "Check that it is up, and that --kubeconfig and --context name the right cluster.",
+            "Check that it is up, and that the kubeconfig and the context name the right cluster.",
             Reason.UNREACHABLE,
         )
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeVar
 
+from fleetns._config.flags import FLEET_NAMESPACE
 from fleetns._config.syntax import closest
 from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._kube.lease import Tenure, read_tenure
@@ -22,6 +23,8 @@ from fleetns._status.reports import BundleReport, RepoReport, bundle_report, rep
 
 T = TypeVar("T")
 
+_LOCAL_NAMESPACE = "cattle-fleet-local-system"
+_RANCHERS_HOMES = (_LOCAL_NAMESPACE, FLEET_NAMESPACE)
 _NAMESPACES = "/api/v1/namespaces"
 _INSTALL_CRDS = "Install the chart, or run: fleetns crds | kubectl apply -f -"
 
@@ -45,6 +48,8 @@ class Observation:
     home: str
     """Where the status objects and the Lease are."""
     agent_namespace: str
+    other_homes: list[str] = field(default_factory=list)
+    """Where a second installation reports, as one may on Rancher's own cluster."""
     repos: list[RepoReport] = field(default_factory=list)
     bundles: list[BundleReport] = field(default_factory=list)
     namespaces: dict[str, SeenNamespace] = field(default_factory=dict)
@@ -68,14 +73,20 @@ def observe(kube: Kube, agent_namespace: str, namespace: str | None) -> Observat
     seen.repos = _reports(kube, seen, "NamespaceRepo", repo_report, may_be_forbidden=bool(namespace))
     seen.bundles = _reports(kube, seen, "NamespaceBundle", lambda obj: bundle_report(obj, namespace))
     _read_namespaces(kube, seen, namespace)
-    fleets = (
+    fleets = [
         name for name in seen.namespaces if name.startswith("cattle-fleet-") and name.endswith("-system")
-    )
+    ]
     if seen.home != agent_namespace and (meant := closest(agent_namespace, fleets, cutoff=0.8)):
         message = f"the agent's namespace, {agent_namespace}, does not exist, but {meant} does"
         raise usage(message, f"Pass --agent-namespace {meant}.")
     if seen.unread and not namespace:
         raise FleetnsError(next(iter(seen.unread.values())))
+    if seen.home in _RANCHERS_HOMES:
+        seen.other_homes = [
+            home
+            for home in _RANCHERS_HOMES
+            if home != seen.home and home in fleets and _has_reports(kube, home)
+        ]
     try:
         seen.tenure = read_tenure(kube, seen.home)
     except ApiError as error:
@@ -85,6 +96,27 @@ def observe(kube: Kube, agent_namespace: str, namespace: str | None) -> Observat
     if namespace or has_unreported_keys or not all(repo.managed_by for repo in seen.repos):
         _read_ledger(kube, seen, namespace)
     return seen
+
+
+def usual_agent_namespace(kube: Kube) -> str:
+    """Rancher's own cluster has both. Its agent is in the local one, unless another Rancher manages it."""
+    if not _has_any(kube, _NAMESPACES, fieldSelector=f"metadata.name={_LOCAL_NAMESPACE}"):
+        return FLEET_NAMESPACE
+    return next((home for home in _RANCHERS_HOMES if _has_reports(kube, home)), _LOCAL_NAMESPACE)
+
+
+def _has_reports(kube: Kube, home: str) -> bool:
+    return _has_any(kube, collection(home, "NamespaceRepo"))
+
+
+def _has_any(kube: Kube, path: str, **params: str) -> bool:
+    """As far as the caller may see."""
+    try:
+        return bool(kube.request("GET", path, params={"limit": "1", **params}).body.get("items"))
+    except ApiError as error:
+        if error.status not in (403, 404):
+            raise
+        return False
 
 
 def _items(

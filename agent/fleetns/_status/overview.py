@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from fleetns._config.flags import FLEET_NAMESPACE
 from fleetns._config.syntax import quoted
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
@@ -147,7 +148,10 @@ class Overview:
         return [Problem(message=message, remedy=remedy, reason=Reason.NOT_REPORTED)]
 
     def unverified(self, repos: Sequence[str]) -> Iterator[Problem]:
-        """Where it is not known whether anything maintains these repos."""
+        """Where it is not known whether anything maintains these repos, or what others there are."""
+        for home in self.seen.other_homes:
+            other = Problem(message="it was not read", remedy=f"Pass --agent-namespace {home} to see it.")
+            yield not_verified(f"how the other installation, in {home}, stands", other)
         unread = self.seen.unread
         unknown = [name for name in repos if not self._managed_by[name] and self._of_repo[name]]
         if "Lease" in unread:
@@ -183,9 +187,13 @@ class Overview:
             why = f"{seen.tenure.holder} last renewed the Lease {_duration(seen.tenure.age)} ago"
         else:
             why = f"the last one stopped and freed the Lease {_duration(seen.tenure.age)} ago"
+        where = (
+            "" if seen.agent_namespace == FLEET_NAMESPACE else f" --agent-namespace {seen.agent_namespace}"
+        )
+        release = f"fleetns release {repo}{where}"
         return Problem(
             message=f"no sidecar is running: {why}",
-            remedy=f"Check its pod in {seen.home}. If it was removed on purpose, run: fleetns release {repo}",
+            remedy=f"Check its pod in {seen.home}. If it was removed on purpose, run: {release}",
             reason=Reason.NOT_RUNNING,
             repo=repo,
         )

@@ -54,7 +54,7 @@ def print_clusters(clusters: Sequence[Cluster], namespace: str | None) -> None:
     for cause in _first(causes, _MOST_PROBLEMS):
         reason = (f"{printable(cause.reason)}: ", "red") if cause.reason else ""
         console.print(Text.assemble(reason, printable(str(cause))), soft_wrap=True)
-    if troubled := next((each for each in clusters if each.result and _causes(each)), None):
+    if troubled := next((each for each in clusters if each.reachable and _causes(each)), None):
         console.print(Text(printable(_closer_look(troubled, namespace)), "dim"), soft_wrap=True)
     console.line(bool(causes))
     console.print(Text("\n".join(_summary(clusters, namespace)), "bold"), soft_wrap=True)
@@ -128,12 +128,17 @@ def _closer_look(cluster: Cluster, namespace: str | None) -> str:
         words += "--agent-namespace", cluster.agent_namespace
     if namespace:
         words += "--namespace", namespace
-    return f"For all about one cluster: {join(words)}"
+    return f"A command above needs that cluster's --context. For all about one cluster: {join(words)}"
 
 
 def _summary(clusters: Sequence[Cluster], namespace: str | None) -> Iterator[str]:
     read = [each.result for each in clusters if each.result]
-    unread = f"; {len(clusters) - len(read):,} could not be read" if len(read) < len(clusters) else ""
+    failures = Counter(
+        "answered with an error" if each.reachable else "could not be read"
+        for each in clusters
+        if each.errors
+    )
+    unread = "".join(f"; {count:,} {how}" for how, count in failures.items())
     ready = f"{sum(each.ready for each in read):,} of {counted(len(clusters), 'cluster')} ready{unread}."
     yield f"{namespace}: {ready}" if namespace else ready
     if dry_runs := [each.context for each in clusters if each.result and each.result.dry_run]:
