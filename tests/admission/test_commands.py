@@ -182,6 +182,7 @@ def test_kubectl_can_apply_the_webhook_and_no_key_is_printed(cluster, tmp_path):
             for url in ("http://h", "h:1", "https://u:p@h", "https://h/?a=1", "")
         ),
         ("https://h/shield", "has no certificate"),
+        ("https://h/webhook", "does not end in /shield"),
     ],
 )
 def test_a_webhook_that_could_not_be_called_is_an_error(url, message):

@@ -7,6 +7,7 @@ import re
 import signal
 import socket
 import ssl
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, suppress
 from datetime import UTC, datetime
@@ -109,18 +110,20 @@ def test_it_shields_where_a_bundle_declares_keys_that_fleetns_does_not_hold(stag
     assert not stage.is_shielded(stage.paused)
 
 
-def test_a_declared_key_stays_when_helm_drops_it(stage):
+@pytest.mark.parametrize("first", [{"chart": "1"}, {"name": "x"}], ids=["with others", "alone"])
+def test_a_declared_key_stays_when_helm_drops_it_and_is_no_longer_helms(stage, first):
     path, options = f"/api/v1/namespaces/{stage.declared}", {"params": {"fieldManager": "fleetagent"}}
     options |= {"user": stage.fleet.user, "content_type": "application/apply-patch+yaml"}
-    for labels in ({"team": "a", "chart": "1"}, {"name": "x"}):
+    for labels in ({"team": "a", **first}, {"name": "x"}):
         body = {
             "apiVersion": "v1",
             "kind": "Namespace",
             "metadata": {"name": stage.declared, "labels": labels},
         }
         left = stage.cluster.plane.request("PATCH", path, body, **options).body["metadata"]["labels"]
+    owners = stage.cluster.owners(stage.declared, "team")
     stage.cluster.edit(stage.declared, {"team": None})
-    assert (left["team"], "chart" in left) == ("a", False)
+    assert (left["team"], "chart" in left, owners) == ("a", False, set())
 
 
 def test_the_server_calls_it_only_for_the_agents_accounts_and_never_for_fleetns(stage):
@@ -211,8 +214,10 @@ def test_a_new_certificate_is_served_and_a_broken_one_is_not(stage):
     sidecar.certificates.mount(b"half written", b"")
     assert served() == end.timestamp()
     eventually(lambda: "the last one stays in use" in sidecar.log)
+    sidecar.certificates.expire()
+    eventually(lambda: sidecar.metric(EXPIRY) and "certificate expired on" in sidecar.log, 10)
     sidecar.certificates.issue()
-    eventually(lambda: sidecar.metric(EXPIRY) != end.timestamp())
+    eventually(lambda: sidecar.metric(EXPIRY) > time.time())
     assert stage.is_shielded()
 
 

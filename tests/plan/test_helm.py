@@ -156,3 +156,10 @@ def test_in_any_order_of_commits_deployments_and_drift_helm_gets_through_and_no_
                 assert world.labels[name] == ours, seed
             if ours and name == ENFORCE:
                 assert LEVELS.index(world.labels[name]) >= LEVELS.index(ours), seed
+
+
+def test_what_stops_fleet_is_the_first_error(world):
+    world.helm("a", "2")
+    world.apply("x", {"a": "1", ENFORCE: "restricted"})
+    world.manifest(ENFORCE, "baseline")
+    assert [error.reason for error in world.sync().errors] == ["BlocksHelm", "SetByHelm"]

@@ -38,9 +38,13 @@ def client_config(url: str, authority: bytes) -> dict[str, str]:
     if not parts:
         message = "--webhook-url must be an https URL with no user, query or fragment"
         raise usage(message, f"Write it like https://fleetns.example.com:8443{PATH}.")
+    path = PATH if parts[2] in (None, "/") else parts[2]
+    if not path.endswith(PATH):
+        raise usage(
+            f"--webhook-url does not end in {PATH}, where the sidecar serves it", "Leave the path out."
+        )
     certificates = re.findall(rb"-----BEGIN CERTIFICATE-----[\w\s+/=]+-----END CERTIFICATE-----", authority)
     if not certificates:
         raise usage("--webhook-ca has no certificate", "Give it the authority's certificate, as PEM.")
     bundle = b"".join(each + b"\n" for each in certificates)
-    path = PATH if parts[2] in (None, "/") else parts[2]
     return {"url": parts[1] + path, "caBundle": b64encode(bundle).decode()}

@@ -26,11 +26,13 @@ def shield_update(manager: str, old: Metadata, new: Metadata, declared: Set[Key]
     holdings = [(entry, held_in(entry)) for entry in old.managed_fields]
     helms = {key for entry, held in holdings if entry.manager == manager for key in held}
     others = {key for entry, held in holdings if entry.manager != manager for key in held}
-    kept = removed - (helms - others - declared)
+    let_go = removed & (helms - others)
+    kept = removed - (let_go - declared)
     if not kept:
         return []
     after |= {key: before[key] for key in kept}
-    if after == before:
+    # An undo would leave Helm holding what it has let go of, and fleetns would go on yielding to it.
+    if after == before and not let_go:
         return _undo(old, new)
     # The server has already struck the removed keys from their owners' entries.
     taken = {key for key, value in before.items() if after.get(key) != value}

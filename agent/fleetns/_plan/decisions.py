@@ -151,7 +151,7 @@ class Resolver:
         if self._manifests.may_have(key, value):
             self._decisions.left_to_helm[claim.manager].add(key)
         elif problem := self._manifests.obstruction(key, value, why):
-            self._decisions.errors.append(claim.own(problem))
+            self._decisions.errors.insert(0, claim.own(problem))  # A condition has room for one.
 
     def _set(self, key: Key, value: str, claims: Iterable[Claim]) -> None:
         if self._is_overruled(key, claims):

@@ -3,6 +3,7 @@
 import logging
 import ssl
 import threading
+import time
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -24,6 +25,7 @@ class ServingCertificate:
         self._files = directory / "tls.crt", directory / "tls.key"
         self._stamps = self._stamp()
         self._lock = threading.Lock()
+        self._warned_of: float | None = None
         try:
             self._loaded = self._load()
         except (OSError, ValueError) as error:
@@ -40,6 +42,9 @@ class ServingCertificate:
                     _log.info("the shield has read its new certificate")
                 except (OSError, ValueError) as error:
                     _log.warning("%s; the last one stays in use", self._explain(error))
+            if self._warned_of != (end := self._loaded.expires_at) and end < time.time():
+                self._warned_of, day = end, time.strftime("%Y-%m-%d", time.gmtime(end))
+                _log.warning("the shield's certificate expired on %s, so nothing is shielded. Renew it.", day)
             return self._loaded
 
     def _load(self) -> Loaded:

@@ -45,6 +45,7 @@ class ShieldServer:
 
     def __init__(self, certificates: Path, shield: Shield, sidecar: Link) -> None:
         self._certificate = ServingCertificate(certificates)
+        self._certificate.current()  # For its warning, if it has expired.
         self._shield = shield
         self._sidecar = sidecar
         self._registry = CollectorRegistry()
