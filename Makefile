@@ -7,8 +7,9 @@ ENV := .venv/.installed
 demo: $(ENV)
 	@$(BIN)/fleetns demo
 
+# More workers than cores, since the tests spend much of their time waiting. tests/conftest.py orders the files.
 test: bytecode
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 5 --dist loadfile --no-loadscope-reorder
 
 # The pure packages. Any test here that starts a process or uses a socket fails.
 test-fast: bytecode
@@ -47,8 +48,10 @@ lock:
 bytecode: $(ENV)
 	@$(BIN)/python -m compileall -q agent
 
+# Two thirds of the code that is installed is the Kubernetes client's typed API, which nothing here imports.
 $(ENV): pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements-dev.txt
+	$(BIN)/pip install --quiet --no-compile --requirement requirements-dev.txt
+	$(BIN)/python -m compileall -q -j 0 -x '/kubernetes/(aio|client/api)/' .venv/lib
 	$(BIN)/pip install --quiet --no-deps --editable .
 	@touch $@

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 
 from fleetns.testing import ControlPlane
@@ -8,6 +10,10 @@ from tests.support.cluster import Cluster  # noqa: E402  (after the line above, 
 from tests.support.forks import end_parents  # noqa: E402
 from tests.support.scene import Scene  # noqa: E402
 from tests.support.witness import Witnesses  # noqa: E402
+
+
+def pytest_configure():
+    gc.set_threshold(100_000)  # As the command does, and for the same reason.
 
 
 def pytest_sessionfinish():
