@@ -228,6 +228,8 @@ def test_text_json_and_csv(plane, kubeconfig, cluster):
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_a_terminal_shows_progress_and_no_plugin_outlives_the_command(kubeconfig, tmp_path, ending):
+    # A shell's background job ignores SIGINT, and the command would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     lock = tmp_path / "lock"
     kubeconfig.add("works")
     kubeconfig.add("hangs", kubeconfig.plugin(f"flock {lock} sleep 600; true"))
