@@ -2,6 +2,7 @@ import gc
 
 import pytest
 
+from fleetns._model.managers import PINS
 from fleetns.testing import ControlPlane
 
 pytest.register_assert_rewrite("tests.support")
@@ -10,6 +11,24 @@ from tests.support.cluster import Cluster  # noqa: E402  (after the line above, 
 from tests.support.forks import end_parents  # noqa: E402
 from tests.support.scene import Scene  # noqa: E402
 from tests.support.witness import Witnesses  # noqa: E402
+
+# The other folders follow. No worker should begin a long file when the rest are nearly done.
+SLOWEST_FIRST = [
+    "chaos",
+    "sidecar",
+    "holds",
+    "doctor",
+    "deploy",
+    "cli",
+    "reconcile",
+    "status",
+    "compatibility",
+]
+
+
+def pytest_collection_modifyitems(items):
+    ranks = {folder: rank for rank, folder in enumerate(SLOWEST_FIRST)}
+    items.sort(key=lambda item: ranks.get(item.path.parent.name, len(ranks)))
 
 
 def pytest_configure():
@@ -34,10 +53,20 @@ def _no_status_lies(witnesses):
 
 
 @pytest.fixture(scope="session")
-def plane():
+def _workers_plane():
     """One real control plane for each worker. Tests share it, so they use unique names."""
     with ControlPlane() as running:
         yield running
+
+
+@pytest.fixture(scope="module")
+def plane(_workers_plane):
+    yield _workers_plane
+    # Pins belong to no repo, so the next file's first sidecar would release them.
+    cluster = Cluster(_workers_plane)
+    for metadata in (ns["metadata"] for ns in cluster.get("/api/v1/namespaces")["items"]):
+        if any(entry["manager"] == PINS for entry in metadata.get("managedFields", ())):
+            cluster.remove_namespace(metadata["name"])
 
 
 @pytest.fixture
