@@ -7,14 +7,17 @@ from fleetns._doctor.bundles import Inventory
 from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.fleet import applies_pod_security
 from fleetns._doctor.policies import guard_refuses
-from fleetns._doctor.remarks import CheckResult, finding, note, passed, some
+from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed, result_of, some
 from fleetns._doctor.shield import installed_policy
 from fleetns._doctor.webhook import Webhook
 from fleetns._model.declarations import Declaration
-from fleetns._model.keys import Field, Key
+from fleetns._model.keys import Field, Key, keyed
 from fleetns._model.managers import FLEET
 from fleetns._model.pins import pinned_labels
+from fleetns._model.readings import ManifestKey
 from fleetns._model.reasons import DoctorReason
+from fleetns._plan.helm import LEVELS_NEVER_YIELD, Manifests
+from fleetns._plan.live import LiveNamespace
 from fleetns._podsecurity.levels import ENFORCE, ENFORCE_VERSION, PREFIX
 
 _ENFORCE = Key(Field.LABEL, ENFORCE)
@@ -23,6 +26,7 @@ _ENFORCE = Key(Field.LABEL, ENFORCE)
 def check_deployments(
     cluster: ExaminedCluster, inventory: Inventory, webhook: Webhook
 ) -> Iterator[CheckResult]:
+    yield from _check_obstructions(cluster, inventory)
     if cluster.fleet_agent is None:
         return
     yield from _check_manifests(cluster, inventory, webhook)
@@ -31,6 +35,27 @@ def check_deployments(
     if cluster.run.from_agent and cluster.creates_namespaces:
         yield from _check_creators(cluster)
     yield passed("nothing stands in the way of Fleet's next deployment")
+
+
+def _check_obstructions(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[CheckResult]:
+    """The pins and levels that fleetns will not give up to a Namespace manifest."""
+    known = defaultdict[str, list[ManifestKey]](list)
+    for name, each in inventory.manifest_keys:
+        known[name].append(each)
+    manifests = {name: Manifests(LiveNamespace(name), keys) for name, keys in known.items()}
+    found = [
+        manifests[name].obstruction(key, value, "it is pinned")
+        for name in manifests
+        for key, value in keyed(pinned_labels(name, cluster.configuration.pins), {}).items()
+    ]
+    for bundle in (each.declared for each in inventory.bundles if each.declared.namespace in manifests):
+        there, labels = manifests[bundle.namespace], keyed(bundle.labels, {})
+        found += (
+            there.obstruction(key, value, LEVELS_NEVER_YIELD)
+            for key, value in labels.items()
+            if not there.may_have(key, value)
+        )
+    yield from (result_of(Severity.FINDING, each) for each in dict.fromkeys(found) if each)
 
 
 def _check_manifests(

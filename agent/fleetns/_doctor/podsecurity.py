@@ -71,7 +71,10 @@ def check_floor(cluster: ExaminedCluster) -> Iterator[CheckResult]:
                 low[label, value, floor, label in labels, is_fleets].append(name)
     for (label, value, floor, labelled, is_fleets), names in low.items():
         origin = "" if labelled else " by default" if policy.admission else " by the assumed default"
-        remedy = f"Declare or pin {label}: {floor}, or list the namespace in podSecurity.exemptNamespaces."
+        remedy = (
+            "List those whose pods need that, as kube-system's usually do, in podSecurity.exemptNamespaces. "
+            f"For the others, declare or pin {label}: {floor}."
+        )
         if is_fleets:
             remedy = f'Fleet makes one for each cluster. Pin {label}: {floor} on "cluster-*", or exempt them.'
         elif not (labelled or policy.admission):

@@ -14,7 +14,7 @@ from fleetns._plan import doubts
 from fleetns._plan.claims import Claim, Stance
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.enforcement import Enforcement
-from fleetns._plan.helm import HELM_NAME, Manifests
+from fleetns._plan.helm import HELM_NAME, LEVELS_NEVER_YIELD, Manifests
 from fleetns._plan.live import LiveNamespace, is_pod_security
 from fleetns._plan.prunes import Prune, holds_on
 from fleetns._plan.records import UNKNOWN
@@ -147,10 +147,9 @@ class Resolver:
 
     def _make_way(self, claim: Claim, key: Key, value: str) -> None:
         """For a key that it would hold with this value."""
-        why = "a declared level never yields to what may be a weaker one"
         if self._manifests.may_have(key, value):
             self._decisions.left_to_helm[claim.manager].add(key)
-        elif problem := self._manifests.obstruction(key, value, why):
+        elif problem := self._manifests.obstruction(key, value, LEVELS_NEVER_YIELD):
             self._decisions.errors.insert(0, claim.own(problem))  # A condition has room for one.
 
     def _set(self, key: Key, value: str, claims: Iterable[Claim]) -> None:

@@ -12,6 +12,7 @@ from fleetns._podsecurity.levels import LABELS, is_valid, strictness
 
 HELM_NAME = Key(Field.LABEL, "name")
 """Helm gives it to each namespace that it installs into, with or without a manifest."""
+LEVELS_NEVER_YIELD = "a declared level never yields to what may be a weaker one"
 
 
 class Manifests:

@@ -119,3 +119,14 @@ def test_whether_a_cluster_can_join(cluster, guard):
     [finding] = (each for each in Visit(cluster, *guard).of("floor") if joined in each["names"])
     assert finding["names"] == [joined]
     assert '"cluster-*"' in finding["remedy"]
+
+
+def test_a_manifest_that_fleetns_will_not_yield_to(cluster, scene):
+    for name, level in (("weaker", "baseline"), ("stricter", "restricted")):
+        declared = {ENFORCE: "restricted" if name == "weaker" else "baseline", "team": "a"}
+        scene.repo.bundle(name, name, declared)
+        metadata = {"name": name, "labels": {ENFORCE: level, "team": "b"}}
+        manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
+        scene.repo.write(f"{name}/namespace.yaml", yaml.safe_dump(manifest))
+    [finding] = Visit(cluster, scene.repo.path).of("deployments")
+    assert finding["reason"] == "BlocksHelm" and "weaker/namespace.yaml" in finding["remedy"]
