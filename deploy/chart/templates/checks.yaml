@@ -12,12 +12,18 @@
 {{- if and (.Values.podDisruptionBudget).enabled (ne .Values.placement "standalone") }}
 {{- fail "podDisruptionBudget needs placement standalone: it must never hold up Fleet's pod" }}
 {{- end }}
+{{- if eq (toString (.Values.shield.webhook).port) "8090" }}
+{{- fail "shield.webhook.port: 8090 is taken by fleetns's own probes, metrics and git webhook. Use another, such as 8443" }}
+{{- end }}
 {{- $port := include "fleetns.shieldPort" . }}
 {{- if and (has $port (list "6060" "8080" "8081")) (ne .Values.placement "standalone") }}
 {{- fail (printf "shield.webhook.port: %s is taken in the Fleet agent's pod" $port) }}
 {{- end }}
 {{- if and .Values.podContract.enabled (ne .Values.placement "standalone") }}
 {{- fail "podContract needs placement standalone: it must never judge Fleet's pod" }}
+{{- end }}
+{{- if hasPrefix "system:" (toString .Values.identity.user) }}
+{{- fail "identity.user must not start with system:, which Kubernetes keeps for its own users. Use a name such as fleetns" }}
 {{- end }}
 {{- if and .Values.approver.enabled (not .Values.identity.enabled) }}
 {{- fail "approver.enabled needs identity.enabled" }}
