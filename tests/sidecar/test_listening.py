@@ -1,5 +1,8 @@
+import select
+import socket
 import subprocess
 import sys
+from contextlib import ExitStack
 
 import pytest
 import urllib3
@@ -41,3 +44,23 @@ def test_a_push_is_taken_at_any_path(scene, cluster):
         repo.commit()
         assert urllib3.request("POST", sidecar.url + path, headers=headers, body=body).status == 202
         eventually(lambda value=value: cluster.labels(ns) == {"a": str(value)})
+
+
+def test_headers_and_connections_are_limited_and_a_push_still_arrives(scene):
+    scene.repo.bundle("app", "absent")
+    scene.repo.commit()
+    sidecar = scene.sidecar(*scene.configure(scene.repo.git_repo(disablePolling=True)))
+    headers, body = delivery("github", scene.repo.url, secret=None)
+    for added, status in ((["a" * 2000] * 48, 202), (["a"] * 65, 400), (["a" * 2100], 400)):
+        by_proxies = {f"X-Proxy-{number}": value for number, value in enumerate(added)}
+        assert sidecar.deliver({**headers, **by_proxies}, body) == status
+
+    address = "127.0.0.1", int(sidecar.url.rpartition(":")[2])
+    with ExitStack() as stack:
+        callers = []
+        for _ in range(200):
+            callers.append(stack.enter_context(socket.create_connection(address)))
+            callers[-1].sendall(b"POST / HTTP/1.1\r\nHost: a\r\n")
+        assert urllib3.PoolManager().request("POST", sidecar.url, headers=headers, body=body).status == 202
+        closed = select.select(callers, [], [], 0)[0]
+        assert set(callers[:40]) <= set(closed) <= set(callers[:42])

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext, suppress
+from functools import partial
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -22,6 +23,10 @@ _RESULTS = {200: "ignored", 202: "accepted", 401: "unauthorized"}
 _MOST_DELIVERIES = 128
 _SMALL_BODY = 128 * 1024
 _BODY_SECONDS = 10
+# So are headers, at up to three times their size.
+_MOST_CONNECTIONS = 160
+_MOST_HEADERS = 64
+_LARGEST_HEADER = 2048
 
 
 class Server:
@@ -64,12 +69,20 @@ class Server:
             logger=quiet,
             auto_decompress=False,
             keepalive_timeout=30,
+            max_headers=_MOST_HEADERS,
+            max_field_size=_LARGEST_HEADER,
             shutdown_timeout=0.5,
         )
         await runner.setup()
-        await web.SockSite(runner, self._socket).start()
+        assert runner.server
+        listener = await self._loop.create_server(partial(self._accept, runner.server), sock=self._socket)
         await self._closed.wait()
+        listener.close()
         await runner.cleanup()
+
+    def _accept(self, server: web.Server) -> web.RequestHandler:
+        self._loop.call_soon(_make_room, server)  # By then it knows those that were accepted with this one.
+        return server()
 
     async def _probe(self, request: web.Request) -> web.Response:
         trouble = self._probes[request.path]()
@@ -105,6 +118,13 @@ class Server:
             return await self._loop.run_in_executor(
                 self._workers, self._pushes.receive, request.headers, body
             )
+
+
+def _make_room(server: web.Server) -> None:
+    """The oldest connection makes way, so idle ones cannot keep the probes out."""
+    transports = [each.transport for each in server.connections if each.transport]
+    for transport in transports[: 1 - _MOST_CONNECTIONS]:
+        transport.abort()
 
 
 _TOO_LARGE = Answer(413, f"the body is larger than the limit of {MAX_BODY:,} bytes")
