@@ -11,13 +11,17 @@ from fleetns._api.assembly import read_once
 from fleetns._config.flags import Flags
 from fleetns._kube.connections import Connections
 from fleetns._model.holds import PruneKind
+from fleetns._sources.holds import for_departures
+from tests.support.scene import fleetns as command
 from tests.support.trees import fleet_object
 from tests.support.world import held
 
 KINDS = ["HelmOp", "Bundle"]
+ORIGIN = {"HelmOp": "HelmOp", "Bundle": "plain Bundle"}
 EVERYWHERE = [{"clusterSelector": {}}]
 CHART = {"repo": "https://charts.test", "chart": "web"}
 EAST = fleet_object("Cluster", "fleet/east", labels={"env": "prod"})
+NAME = "kubernetes.io/metadata.name"
 MANIFEST = "apiVersion: v1\nkind: Namespace\nmetadata:\n  name: web\n  labels: {a: theirs}\n"
 
 
@@ -162,6 +166,61 @@ class TestEitherKind:
             state = read(*both, **options)
             assert repos(state) == read_repos and is_held(state, PruneKind.LEFTOVER)
 
+    def test_a_flag_that_is_about_git_says_that_it_skips_it(self, read, kind, tmp_path):
+        (source := tmp_path / "source").mkdir()
+        both = declaring(kind), declaring(kind, "fleet/keyless", namespaceLabels={})
+        for options, flag in (({"paths": ["x"]}, "--path"), ({"source": source, "name": "a"}, "SOURCE")):
+            said = [each.message for each in read(*both, **options).warnings]
+            assert said == [f"{kind} fleet/web is skipped, because {flag} is only for git"]
+        compared = fleetns.compare(base="main", config=[tmp_path / "c.yaml"], paths=["x"])
+        assert ["because --path" in each.message for each in compared.warnings] == [True]
+        with pytest.raises(fleetns.FleetnsError, match=f"is the {kind} fleet/web, and SOURCE is only"):
+            read(*both, source=source, name=f"{kind.lower()}.web")
+
+    def test_one_with_nothing_for_this_cluster_is_not_called_absent(self, read, kind):
+        (warning,) = read(declaring(kind, namespaceLabels={}, targets=[{"clusterName": "west"}])).warnings
+        assert "no HelmOp or Bundle with keys for this cluster" in warning.message
+
+    def test_its_repos_name_is_shown_and_suggested(self, read, kind, tmp_path):
+        with pytest.raises(
+            fleetns.FleetnsError, match=rf"(?s)no repo is named web.*mean {kind.lower()}\.web"
+        ):
+            read(declaring(kind), declaring(kind, "fleet/other"), name="web")
+        shown = command("render", "--config", tmp_path / "c.yaml", code=0).out
+        assert f"web  web, from the repo {kind.lower()}.web\n" in shown
+
+    @pytest.mark.parametrize("name", ["web", "a.b", "long" * 30])
+    def test_the_last_one_is_held_whatever_the_gitrepos_are_named(self, read, kind, name):
+        (own,), namesake = bundles(read(declaring(kind, f"fleet/{name}"))), f"{kind.lower()}.shop"
+
+        def fates(*left):
+            found = list(for_departures(Flags(), left))
+            gone = (own.repo, own.name), (namesake, f"{kind.lower()}-shop-app"), ("mapped.x", "x"), ("a", "a")
+            return [held(found, "a", PruneKind.DEPARTED, repo=repo, bundle=bundle) for repo, bundle in gone]
+
+        assert fates("GitRepo") == ["blocked", "delayed", "delayed", "delayed"]
+        assert fates(ORIGIN[kind]) == ["delayed", "blocked", "blocked", "blocked"]
+
+
+@pytest.mark.parametrize(
+    ("kind", "targets", "remedy"),
+    [
+        ("Bundle", [], "Give it targets"),
+        ("Bundle", [{"name": "all"}], "Give it criteria"),
+        ("HelmOp", [{"name": "all"}], "Give it criteria"),
+        ("GitRepo", [{"name": "all"}], "Give it criteria"),
+        ("Bundle", [{"name": "all"}, {"clusterName": "east"}], "Describe this cluster"),
+    ],
+)
+def test_the_cluster_is_blamed_only_if_some_cluster_could_match(tmp_path, kind, targets, remedy):
+    given = fleet_object(kind, "fleet/r", spec={"repo": "https://git.test/r", "targets": targets})
+    (source := tmp_path / "source").mkdir()
+    (tmp_path / "c.yaml").write_text(
+        yaml.safe_dump(given if kind == "GitRepo" else declaring(kind, targets=targets))
+    )
+    warnings = fleetns.render(source if kind == "GitRepo" else None, config=[tmp_path / "c.yaml"]).warnings
+    assert [each.remedy.startswith(remedy) for each in warnings if each.reason == "NoMatch"] == [True]
+
 
 class TestHelmOpPolicy:
     @pytest.mark.parametrize(
@@ -278,6 +337,21 @@ class TestMappings:
         alone = read(declaring("HelmOp", "team/web"))
         assert alone.readings == () and "BundleNamespaceMapping" in alone.warnings[0].remedy
         assert repos(read(declaring("HelmOp", "team/web"), mapping())) == ["mapped.team.helmop.web"]
+
+    def test_one_that_does_not_select_the_workspace_is_named_with_the_reason(self, read):
+        theirs, typo = declaring("HelmOp", "team/web"), mapping(namespaces={NAME: "flet"})
+        why = (
+            "BundleNamespaceMapping team/map does not select fleet: "
+            f"namespaceSelector wants {NAME}=flet, and that namespace has {NAME}=fleet"
+        )
+        other, own = fleet_object("Cluster", "flet/west"), declaring("HelmOp")
+        for more, times in (([], 1), ([own], 1), ([other], 1), ([other, own], 0)):
+            warnings = read(theirs, typo, *more, cluster_name="east").warnings
+            assert [each.message for each in warnings].count(why) == times
+            assert "needs a" not in str(warnings)
+        by_label = theirs, mapping(namespaces={"open": "yes"})
+        assert "wants open=yes, and that namespace has no label" in str(read(*by_label, workspace()).warnings)
+        assert "needs a" not in str(read(*by_label).warnings)
 
     @pytest.mark.parametrize("selector", ["bundleSelector", "namespaceSelector"])
     @pytest.mark.parametrize(

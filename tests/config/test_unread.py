@@ -6,6 +6,7 @@ import pytest
 
 from fleetns._config.flags import Flags
 from fleetns._model.holds import PruneKind
+from fleetns._model.repos import ORIGINS
 from fleetns._sources import holds
 from fleetns._sources.configuration import load_configuration
 from tests.support.trees import fleet_object
@@ -50,9 +51,9 @@ def test_what_the_holds_of_a_source_cover():
 @pytest.mark.parametrize(
     ("left", "allow_empty", "fate"),
     [
-        (["other"], False, "delayed"),
+        (["GitRepo"], False, "delayed"),
         ([], False, "blocked"),
-        (["helmop.x"], False, "blocked"),
+        (["HelmOp"], False, "blocked"),
         ([], True, "delayed"),
     ],
 )
@@ -63,6 +64,6 @@ def test_a_departed_repo_waits_and_the_last_one_needs_allow_empty(left, allow_em
 
 def test_a_repo_that_is_left_vouches_only_for_those_of_its_own_origin():
     repos = ["shop", "helmop.shop", "bundle.shop", "mapped.team.helmop.shop"]
-    for left in repos:
-        found = list(holds.for_departures(Flags(), [f"{left}-2"]))
-        assert [each for each in repos if held(found, "a", DEPARTED, repo=each) == "delayed"] == [left]
+    for left, origin in zip(repos, ORIGINS, strict=True):
+        found = list(holds.for_departures(Flags(), [origin]))
+        assert [r for r in repos if held(found, "a", DEPARTED, repo=r, bundle="shop") == "delayed"] == [left]

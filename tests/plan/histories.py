@@ -369,7 +369,8 @@ class GitHistory(History):
     def desired(self):
         readings = [repo.reading for repo in self.repos.values()]
         found = [holds.until_fetched(name) for name in self.repos]
-        found += holds.for_departures(replace(FLAGS, allow_empty=self.allow_empty), self.repos)
+        left = ["GitRepo"] if self.repos else []
+        found += holds.for_departures(replace(FLAGS, allow_empty=self.allow_empty), left)
         readings += (
             Reading(repo=name, location=None) for name in sorted(self.configured - self.repos.keys())
         )

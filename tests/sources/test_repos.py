@@ -131,3 +131,15 @@ def test_status_follows_a_key_that_only_moves_to_another_line(scene, cluster):
         for comments in (1, 2):
             scene.repo.write("app/fleet.yaml", "# A comment.\n" * comments + text)
             eventually(lambda comments=comments: line() == 2 + comments)
+
+
+def test_a_gitrepo_that_is_named_like_a_helmop_leaves_and_stays_as_a_gitrepo(scene, cluster):
+    ns, repos = cluster.namespace(), [scene.new_repo() for _ in "abc"]
+    for repo, key, prefix in zip(repos, "abc", ("helmop.", "bundle.", ""), strict=True):
+        repo.name = prefix + repo.name
+        repo.bundle("app", ns, {key: "1"})
+        repo.commit()
+    scene.sidecar(*scene.configure(*(each.git_repo() for each in repos)), "--prune-delay", "0")
+    eventually(lambda: len(cluster.labels(ns)) == 3)
+    scene.configure(repos[0].git_repo())
+    eventually(lambda: cluster.labels(ns) == {"a": "1"})

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from fleetns._bundle.mismatches import unmet_labels
 from fleetns._config.configuration import Configuration
 from fleetns._config.fleet import MADE_BY, Bundle, BundleObject, GitRepo, Resource, selector_faults
 from fleetns._config.syntax import name_fault, shortened
 from fleetns._model.holds import Hold, PruneKind, for_unseen_repos
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
-from fleetns._model.repos import repo_name
+from fleetns._model.repos import origin, repo_name
 from fleetns._model.selector import Selector
 
 _NAME_LABEL = "kubernetes.io/metadata.name"
@@ -25,6 +26,10 @@ class Member(NamedTuple):
     """From another namespace than the Cluster's: the bundleSelectors that can bring its bundles here."""
     errors: tuple[Problem, ...] = ()
 
+    @property
+    def origin(self) -> str:
+        return origin(self.resource.kind, is_mapped=self.mappings is not None)
+
 
 @dataclass(slots=True)
 class Membership:
@@ -32,6 +37,8 @@ class Membership:
     """By the repo's name."""
     warnings: list[Problem] = field(default_factory=list)
     holds: list[Hold] = field(default_factory=list)
+    misses: list[Problem] = field(default_factory=list)
+    """Why mappings that have something to offer do not select the workspace."""
 
 
 def membership_of(configuration: Configuration, workspace: str) -> Membership:
@@ -98,6 +105,22 @@ def _mappings(
             doubts.holds += for_unseen_repos(repo_name("GitRepo", "", namespace), cause, remedy)
         elif selects:
             yield mapping, bundles.selector
+        elif any(each.governs(namespace) for each in (*configuration.repos, *configuration.bundles)):
+            doubts.misses.append(miss := _miss(mapping, spaces.selector, workspace, configuration))
+            homes = {each.metadata.namespace for each in configuration.clusters}
+            # One that is for another Cluster is no slip.
+            if all(_selects(spaces.selector, home, configuration) is False for home in homes):
+                doubts.warnings.append(miss)
+
+
+def _miss(mapping: Resource, selector: Selector, workspace: str, configuration: Configuration) -> Problem:
+    given = [each.metadata.labels for each in configuration.namespaces if each.metadata.name == workspace]
+    labels = (given[0] if given else {}) | {_NAME_LABEL: workspace}
+    known = Selector(tuple(each for each in selector.requirements if given or each.key == _NAME_LABEL))
+    why = next(unmet_labels("namespaceSelector", known, "that namespace", labels))
+    remedy = "If it is meant for this cluster, correct the selector."
+    message = f"{mapping.title} does not select {workspace}: {why}"
+    return Problem(message=message, remedy=remedy, reason=Reason.NO_MATCH)
 
 
 def _selects(selector: Selector, workspace: str, configuration: Configuration) -> bool | None:

@@ -1,6 +1,6 @@
 """Why criteria do not mean a cluster, in words. However long the criteria, the words are few."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from fleetns._bundle.clusters import DISPLAY_NAME, TargetCluster
@@ -9,7 +9,7 @@ from fleetns._config.syntax import listed, shortened
 from fleetns._model.problems import Problem
 from fleetns._model.readings import Reading
 from fleetns._model.reasons import Reason
-from fleetns._model.selector import Requirement
+from fleetns._model.selector import Requirement, Selector
 
 _MOST_TARGETS = 2
 _ROOM = 200
@@ -23,7 +23,7 @@ def unmatched_targets(name: str, repo: GitRepo, clusters: Sequence[TargetCluster
     scope = f" any of the {len(clusters):,} Clusters; for {first.name}" if len(clusters) > 1 else ""
     warning = Problem(
         message=f"no target matches{scope}: {of_targets(first, targets)}",
-        remedy=remedy(first),
+        remedy=remedy(first, targets),
         reason=Reason.NO_MATCH,
         repo=name,
         field="spec.targets",
@@ -48,7 +48,16 @@ def of_criteria(cluster: TargetCluster, criteria: Criteria) -> str:
     return shortened("; ".join(_unmet(cluster, criteria)), _ROOM) or "it has no criteria"
 
 
-def remedy(cluster: TargetCluster) -> str:
+def unmet_labels(field: str, selector: Selector, subject: str, labels: Mapping[str, str]) -> Iterator[str]:
+    for each in selector.requirements:
+        if not each.holds(labels):
+            actual = f"{each.key}={labels[each.key]}" if each.key in labels else f"no label {each.key}"
+            yield f"{field} wants {_written(each)}, and {subject} has {actual}"
+
+
+def remedy(cluster: TargetCluster, missed: Sequence[Criteria]) -> str:
+    if missed and not any(getattr(each, field) for each in missed for field in Criteria.model_fields):
+        return "Give it criteria, such as clusterName. `clusterSelector: {}` means every cluster."
     if cluster.name or cluster.labels or cluster.groups_known:
         return "If it is meant for this cluster, correct the criteria or the Cluster."
     return "Describe this cluster with --cluster-name, --cluster-label, --cluster-group or a Cluster."
@@ -60,10 +69,8 @@ def _unmet(cluster: TargetCluster, criteria: Criteria) -> Iterator[str]:
         known_as = " or ".join(dict.fromkeys(filter(None, (cluster.name, labels.get(DISPLAY_NAME)))))
         actual = f"this cluster is {known_as}" if known_as else "this cluster's name is not known"
         yield f"clusterName wants {shortened(name)}, and {actual}"
-    for each in criteria.cluster_selector.selector.requirements if criteria.cluster_selector else ():
-        if not each.holds(labels):
-            actual = f"{each.key}={labels[each.key]}" if each.key in labels else f"no label {each.key}"
-            yield f"clusterSelector wants {_written(each)}, and this cluster has {actual}"
+    if criteria.cluster_selector:
+        yield from unmet_labels("clusterSelector", criteria.cluster_selector.selector, "this cluster", labels)
     group, selector = criteria.cluster_group, criteria.cluster_group_selector
     if group and group not in cluster.groups:
         yield f"clusterGroup wants {shortened(group)}, and {_groups(cluster)}"

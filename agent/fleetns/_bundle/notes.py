@@ -11,6 +11,7 @@ from fleetns._bundle.fleetfile import BundleOptions, Customization, FleetFile
 from fleetns._bundle.report import Report, Value
 from fleetns._bundle.resolution import every_layer, has_keys, named_namespace, overlaid
 from fleetns._bundle.targeting import Context, Match, is_mapped
+from fleetns._config.fleet import Criteria
 from fleetns._config.schema import field_name
 from fleetns._config.syntax import Fault, listed, namespace_fault, shortened
 from fleetns._model.keys import Field, Key
@@ -131,21 +132,24 @@ class _Placement:
                 "it is from another namespace than the Cluster, and no BundleNamespaceMapping selects it"
             )
             return _Cause(at, Fault(message, "Give the bundle the labels that a bundleSelector wants."))
+        missed: Sequence[Criteria]
         if file.override_targets is None:
-            why = mismatches.of_targets(cluster, self._context.targets)
-            message = f"the GitRepo's targets do not match: {why}"
+            missed, message = self._context.targets, "the GitRepo's targets do not match"
         elif file.restrictions and not file.override_targets and any(map(cluster.meets, own)):
             message = "its targetRestrictions leave out the targets that match"
+            return _Cause(at, Fault(message, mismatches.remedy(cluster, file.restrictions)))
+        elif kind == "Bundle" and not own:
+            remedy = "Give it targets, such as `- clusterSelector: {}` for every cluster."
+            return _Cause(at, Fault("a Bundle with no targets is for no cluster", remedy))
         elif kind != "GitRepo":
-            why = mismatches.of_targets(cluster, own) if own or kind == "HelmOp" else "it has none"
-            message = f"the {kind}'s targets do not match: {why}"
+            missed, message = own, f"the {kind}'s targets do not match"
         elif file.override_targets or not file.customizations:
-            why = mismatches.of_targets(cluster, file.override_targets)
-            at, message = file.overrides_at, f"its overrideTargets do not match: {why}"
+            at, missed, message = file.overrides_at, file.override_targets, "its overrideTargets do not match"
         else:
-            why = mismatches.of_targets(cluster, own)
-            at, message = file.overrides_at, f"overrideTargets is empty, and no customization matches: {why}"
-        return _Cause(at, Fault(message, mismatches.remedy(cluster)))
+            at, missed = file.overrides_at, own
+            message = "overrideTargets is empty, and no customization matches"
+        why = mismatches.of_targets(cluster, missed)
+        return _Cause(at, Fault(f"{message}: {why}", mismatches.remedy(cluster, missed)))
 
     def _excluded(self, namespace: str, exclusion: _Cause) -> Iterator[_Cause]:
         at, (why, remedy) = exclusion
@@ -201,12 +205,12 @@ class _Placement:
                     remedy = "Move it above that one, or set targetCustomizationMode: AllMatches."
             else:
                 message = f"{subject} does not match: {mismatches.of_criteria(cluster, each.criteria)}"
-                remedy = mismatches.remedy(cluster)
+                remedy = mismatches.remedy(cluster, [each.criteria])
             yield _Cause(each.at, Fault(message, remedy))
         if rest := entries[_MOST_CUSTOMIZATIONS:]:
             more = "1 more customization" if len(rest) == 1 else f"{len(rest):,} more customizations"
             message = f"{more} ({lost(rest)}) {'does' if len(rest) == 1 else 'do'} not apply here"
-            yield _Cause(rest[0].at, Fault(message, mismatches.remedy(cluster)))
+            yield _Cause(rest[0].at, Fault(message, mismatches.remedy(cluster, [e.criteria for e in rest])))
 
     def _differing(self, customization: Customization) -> Iterator[Key]:
         for key, value in _entries(customization.options):

@@ -74,6 +74,11 @@ class Flags:
     def has_input(self) -> bool:
         return bool(self.source or self.config or self.from_fleet or self.from_agent)
 
+    @property
+    def git_only(self) -> str:
+        """Those given that leave out HelmOps and plain Bundles, in words."""
+        return " with ".join(flag for flag, on in (("SOURCE", self.source), ("--path", self.paths)) if on)
+
     def require_input(self) -> None:
         if not self.has_input:
             raise usage(

@@ -39,7 +39,7 @@ class Hold:
     repo: str | None = None
     """Leftovers and the keys of departed repos fit every repo, since any may declare them."""
     repos: str | None = None
-    """A regular expression for the start of the name of the repo that would prune, whatever the kind."""
+    """A regular expression for the start of the `repo/bundle` that would prune, whatever the kind."""
     path: str | None = None
     bundle: str | None = None
     namespace: str | None = None

@@ -37,7 +37,7 @@ def _covers(hold: Hold, prune: Prune) -> bool:
         return False
     if hold.keys is not None and key.name not in hold.keys:
         return False
-    if hold.repos is not None and not re.match(hold.repos, record.repo):
+    if hold.repos is not None and not re.match(hold.repos, f"{record.repo}/{record.bundle}"):
         return False
     if kind in _ANY_REPO_MAY_DECLARE:
         return hold.bundle is None

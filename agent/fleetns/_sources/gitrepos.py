@@ -12,7 +12,7 @@ from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.membership import Membership, membership_of
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
-from fleetns._config.fleet import GitRepo, GitRepoStatus, Secret
+from fleetns._config.fleet import GitRepo, GitRepoStatus, Resource, Secret
 from fleetns._kube.connections import Connections
 from fleetns._model.holds import Hold
 from fleetns._model.problems import Problem, usage
@@ -23,7 +23,7 @@ from fleetns._plan.records import RUN
 from fleetns._sources import holds
 from fleetns._sources.configured import ConfiguredSource
 from fleetns._sources.namesakes import Namesakes
-from fleetns._sources.objects import ObjectReadings
+from fleetns._sources.objects import ObjectReadings, may_have_keys, skipped_objects
 from fleetns._sources.repo import RepoSource, repo_source
 from fleetns._sources.scratch import scratch_directory
 from fleetns._sources.secrets import Secrets
@@ -81,6 +81,7 @@ class GitRepoSource(ConfiguredSource):
         self._is_partial = False
         self._object_readings = ObjectReadings(flags)
         self._objects: Mapping[str, Reading] = {}
+        self._skipped: tuple[Problem, ...] = ()
         self._namesakes = Namesakes()
         self._grace_until = 0.0
 
@@ -101,22 +102,9 @@ class GitRepoSource(ConfiguredSource):
                 self.close()  # On Ctrl-C, the pool must not wait for git.
                 raise
         readings += self._objects.values()
-        warnings = list(self._membership.warnings)
-        elsewhere = (
-            () if self._membership.members else self._configuration.repos or self._configuration.bundles
-        )
-        if not readings and elsewhere:
-            target = self._target(self._configuration)
-            message = (
-                f"no {elsewhere[0].kind} is in {target.namespace}, the namespace of the Cluster {target.name}"
-            )
-            remedy = "As in Fleet, one in another namespace needs a BundleNamespaceMapping there."
-            warnings.append(Problem(message=message, remedy=remedy, reason=Reason.EMPTY))
-        elif not readings and not self._configuration.pins:
-            remedy = "Add a GitRepo to it, or give a SOURCE."
-            warnings.append(
-                Problem(message="the configuration has no repos", remedy=remedy, reason=Reason.EMPTY)
-            )
+        warnings = [*self._membership.warnings, *self._skipped]
+        if not (readings or self._skipped):
+            warnings += [each for each in self._why_no_repos() if each not in warnings]
         if self._flags.prune_delay not in (0, Flags.prune_delay):
             message = (
                 "--prune-delay delays nothing here: it is for --from-agent, and GitRepos that leave `run`"
@@ -145,7 +133,7 @@ class GitRepoSource(ConfiguredSource):
                 readings = tuple(Reading.unread(each.repo, each.location) for each in readings)
             readings = self._namesakes.marked(readings)
             found = [*self._holds(), *(holds.until_fetched(each.repo) for each in readings)]
-            warnings = tuple(self._membership.warnings)
+            warnings = (*self._membership.warnings, *self._skipped)
             state = DesiredState(
                 readings=readings, holds=tuple(found), read_at=self._read_at, warnings=warnings
             )
@@ -154,8 +142,9 @@ class GitRepoSource(ConfiguredSource):
             # Given every GitRepo, whole, it is in charge of those that leave, and of pins that do.
             if not (flags.source or flags.name or flags.paths):
                 # Rancher keeps Bundles of its own in a workspace, so of those it is keys that count.
-                with_keys = (name for name, each in self._objects.items() if _may_have_keys(each))
-                found += holds.for_departures(flags, [*self._repos, *with_keys])
+                with_keys = (name for name, each in self._objects.items() if may_have_keys(each))
+                left = {self._membership.members[name].origin for name in (*self._repos, *with_keys)}
+                found += holds.for_departures(flags, left)
                 state = replace(state, holds=tuple(found), managed_by=RUN, pins=())
             return self._with_settings(state, self._configuration)
 
@@ -190,6 +179,29 @@ class GitRepoSource(ConfiguredSource):
         if self._registration:
             self._registration.mirror.close()
         self._scratch.cleanup()
+
+    def _why_no_repos(self) -> Iterator[Problem]:
+        configuration, members = self._configuration, self._membership.members
+        declaring: list[Resource] = [*configuration.repos, *configuration.bundles]
+        target = self._target(configuration)
+        if not members and (elsewhere := [each for each in declaring if not each.governs(target.namespace)]):
+            kind, home = elsewhere[0].kind, elsewhere[0].metadata.namespace
+            message = f"no {kind} is in {target.namespace}, the namespace of the Cluster {target.name}"
+            remedy = f"As in Fleet, one in {home} needs a BundleNamespaceMapping in {home}."
+            if mapping := next((each for each in configuration.mappings if each.governs(home)), None):
+                remedy = f"To bring those of {home} here, see the warning about {mapping.title}."
+            yield from self._membership.misses
+            yield Problem(message=message, remedy=remedy, reason=Reason.EMPTY)
+        elif not configuration.pins:
+            lack = "GitRepo, and no HelmOp or Bundle with keys for this cluster" if members else "repos"
+            remedy = "Add a GitRepo to it, or give a SOURCE."
+            yield Problem(message=f"the configuration has no {lack}", remedy=remedy, reason=Reason.EMPTY)
+
+    def _with_settings(self, state: DesiredState, configuration: Configuration) -> DesiredState:
+        state = super()._with_settings(state, configuration)
+        members = self._membership.members
+        own = [name for name, each in members.items() if "." in name and each.origin == "GitRepo"]
+        return replace(state, holds=holds.sparing(own, state.holds)) if own else state
 
     def _holds(self) -> Iterator[Hold]:
         if self._errors:
@@ -239,6 +251,7 @@ class GitRepoSource(ConfiguredSource):
         members = chosen(flags, configuration, membership.members)
         specs = specs_of(flags, configuration, self._files, members, target, reserved)
         self._objects = self._object_readings.read(members, configuration, target, reserved, read_at)
+        self._skipped = skipped_objects(flags, membership.members, configuration, target, reserved)
         self._is_partial = bool(flags.paths or membership.members.keys() - members.keys())
         if configuration.secrets != old.secrets:
             self._secrets = Secrets(self._flags, configuration, self._connections)
@@ -265,10 +278,6 @@ def _statuses(membership: Membership) -> dict[str, GitRepoStatus]:
     return {
         name: repo.status for name, (repo, _, _) in membership.members.items() if isinstance(repo, GitRepo)
     }
-
-
-def _may_have_keys(reading: Reading) -> bool:
-    return bool(reading.errors) or any(each.labels or each.annotations for each in reading.bundles)
 
 
 def _credentials(configuration: Configuration) -> list[Secret]:

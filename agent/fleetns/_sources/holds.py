@@ -1,7 +1,7 @@
 """The holds that come of how a source is read, whatever its files say."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
 from fleetns._config.flags import Flags
@@ -50,13 +50,19 @@ def for_delay(cause: str, kinds: PruneKind, repo: str | None, flags: Flags) -> H
 
 
 def for_departures(flags: Flags, left: Collection[str]) -> Iterator[Hold]:
-    """Each kind is emptied by itself, as when its CRD goes, so one that is left vouches only for its own."""
+    """Each kind is emptied by itself, as when its CRD goes, so `left` has the origins that have a repo."""
     yield for_delay("its repo has left, and may be on its way back", PruneKind.DEPARTED, None, flags)
     for origin, start in () if flags.allow_empty else ORIGINS.items():
-        if not any(re.match(start, name) for name in left):
+        if origin not in left:
             cause = f"the configuration has {f'no {origin} left' if left else 'no repos at all'}"
             empty = for_emptiness(cause, PruneKind.DEPARTED, None)
             yield replace(empty, repos=start, remedy="If that is meant, restart `run` with --allow-empty.")
+
+
+def sparing(repos: Collection[str], holds: Iterable[Hold]) -> tuple[Hold, ...]:
+    """A hold on all repos whose names start so is not meant for these, which have been read whole."""
+    others = f"(?!(?:{'|'.join(map(re.escape, repos))})/)"
+    return tuple(replace(each, repos=others + each.repos) if each.repos else each for each in holds)
 
 
 def until_fetched(repo: str) -> Hold:

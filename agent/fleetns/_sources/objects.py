@@ -10,7 +10,10 @@ from fleetns._bundle.objects import read_object
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
 from fleetns._config.fleet import BundleObject
+from fleetns._config.syntax import listed
+from fleetns._model.problems import Problem
 from fleetns._model.readings import Reading
+from fleetns._model.reasons import Reason
 from fleetns._sources import holds
 
 
@@ -50,3 +53,28 @@ class ObjectReadings:
             known[name] = member, reading
         self._basis, self._known = basis, known
         return {name: reading for name, (_, reading) in known.items() if reading}
+
+
+def may_have_keys(reading: Reading) -> bool:
+    return bool(reading.errors) or any(each.labels or each.annotations for each in reading.bundles)
+
+
+def skipped_objects(
+    flags: Flags,
+    members: Mapping[str, Member],
+    configuration: Configuration,
+    cluster: TargetCluster,
+    reserved: frozenset[str],
+) -> tuple[Problem, ...]:
+    """One warning, for those with keys here that only SOURCE or --path keeps from being read."""
+    if not flags.git_only or flags.name in members:
+        return ()
+    readings = ObjectReadings(flags).read(members, configuration, cluster, reserved)
+    titles = [members[name].resource.title for name, each in readings.items() if may_have_keys(each)]
+    warning = Problem(
+        message=f"{listed(titles)} {'are' if titles[1:] else 'is'} skipped, "
+        f"because {flags.git_only} is only for git",
+        remedy=f"To read HelmOps and plain Bundles, run without {flags.git_only}.",
+        reason=Reason.IGNORED,
+    )
+    return (warning,) if titles else ()

@@ -15,7 +15,7 @@ from fleetns._model.readings import Reading
 from fleetns._sources.configured import load_files
 from fleetns._sources.gitrepos import workspace_of
 from fleetns._sources.namesakes import Namesakes
-from fleetns._sources.objects import ObjectReadings
+from fleetns._sources.objects import ObjectReadings, skipped_objects
 from fleetns._sources.repo import RepoSource, repo_source
 from fleetns._sources.scratch import scratch_directory
 from fleetns._sources.secrets import Secrets
@@ -54,6 +54,7 @@ class Revisions:
         flags, configuration, reserved = self._flags, self.configuration, self._reserved_accounts
         membership = membership_of(configuration, cluster.namespace)
         self.warnings += membership.warnings
+        self.warnings += skipped_objects(flags, membership.members, configuration, cluster, reserved)
         members = chosen(flags, configuration, membership.members)
         specs = specs_of(flags, configuration, self._files, members, cluster, reserved)
         # These have no revisions, but they share namespaces with the rest.

@@ -96,13 +96,20 @@ def target_of(flags: Flags, configuration: Configuration) -> TargetCluster:
 
 def chosen(flags: Flags, configuration: Configuration, members: Mapping[str, Member]) -> dict[str, Member]:
     """The repos that the flags mean. SOURCE and --path are about git, so they leave out the others."""
+    named = members.get(flags.name or "")
+    if flags.git_only and named and not isinstance(named.resource, GitRepo):
+        message = f"{flags.name} is the {named.resource.title}, and {flags.git_only} is only for git"
+        raise usage(message, f"Leave out {flags.git_only}, or give another --name.")
     if flags.source and not configuration.repos:
         bare = _bare_repo(flags)
         return {bare.metadata.name: Member(bare)}
-    in_git = flags.source or flags.paths
+    in_git = flags.git_only
     names = [name for name, each in members.items() if isinstance(each.resource, GitRepo) or not in_git]
     if flags.name and flags.name not in names:
-        raise usage(f"no GitRepo is named {flags.name}", f"Give --name one of: {', '.join(names) or 'none'}.")
+        remedy = f"Give --name one of: {', '.join(names)}." if names else "Leave out --name."
+        if meant := [name for name in names if members[name].resource.metadata.name == flags.name]:
+            remedy = f"Did you mean {' or '.join(meant)}?"
+        raise usage(f"no {'GitRepo' if in_git else 'repo'} is named {flags.name}", remedy)
     names = [flags.name] if flags.name else names
     if flags.source and len(names) > 1:
         message = f"SOURCE stands in for one GitRepo, and the configuration has {len(names)}"

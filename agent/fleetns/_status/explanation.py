@@ -8,6 +8,7 @@ from fleetns._config.syntax import closest
 from fleetns._model.keys import Key
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
+from fleetns._model.repos import is_outside_git
 from fleetns._model.text import counted
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.records import Record
@@ -152,9 +153,11 @@ class Explanation:
         """Bundles that wait for a namespace of nearly this name."""
         for bundle in self._seen.bundles if self._seen.live else ():
             if bundle.namespace not in self._seen.namespaces and closest(bundle.namespace, [self._name]):
+                is_object = is_outside_git(bundle.repo, bundle.bundle)
+                place = "its spec" if is_object else f"the fleet.yaml in {bundle.path}"
                 yield Problem(
                     message=f"its keys are for the namespace {bundle.namespace}, which does not exist",
-                    remedy=f"If {self._name} was meant, correct the fleet.yaml in {bundle.path}.",
+                    remedy=f"If {self._name} was meant, correct {place}.",
                     reason=Reason.NAMESPACE_MISSING,
                     repo=bundle.repo,
                     bundle=bundle.bundle,

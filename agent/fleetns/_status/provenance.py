@@ -8,6 +8,7 @@ from fleetns._model.keys import Key
 from fleetns._model.managers import FLEET, PINS, RESTORED, split_manager
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
+from fleetns._model.repos import is_outside_git
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.records import UNKNOWN, Record
 from fleetns._status.reports import BundleReport
@@ -68,7 +69,8 @@ def _names(problem: Problem, key: Key) -> bool:
 
 def _declaration(key: Key, bundle: BundleReport, value: str | None, by_name: bool) -> str:
     origin = bundle.origins.get(key)
-    place = f"the directory {bundle.path}"
+    is_object = is_outside_git(bundle.repo, bundle.bundle)
+    place = f"the repo {bundle.repo}" if is_object else f"the directory {bundle.path}"
     if origin and origin.file:
         place = f"{origin.file}:{origin.line}" if origin.line else origin.file
     if origin and origin.customization:

@@ -14,6 +14,7 @@ from fleetns._config.flags import WAITING
 from fleetns._model.keys import Key, keyed
 from fleetns._model.problems import Problem, headline
 from fleetns._model.reasons import Reason
+from fleetns._model.repos import is_outside_git
 from fleetns._model.results import Action, Change, Comparison, Effect, Rendering, Result
 from fleetns._model.text import counted, printable
 
@@ -34,7 +35,8 @@ class Printer:
         for bundle in rendering.bundles:
             if values := keyed(bundle.labels, bundle.annotations):
                 account = f" as {bundle.service_account}" if bundle.service_account else ""
-                about = f"{bundle.name}{account}, from {bundle.path}{', paused' if bundle.paused else ''}"
+                place = f"the repo {bundle.repo}" if is_outside_git(bundle.repo, bundle.name) else bundle.path
+                about = f"{bundle.name}{account}, from {place}{', paused' if bundle.paused else ''}"
                 lines.append(f"{_styled(bundle.namespace, bold=True)}  {_styled(about, dim=True)}")
                 lines += (f"  {key} = {shown(values[key])}" for key in sorted(values, key=Key.order))
                 lines.append("")
