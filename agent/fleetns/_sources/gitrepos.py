@@ -143,7 +143,8 @@ class GitRepoSource(ConfiguredSource):
             if not (flags.source or flags.name or flags.paths):
                 # Rancher keeps Bundles of its own in a workspace, so of those it is keys that count.
                 with_keys = (name for name, each in self._objects.items() if may_have_keys(each))
-                left = {self._membership.members[name].origin for name in (*self._repos, *with_keys)}
+                present = {*self._repos, *with_keys}
+                left = {each.origin for name, each in self._membership.members.items() if name in present}
                 found += holds.for_departures(flags, left)
                 state = replace(state, holds=tuple(found), managed_by=RUN, pins=())
             return self._with_settings(state, self._configuration)
