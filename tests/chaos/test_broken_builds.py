@@ -51,8 +51,8 @@ BUILDS = {
     ),
     "never prunes": (
         "_plan/writes.py",
-        "elif held != staying:",
-        "elif False:",
+        "elif held != staying",
+        "elif False",
         CONVERGED,
         ["is held by"],
     ),
