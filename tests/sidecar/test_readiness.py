@@ -53,6 +53,7 @@ def test_nor_is_one_that_a_new_sidecar_cannot_fetch_or_is_not_given(scene, start
     first.terminate()
     second = start(f"{scene.repo.url}-gone", "--name", scene.repo.name)
     assert reaches(scene, name, "FetchFailed")["status"] == "False"
+    reaches(scene, scene.repo.name, "FetchFailed", "namespacerepos")
     second.terminate()
     start(scene.new_repo().path, "--name", "another")
     reaches(scene, name, "NotRunning")
