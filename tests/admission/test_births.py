@@ -209,6 +209,21 @@ def test_an_old_namespace_is_shielded_from_the_commit_that_brings_its_first_key(
     assert (cluster.labels(adopted).get(ENFORCE), cluster.labels(other)) == ("restricted", {"team": "a"})
 
 
+def test_a_namespace_is_shielded_from_a_fleet_that_still_deploys_its_last_key(stage):
+    cluster, rewrite = stage.cluster, {"metadata": {"labels": {ENFORCE: None, "team": "a"}}}
+    name, options = cluster.namespace(labels=RESTRICTED), {"content_type": "application/merge-patch+json"}
+    for labels in ({"team": "a"}, {}):
+        stage.repo.bundle("leaving", name, labels)
+        stage.repo.commit()
+        stage.leader._runtime.source.refresh()
+        eventually(lambda labels=labels: cluster.labels(name) == RESTRICTED | labels)
+    stage.forge(["unknown"])  # The standby catches up.
+    answer = cluster.plane.request(
+        "PATCH", f"/api/v1/namespaces/{name}", rewrite, user=stage.creator, **options
+    )
+    assert (answer.status, cluster.labels(name)) == (200, RESTRICTED)
+
+
 def test_a_pin_needs_no_bundle(stage):
     assert stage.create(f"pinned-{stage.repo.name}-a") == RESTRICTED
     assert stage.cluster.owners(stage.born["name"], ENFORCE) == {"fleetns-pins"}

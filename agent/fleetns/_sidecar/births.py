@@ -53,9 +53,7 @@ class Births:
         """Called on a thread of its own. It may wait."""
         new = request.object.metadata
         if request.operation == "UPDATE" and request.old_object:
-            old = request.old_object.metadata
-            desired = self._await(lambda state: bool(_keys_declared(state, old.name)))
-            return shield_update(request.manager, old, new, _keys_declared(desired, old.name))
+            return shield_update(request.manager, request.old_object.metadata, new, self._at_stake(new))
         if len(new.managed_fields) > _MOST_MANAGERS or namespace_fault(new.name):
             return []
         desired = self._await(lambda state: _has_bundle(state, new.name))
@@ -73,6 +71,14 @@ class Births:
         with self._changed:
             self._closed = True
             self._changed.notify_all()
+
+    def _at_stake(self, new: Metadata) -> set[Key]:
+        """Pruned keys that a lagging Fleet writes back, or else those that a fresh reading declares."""
+        records = self._cluster.ledger.view().records_in(new.name).values()
+        pruned = {key for record in records for key in (*record.keys, *record.dropped)}
+        if written_back := pruned.intersection(keyed(new.labels, new.annotations)):
+            return written_back
+        return _keys_declared(self._await(lambda state: bool(_keys_declared(state, new.name))), new.name)
 
     def _await(self, suffices: Callable[[DesiredState], bool]) -> DesiredState:
         """Fleet may have read a commit first. One refresh serves all who arrived before it was asked for."""
