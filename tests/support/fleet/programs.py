@@ -77,6 +77,7 @@ class Programs:
         self._environment = {
             "PATH": "/usr/bin:/bin",
             "HOME": directory,
+            "GOGC": "400",  # Each Helm release parses the server's schemas anew, and leaves them as garbage.
             "HTTP_PROXY": tunnel.url,
             "HTTPS_PROXY": tunnel.url,
             "KUBECONFIG": plane.kubeconfig,
