@@ -85,7 +85,8 @@ def test_behind_the_webhook_fleets_retry_succeeds(one_double, scene, cluster, fl
     with beside_fleet(scene, source, *DELAY):
         fleet.settle()
         reasons = {agreeing: "Applied", joining: "Applied", differing: "SetByHelm"}
-        fleet.await_ready([f"{repo.name}-{ns}" for ns in reasons])
+        # The others were deployed unshielded, and Fleet deleted the labels by which it knows its namespace.
+        fleet.await_ready([f"{repo.name}-{ns}" for ns in (joining, differing)])
         eventually(lambda: {ns: reason(scene, ns) for ns in reasons} == reasons)
     assert NEW.items() <= cluster.labels(joining).items()
     assert (OLD | {"a": "2"}).items() <= cluster.labels(differing).items()

@@ -6,7 +6,7 @@ They are small beside the double. `pytest -rP` shows the figures, on lines that 
 import threading
 import time
 from bisect import bisect
-from collections import defaultdict
+from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from random import Random
@@ -157,12 +157,15 @@ def test_through_many_commits_no_key_goes_absent(is_real, scene, cluster, fleet,
 
 
 def declare_each_kind(repo, namespaces, version, *, is_real):
-    """Returns the bundles' directories. The second version changes a label and the level."""
+    """The second version changes a label and the level. Returns whether Fleet alone gets each one Ready.
+
+    It does not if a bundle has both a Namespace manifest and labels: it deletes its own mark of ownership.
+    """
     level = {ENFORCE: ("baseline", "restricted")[version]}
-    labels, declared = level | {"team": f"t{version}"}, []
+    labels, declared = level | {"team": f"t{version}"}, {}
 
     def bundle(directory, labels=labels, annotations=None, *, ns=None, manifest=None, **more):
-        declared.append(directory)
+        declared[f"{repo.name}-{directory}"] = manifest is None or not labels
         ns = namespaces[ns or directory]
         repo.bundle(directory, ns, labels, annotations, **more)
         repo.pod(directory, privileged=labels.get(ENFORCE) == "privileged")
@@ -217,9 +220,10 @@ def test_bundles_whose_pods_pass_their_level_are_ready(is_real, scene, cluster, 
 
     with pods_starting(cluster), beside_fleet(scene, source) as notify:
         for version in (0, 1, 1):
-            directories = declare_each_kind(repo, namespaces, version, is_real=is_real)
+            bundles = declare_each_kind(repo, namespaces, version, is_real=is_real)
             fleet.apply(repo, repo.commit())
             notify()
             fleet.settle()
-            fleet.await_ready([f"{repo.name}-{each}" for each in directories])
-    print(f"Measured: all {len(directories)} kinds of bundle were Ready after each of three commits.")
+            fleet.await_ready([name for name, is_ready in bundles.items() if is_ready or source != ALONE])
+        states = Counter(fleet.readiness(name).state for name in bundles)
+    print(f"Measured: of {len(bundles)} kinds of bundle, {dict(states)}.")
