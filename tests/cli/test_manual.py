@@ -5,8 +5,9 @@ import os
 import re
 import subprocess
 import sys
-import sysconfig
+from pathlib import Path
 
+import click
 import pytest
 
 import fleetns as library
@@ -16,7 +17,7 @@ from fleetns._sidecar.metrics import Metrics
 from fleetns._status.health import Health
 from fleetns.testing import find_program
 from tests.support.repos import Repo
-from tests.support.scene import COMMAND, ENFORCE, ROOT, environment, fleet_object, fleetns
+from tests.support.scene import COMMAND, ENFORCE, ROOT, environment, fleet_object, fleetns, installed_fleetns
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -30,7 +31,7 @@ def blocks(name, language):
 
 
 def test_the_demo_tells_its_story_and_the_readme_quotes_it():
-    out = fleetns("demo", code=0).out
+    out = installed_fleetns("demo", code=0).out
     assert blocks("README.md", "console")[0] in out
     for moment in (
         '403 pods "node-exporter" is forbidden',
@@ -127,7 +128,7 @@ def test_it_installs_from_a_git_url_and_runs_outside_the_checkout(tmp_path):
 
     def installed(*arguments):
         # -S keeps the editable install out of sight.
-        env = environment(PYTHONPATH=os.pathsep.join([str(site), sysconfig.get_path("purelib")]))
+        env = environment(PYTHONPATH=os.pathsep.join([str(site), str(Path(click.__file__).parents[1])]))
         command = [sys.executable, "-S", site / "bin/fleetns", *arguments]
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True)
 

@@ -1,18 +1,19 @@
-"""A repo, a cluster and the installed command, as an operator has them."""
+"""A repo, a cluster and the command, as an operator has them."""
 
 import json
 import os
 import re
-import signal
 import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import urllib3
 import yaml
 
 from tests.support.cluster import eventually
+from tests.support.forks import Forked
 from tests.support.repos import Repo
 
 ROOT = Path(__file__).parents[2]
@@ -51,11 +52,26 @@ def environment(**more):
 
 
 def fleetns(*args, code=None, cwd=None, **env):
-    """Runs the installed command. No run may end in a traceback."""
+    """Runs a fork of the command, unless there are variables: Python reads some only when it starts."""
+    if env:
+        return installed_fleetns(*args, code=code, cwd=cwd, **env)
+    with TemporaryDirectory() as directory:
+        out, err = Path(directory, "out"), Path(directory, "err")
+        process = Forked(args, stdout=out, stderr=err, cwd=cwd, env=environment())
+        try:
+            return _checked(Run(process.wait(), out.read_text(), err.read_text()), code)
+        finally:
+            process.kill()  # If the test has timed out.
+
+
+def installed_fleetns(*args, code=None, cwd=None, **env):
     done = subprocess.run(
         [COMMAND, *map(str, args)], capture_output=True, text=True, cwd=cwd, env=environment(**env)
     )
-    run = Run(done.returncode, done.stdout, done.stderr)
+    return _checked(Run(done.returncode, done.stdout, done.stderr), code)
+
+
+def _checked(run, code):
     assert "Traceback" not in run.err, run.err
     assert code in (None, run.code), run.text
     return run
@@ -191,13 +207,11 @@ class Scene:
 class Sidecar:
     """`fleetns run`, on a free loopback port."""
 
-    def __init__(self, args, log):
+    def __init__(self, args, log, start=Forked):
         self._log = log
-        command = [COMMAND, "run", "--listen", "127.0.0.1:0", "--log-format", "json", *map(str, args)]
-        with log.open("w") as file:
-            self.process = subprocess.Popen(
-                command, stdout=file, stderr=file, env=environment(TMPDIR=str(log.parent))
-            )
+        command = ["run", "--listen", "127.0.0.1:0", "--log-format", "json", *args]
+        log.write_text("")
+        self.process = start(command, stdout=log, stderr=log, env=environment(TMPDIR=str(log.parent)))
         self.url = "http://" + eventually(lambda: re.search(r"listening on ([\d.:]+)", self.log))[1]
 
     @property
@@ -216,5 +230,5 @@ class Sidecar:
         return float(re.search(rf"^{re.escape(sample)} (.*)$", self.get("/metrics").data.decode(), re.M)[1])
 
     def terminate(self):
-        self.process.send_signal(signal.SIGTERM)
+        self.process.terminate()
         return self.process.wait(30)

@@ -74,6 +74,11 @@ class Flags:
     def has_input(self) -> bool:
         return bool(self.source or self.config or self.from_fleet or self.from_agent)
 
+    @property
+    def git_only(self) -> str:
+        """Those given that leave out HelmOps and plain Bundles, in words."""
+        return " with ".join(flag for flag, on in (("SOURCE", self.source), ("--path", self.paths)) if on)
+
     def require_input(self) -> None:
         if not self.has_input:
             raise usage(
@@ -86,6 +91,8 @@ class Flags:
             self.progress(doing, done, total)
 
 
-def check_name(what: str, text: str | None, *, dots: bool = True) -> None:
-    if text is not None and (name_fault(text, "object") if dots else namespace_fault(text)):
+def check_name(what: str, text: object, *, dots: bool = True) -> None:
+    if text is None:
+        return
+    if not isinstance(text, str) or (name_fault(text, "object") if dots else namespace_fault(text)):
         raise usage(f"{what} {text!r} is not a Kubernetes name", "Use lower-case letters, digits and dashes.")
