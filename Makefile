@@ -2,14 +2,17 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/.installed
 
-.PHONY: demo test test-fast test-fleet lint lock chart image bench chaos bytecode
+.PHONY: demo test test-long test-fast test-fleet lint lock chart image bench chaos bytecode
 
 demo: $(ENV)
 	@$(BIN)/fleetns demo
 
 # More workers than cores, since the tests spend much of their time waiting. tests/conftest.py orders the files.
 test: bytecode
-	$(BIN)/pytest -n 5 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder -m "not long"
+
+test-long: bytecode
+	$(BIN)/pytest -n 2 --dist loadfile -m long
 
 # The pure packages. Any test here that starts a process or uses a socket fails.
 test-fast: bytecode

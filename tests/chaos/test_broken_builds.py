@@ -11,7 +11,10 @@ from tests.chaos.authors import Authors
 from tests.chaos.checker import CONVERGED, DECLARED, FLAT, FOREIGN, IDENTITY
 from tests.chaos.stage import Stage, ViolationError
 
-pytestmark = pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="usage is read from /proc")
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(not Path("/proc/self/fd").is_dir(), reason="usage is read from /proc"),
+]
 
 LEAK = """
         self.hoard = [*getattr(self, "hoard", ()), b"x" * (16 << 20), *(open("/dev/null") for _ in range(40))]

@@ -8,8 +8,7 @@ import yaml
 from markdown_it import MarkdownIt
 
 from tests.support.gitservers import serve_http
-from tests.support.scene import ENFORCE, ROOT, BundleRepo, fleet_object, settings
-from tests.support.scene import installed_fleetns as fleetns
+from tests.support.scene import ENFORCE, ROOT, BundleRepo, fleet_object, fleetns, settings
 
 
 @pytest.fixture

@@ -131,7 +131,9 @@ def run_the_sidecar(scene):
         banned.git_repo() | {"metadata": {"name": "banned", "namespace": "tenants"}},
     ]
     scene.sidecar(*scene.configure(*documents), "--cluster-name=dev-1", "--cluster-label=env=dev")
-    eventually(lambda: all(cluster.labels(ns) == TEAM for ns in ("held", "stale", "banned")))
+    eventually(
+        lambda: all(scene.ready(each)["status"] == "True" for each in ("shop-held", "lost-app", "banned-app"))
+    )
     shop.write("held/fleet.yaml", fleet_yaml("held", namespaceLables=TEAM))
     shop.commit()
     lost.path.rename(lost.path.with_name("elsewhere"))

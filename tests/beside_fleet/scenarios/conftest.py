@@ -16,8 +16,12 @@ from tests.support.scene import install_crds
 
 
 def fleets():
-    doubles = [pytest.param(release, id=f"double-{release}") for release in ("v0.16.1", "v0.15.1")]
-    return doubles + real_releases()
+    """`make test` has the double that also deletes levels."""
+    return [
+        pytest.param("v0.15.1", id="double-v0.15.1"),
+        pytest.param("v0.16.1", id="double-v0.16.1", marks=pytest.mark.long),
+        *real_releases(),
+    ]
 
 
 @pytest.fixture(scope="session")

@@ -38,6 +38,7 @@ def ever_held_by_fleetns(events):
     return {key for event in list(events) for _, key in held_by_fleetns(event.metadata)}
 
 
+@pytest.mark.long
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize(
     ("source", "shielded"), [("agent", False), ("git", True)], ids=["agent", "git-shielded"]

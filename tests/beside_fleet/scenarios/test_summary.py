@@ -9,7 +9,7 @@ from tests.support.scene import ENFORCE, ROOT, settings
 
 
 def test_a_failing_bundle_is_named_on_the_summarys_bundle_and_clears(scene, cluster, fleet):
-    if isinstance(fleet, FleetDouble) and not fleet.drops_pod_security:
+    if isinstance(fleet, FleetDouble) and fleet.drops_pod_security:
         pytest.skip("the doubles do not differ in this")
     repo, home = scene.repo, cluster.agent_namespace
     team, other = cluster.namespace(), cluster.namespace()
