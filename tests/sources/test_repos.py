@@ -1,5 +1,7 @@
 """What can only be said of a repo beside the clusters, or beside the other repos."""
 
+from dataclasses import replace
+
 import pytest
 import yaml
 
@@ -84,6 +86,15 @@ def test_namesakes_are_marked_once_for_as_long_as_the_readings_stay():
     again = namesakes.marked([a.confirmed_at(5), b.confirmed_at(5)])[1]
     assert again.read_at == 5 and again.errors is second.errors and again.by_namespace is index
     assert namesakes.marked([Reading(repo="a"), b])[1] is b
+
+
+def test_a_commit_that_keeps_the_names_is_passed_on_without_a_new_search_for_namesakes():
+    namesakes, (a, b) = Namesakes(), (Reading(repo=r, bundles=(bundle("x", repo=r),)) for r in "ab")
+    (error,) = namesakes.marked([a, b])[1].errors
+    reread = replace(b, bundles=(replace(b.bundles[0]),))
+    marked = namesakes.marked([a, reread])[1]
+    assert marked.bundles is reread.bundles and marked.errors[0] is error
+    assert not namesakes.marked([replace(a, bundles=(bundle("y", repo="a"),)), reread])[1].errors
 
 
 def test_run_reports_namesakes_and_unmatched_targets_and_holds_nothing(scene, cluster):

@@ -2,7 +2,7 @@
 
 import itertools
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from fleetns._kube.client import ApiError, Kube
@@ -55,11 +55,12 @@ class LedgerView:
             return None
         return [record for shard in self.fallback for record in shard.records.get(namespace, {}).values()]
 
-    def managed_by(self) -> dict[str, frozenset[str]]:
+    def managed_by(self, besides: Container[str] = ()) -> dict[str, frozenset[str]]:
         """By repo: what its records say. A shard that cannot be read may say anything."""
         found: dict[str, frozenset[str]] = {}
         for shard in self.shards:
-            found[shard.repo] = found.get(shard.repo, frozenset()) | (shard.managed_by or {""})
+            if shard.repo not in besides:
+                found[shard.repo] = found.get(shard.repo, frozenset()) | (shard.managed_by or {""})
         return found
 
     @property

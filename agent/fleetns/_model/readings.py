@@ -137,6 +137,10 @@ class Reading:
         return self._by_bundle.get(bundle, _NO_PROBLEMS)
 
     @cached_property
+    def bundle_names(self) -> tuple[str, ...]:
+        return tuple(bundle.name for bundle in self.bundles)
+
+    @cached_property
     def by_namespace(self) -> Mapping[str, list[Declaration]]:
         index = defaultdict(list)
         for declaration in self.bundles:

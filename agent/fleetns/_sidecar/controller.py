@@ -12,6 +12,7 @@ from typing import NamedTuple
 from fleetns._kube.client import ApiError
 from fleetns._kube.queue import WorkQueue
 from fleetns._ledger.format import Shard
+from fleetns._ledger.store import LedgerView
 from fleetns._model.outcomes import Outcome
 from fleetns._model.pins import pinned_labels
 from fleetns._model.problems import Problem
@@ -87,7 +88,8 @@ class Controller:
             self._journal.configuration_changed(desired)
             if desired.read_at is not None and all(reading.is_tried for reading in desired.readings):
                 self.tried.set()
-            desired = self._with_departed(desired).without(self._cluster.ledger.view().faults)
+            ledger = self._cluster.ledger.view()
+            desired = self._with_departed(desired, ledger).without(ledger.faults)
             self.queue.add(self._fights.note_commits(new_commits(self._desired, desired), time.monotonic()))
             change, self._desired = delta(self._desired, desired), desired
             wide = change.everything or change.readings
@@ -265,13 +267,13 @@ class Controller:
         for repo in overdue:
             self._source.refresh(repo)
 
-    def _with_departed(self, desired: DesiredState) -> DesiredState:
+    def _with_departed(self, desired: DesiredState, ledger: LedgerView) -> DesiredState:
         """Adds the repos that have left the configuration, unless `sync` has taken them over."""
         if desired.managed_by != RUN:
             return desired
         present = {reading.repo for reading in desired.readings}
         self._configured |= present
-        managers = self._cluster.ledger.view().managed_by()
+        managers = ledger.managed_by(besides=present)
         gone = sorted((self._configured | managers.keys()) - present)
         departed = (Reading(repo=name, location=None) for name in gone if managers.get(name, {RUN}) == {RUN})
         return replace(desired, readings=(*desired.readings, *departed))

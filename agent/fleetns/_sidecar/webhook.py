@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from itertools import islice
 from urllib.parse import unquote
 
@@ -102,9 +103,14 @@ def _decode(body: bytes) -> object:
 
 def _repository(url: str) -> str | None:
     """What all spellings of one repository's URL share: no scheme, user, port, case or `.git`."""
+    return _normalized(url) if len(url) <= _MAX_URL_LENGTH else None
+
+
+@lru_cache(maxsize=1024)  # Each delivery is held against the URL of every repo.
+def _normalized(url: str) -> str | None:
     if url.startswith("file://"):
         return url.rstrip("/")
-    if len(url) > _MAX_URL_LENGTH or not (address := parse(url.strip())):
+    if not (address := parse(url.strip())):
         return None
     host = _SSH_HOSTS.get(address.host, address.host).removeprefix("www.")
     path = unquote(address.path).lower().strip("/").removesuffix(".git")

@@ -125,8 +125,7 @@ class GitRepoSource(ConfiguredSource):
     def state(self) -> DesiredState:
         flags = self._flags
         with self._lock:
-            readings = tuple(each for repo in self._repos.values() for each in repo.state().readings)
-            readings += tuple(self._objects.values())
+            readings = (*(repo.reading for repo in self._repos.values()), *self._objects.values())
             if self._read_at is not None and all(each.is_tried for each in readings):
                 self._grace_until = 0.0
             elif self._read_at is None or time.monotonic() < self._grace_until:

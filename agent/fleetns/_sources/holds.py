@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import lru_cache
 
 from fleetns._config.flags import Flags
 from fleetns._model.holds import Hold, PruneKind
@@ -65,6 +66,7 @@ def sparing(repos: Collection[str], holds: Iterable[Hold]) -> tuple[Hold, ...]:
     return tuple(replace(each, repos=others + each.repos) if each.repos else each for each in holds)
 
 
+@lru_cache(maxsize=1024)  # Each repo's commit asks for those of all repos.
 def until_fetched(repo: str) -> Hold:
     cause = "Fleet may have set it from a commit that fleetns has yet to fetch"
     kinds = PruneKind.ONLY_FLEET_HOLDS

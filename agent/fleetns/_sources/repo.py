@@ -79,6 +79,10 @@ class RepoSource(Source):
     def watch(self, watcher: Watcher) -> None:
         watcher.start(f"repo {self._spec.name}", lambda: self._keep_up(watcher))
 
+    @property
+    def reading(self) -> Reading:
+        return self._reading
+
     def state(self) -> DesiredState:
         return DesiredState(readings=(self._reading,))
 

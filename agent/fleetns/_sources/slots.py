@@ -12,19 +12,19 @@ class FetchSlots:
     def __init__(self, count: int = 6, lease: float = 1.0) -> None:
         self._count = count
         self._lease = lease
-        self._freed = threading.Condition()
+        self._freed = {True: threading.Condition(), False: threading.Condition()}
         self._expiries: dict[bool, dict[object, float]] = {True: {}, False: {}}
 
     @contextmanager
     def slot(self, *, failing: bool) -> Iterator[None]:
-        ticket, expiries = object(), self._expiries[failing]
-        with self._freed:
+        ticket, freed, expiries = object(), self._freed[failing], self._expiries[failing]
+        with freed:
             while len(live := [at for at in expiries.values() if at > time.monotonic()]) >= self._count:
-                self._freed.wait(min(live) - time.monotonic())
+                freed.wait(min(live) - time.monotonic())
             expiries[ticket] = time.monotonic() + self._lease
         try:
             yield
         finally:
-            with self._freed:
+            with freed:
                 del expiries[ticket]
-                self._freed.notify_all()
+                freed.notify()
