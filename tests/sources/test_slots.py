@@ -1,22 +1,26 @@
 """How many gits start at once."""
 
-import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 
 from fleetns._sources.slots import FetchSlots
 
 
-def test_each_freed_slot_goes_to_a_repo_that_waits_for_its_kind():
-    slots, inside, crowds = FetchSlots(count=2, lease=30), {True: [], False: []}, []
+def test_a_freed_slot_goes_to_a_repo_of_its_kind_though_a_failing_one_has_waited_longer():
+    slots = FetchSlots(count=1, lease=60)
 
     def fetch(failing):
         with slots.slot(failing=failing):
-            inside[failing].append(None)
-            time.sleep(0.02 if failing else 0.002)
-            crowds.append(len(inside[failing]))
-            inside[failing].pop()
+            pass
 
-    with ThreadPoolExecutor(40) as pool:
-        # A repo that is not woken waits for the lease, which is longer than this.
-        list(pool.map(fetch, [True, False] * 20, timeout=20))
-    assert max(crowds) == 2
+    def waiting(failing):
+        future = pool.submit(fetch, failing)
+        assert not wait([future], timeout=0.2).done
+        return future
+
+    with ThreadPoolExecutor() as pool:
+        with slots.slot(failing=True):
+            with slots.slot(failing=False):
+                failing, healthy = waiting(True), waiting(False)
+            healthy.result(timeout=20)
+            assert not failing.done()
+        failing.result(timeout=20)
