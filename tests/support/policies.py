@@ -20,6 +20,12 @@ def installed(cluster, manifests):
 
 
 def remove_policies(cluster, manifests):
+    """A policy goes on acting for up to a second after its deletion, which is into the next test."""
+    _delete_policies(cluster, manifests)
+    wait_for_policies(cluster, manifests)
+
+
+def _delete_policies(cluster, manifests):
     for manifest in reversed(manifests):
         if manifest["apiVersion"].startswith(GROUP):
             plural = f"{manifest['kind'].lower()}s".replace("policys", "policies")
@@ -58,4 +64,4 @@ def _wait_for_canary(cluster, sort):
         cluster.apply(*canary)
         eventually(lambda: cluster.plane.request("POST", path, {"metadata": {"name": name}}).status == 422)
     finally:
-        remove_policies(cluster, canary)
+        _delete_policies(cluster, canary)

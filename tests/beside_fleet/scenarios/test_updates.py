@@ -4,7 +4,7 @@ import pytest
 
 from tests.support.cluster import eventually
 from tests.support.fleet.removals import recorded_removals
-from tests.support.fleet_agent import install_shield
+from tests.support.fleet_agent import FleetAgent, install_shield
 from tests.support.scene import ENFORCE, fleet_yaml
 
 PROJECT = "field.cattle.io/projectId"
@@ -93,3 +93,13 @@ def test_without_it_a_foreign_key_that_fleet_deletes_raises_a_warning(scene, clu
     eventually(lambda: len(warnings()) >= len(deleted))
     assert [message.split("=")[0] for message in warnings()] == deleted
     assert all("fleetns shield" in message for message in warnings())
+
+
+def test_a_removed_shield_does_not_reach_into_the_next_scenario(scene, cluster):
+    ns, agent = cluster.namespace(labels={"foreign": "1"}), FleetAgent(cluster, filters_pod_security=False)
+    scene.repo.bundle("app", ns, {"a": "1"})
+    scene.sync()
+    with install_shield(cluster):
+        pass
+    agent.sync(ns, {"a": "1"})
+    assert cluster.labels(ns) == {"a": "1"}
