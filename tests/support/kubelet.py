@@ -1,5 +1,6 @@
 """Runs the fleetns container of an admitted pod as a process, with its arguments, files and account."""
 
+import re
 from base64 import b64decode
 
 from tests.support.pods import create_pod
@@ -17,9 +18,9 @@ class Container:
         (self.spec,) = (each for each in self.pod["spec"]["containers"] if each["name"] == "fleetns")
         self.mount()
         args = [
-            arg.replace("=/", f"={self._root}/")
-            .replace("--listen=:8090", "--listen=127.0.0.1:0")
-            .replace("--shield-listen=:", f"--shield-listen={address}:")
+            re.sub("^--listen=.*", "--listen=127.0.0.1:0", listening_on(address, arg)).replace(
+                "=/", f"={self._root}/"
+            )
             for arg in self.spec["args"][1:]
         ]
         token = cluster.plane.kubeconfig_for(cluster.agent_namespace, self.pod["spec"]["serviceAccountName"])
@@ -27,6 +28,11 @@ class Container:
 
     def mount(self):
         mount_volumes(self._cluster, self.pod, self.spec, self._root)
+
+
+def listening_on(address, argument):
+    """A pod has a network of its own. Here, whatever host its chart names would be the machine's."""
+    return re.sub("^(--(?:shield-)?listen=).*:", rf"\g<1>{address}:", argument)
 
 
 def mount_volumes(cluster, pod, container, root):

@@ -16,7 +16,7 @@ from socketserver import BaseRequestHandler, ThreadingTCPServer
 import urllib3
 
 from tests.support.fleet.tunnel import relay
-from tests.support.kubelet import mount_volumes
+from tests.support.kubelet import listening_on, mount_volumes
 from tests.support.scene import COMMAND, environment
 
 CONTROLLERS = ("deployment", "replicaset", "disruption")
@@ -60,7 +60,7 @@ class RunningPod:
             self._cluster.plane.request("PATCH", path, {"status": status}, content_type=merge)
 
     def _outside(self, argument):
-        return re.sub("=:(?=[0-9]+$)", f"={self.address}:", argument).replace("=/", f"={self._root}/")
+        return listening_on(self.address, argument).replace("=/", f"={self._root}/")
 
     def _probe(self):
         probe = self.container["readinessProbe"]
@@ -148,3 +148,4 @@ def running_node(cluster, directory):
     if failure:
         raise failure
     assert not any("Traceback" in pod.log for pod in node.started)
+    assert not any(re.search(r"(listening|shield is) on (?!127\.)", pod.log) for pod in node.started)
