@@ -57,7 +57,8 @@ def go_live(installation, operator):
     installation.wait_for(dry_run=False)
     eventually(lambda: installation.cluster.labels("web")[ENFORCE] == "restricted", PATIENCE)
     assert written_by_fleetns(installation.cluster)
-    assert probe(installation.cluster, AGENT) == ("the fleetns shield is acting",)
+    # The API server keeps its connection to a pod of the dry run until that pod has ended.
+    eventually(lambda: probe(installation.cluster, AGENT) == ("the fleetns shield is acting",))
 
 
 def add_dependent_bundle(apps):
