@@ -57,7 +57,7 @@ def go_live(installation, operator):
     installation.wait_for(dry_run=False)
     eventually(lambda: installation.cluster.labels("web")[ENFORCE] == "restricted", PATIENCE)
     assert written_by_fleetns(installation.cluster)
-    # The API server keeps its connection to a pod of the dry run until that pod has ended.
+    # A draining pod of the dry run still answers once on the API server's open connection.
     eventually(lambda: probe(installation.cluster, AGENT) == ("the fleetns shield is acting",))
 
 
