@@ -71,7 +71,7 @@ config = click.option(
     "--config", multiple=True, type=click.Path(), help="A configuration file or directory. Repeatable."
 )
 
-inputs = _together(
+repos = _together(
     click.argument("source", required=False, type=click.Path(readable=False)),
     click.option("--name", metavar="NAME", help="The repo's name, or which GitRepo of the configuration."),
     click.option("--branch", metavar="NAME", help="The branch to read."),
@@ -102,6 +102,10 @@ inputs = _together(
         multiple=True,
         help="A group that it is in. Repeatable.",
     ),
+)
+
+inputs = _together(
+    repos,
     click.option("--create-namespaces", is_flag=True, help="Create missing namespaces, with their labels."),
     click.option("--allow-empty", is_flag=True, help="Prune even if no bundle or no repo is left."),
     click.option(

@@ -137,4 +137,5 @@ def cluster_admission(entry: PluginEntry | None) -> ClusterAdmission:
     return ClusterAdmission(
         {levels.PREFIX + name: value for name, value in defaults.items() if value},
         frozenset(parsed.exemptions.namespaces),
+        frozenset(parsed.exemptions.runtime_classes),
     )

@@ -173,7 +173,7 @@ class Kube:
     ) -> Iterator[Json]:
         """A list, a page at a time, so that only what the caller keeps of it stays in memory."""
         accept = _metadata_as("PartialObjectMetadataList") if metadata_only else JSON
-        query = {**(params or {}), "limit": str(_PAGE_SIZE)}
+        query = {"limit": str(_PAGE_SIZE), **(params or {})}
         while True:
             page = self.request("GET", path, params=query, accept=accept).body
             if "items" not in page:

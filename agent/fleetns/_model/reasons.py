@@ -45,6 +45,14 @@ class Reason(StrEnum):
     ACCOUNT_REQUIRED = "AccountRequired"
     WRITES_AS_ITSELF = "WritesAsItself"
 
+    # What was made of workloads
+    WORKLOAD_REFUSED = "WorkloadRefused"
+    ROLLBACK_REFUSED = "RollbackRefused"
+    NOT_CHECKED = "NotChecked"
+    NOT_SUGGESTED = "NotSuggested"
+    NO_LEVEL = "NoLevel"
+    NEWER_VERSION = "NewerVersion"
+
     # What the API server made of it
     API_ERROR = "ApiError"
     UNREACHABLE = "Unreachable"

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from dataclasses import field as dataclass_field
 from enum import StrEnum
 
+from fleetns._model.audits import WorkloadViolation
 from fleetns._model.declarations import Declaration, Origin
 from fleetns._model.keys import Field
 from fleetns._model.problems import Problem
@@ -90,6 +91,8 @@ class Result:
     warnings: tuple[Problem, ...] = ()
     errors: tuple[Problem, ...] = ()
     dry_run: bool = False
+    violations: tuple[WorkloadViolation, ...] = ()
+    """What a stricter Pod Security level would refuse, or waits for."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -22,6 +22,7 @@ class ClusterAdmission:
     defaults: Mapping[str, str] = field(default_factory=dict)
     """By full label name."""
     exempt_namespaces: frozenset[str] = frozenset()
+    exempt_runtime_classes: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -37,6 +38,10 @@ class PodSecurity:
     def default(self, label: str) -> str:
         configured = self.admission.defaults.get(label) if self.admission else None
         return configured or ("privileged" if label in LEVEL_LABELS else "latest")
+
+    @property
+    def exempt_runtime_classes(self) -> frozenset[str]:
+        return self.admission.exempt_runtime_classes if self.admission else frozenset()
 
     def ignores(self, namespace: str) -> bool:
         """Whether the API server exempts the namespace, so that its labels do nothing."""
