@@ -18,6 +18,7 @@ class Limit(Enum):
     DIRECTORIES = 200_000, "directories"
     ENTRIES = 2_000_000, "directory entries"
     BYTES = 64 * 1024 * 1024, "bytes of fleet files"
+    MANIFEST_BYTES = 128 * 1024 * 1024, "bytes of manifests"
     VALUES = 10_000_000, "values in fleet files, with aliases and look-ups expanded"
 
 

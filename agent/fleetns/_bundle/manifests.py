@@ -1,13 +1,12 @@
 """The Namespace objects among a bundle's plain manifests. What cannot be read is Fleet's to report."""
 
-import posixpath
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from fleetns._bundle.files import Place, join
-from fleetns._bundle.resources import ignore_patterns, is_ignored
+from fleetns._bundle.listing import ACCESS_COST, VALUE_COST, Listing, is_template
 from fleetns._config.kinds import objects_in
 from fleetns._config.schema import Document
 from fleetns._config.syntax import namespace_fault
@@ -15,19 +14,17 @@ from fleetns._config.yaml import Documents, Map
 from fleetns._model.keys import Field, Key
 from fleetns._model.problems import FleetnsError
 from fleetns._model.reasons import Reason
-from fleetns._model.tree import Entry, Kind, Tree
+from fleetns._model.tree import Kind, Tree
 
 # Work and memory are counted as bytes read, whatever they are spent on.
 MAX_FILE_BYTES = 4 << 20
 MAX_BUNDLE_COST = 8 << 20
 MAX_REPO_COST = 64 << 20
 _MAX_DOCUMENT_BYTES = 300 << 10
-_ACCESS_COST, _KEY_COST, _VALUE_COST = 1024, 512, 32
+_KEY_COST = 512
 
 KIND = re.compile(rb"""kind["']?[ \t]*+:\s*+["']?Namespace\b""")
 _SEPARATOR = b"\n---"
-_NOT_PLAIN = frozenset({"Chart.yaml", "kustomization.yaml"})
-_NESTED = frozenset({"Chart.yaml", "fleet.yaml", "fleet.yml"})
 
 
 class Manifest(NamedTuple):
@@ -56,90 +53,40 @@ class Scan(NamedTuple):
 def scan(tree: Tree, directory: Place, overlays: tuple[str, ...], earlier: Scan | None) -> Scan:
     if earlier and earlier.is_reusable and (earlier.directory, earlier.overlays) == (directory, overlays):
         return earlier
-    return _Scanner(tree, directory, earlier.files if earlier else {}).scan(overlays)
-
-
-class _Scanner:
-    def __init__(self, tree: Tree, directory: Place, known: Mapping[str, _File]) -> None:
-        self._tree, self._directory, self._known = tree, directory, known
-        self._cost = 0
-        self._is_reusable = directory.entry.digest is not None
-
-    def scan(self, overlays: tuple[str, ...]) -> Scan:
-        manifests: list[Manifest] = []
-        files = {}
-        try:
-            resources = dict(self._resources())
-            # Those whose names promise most go first, in case there is too much to read.
-            for name in sorted(_deployed(resources, overlays), key=lambda n: "namespace" not in n.lower()):
-                if self._cost > MAX_BUNDLE_COST:
-                    break
-                path, digest = join(self._directory.path, name), resources[name].digest or ""
-                file = self._known.get(digest) or self._read(path)
+    known, files = earlier.files if earlier else {}, {}
+    manifests: list[Manifest] = []
+    cost, is_reusable = 0, directory.entry.digest is not None
+    try:
+        listing = Listing(tree, directory.path, overlays)
+        cost = listing.cost
+        # Those whose names promise most go first, in case there is too much to read.
+        for name in sorted(listing.manifests, key=lambda each: "namespace" not in each.lower()):
+            kind, digest = listing.manifests[name]
+            if kind is Kind.FILE and cost <= MAX_BUNDLE_COST:
+                file = known.get(digest or "") or _read(tree, directory.path, name)
                 if digest:
                     files[digest] = file
-                self._cost += file.cost
-                manifests += (each._replace(file=path) for each in file.manifests)
-        except FleetnsError:
-            self._is_reusable = False
-        return Scan(self._directory, overlays, tuple(manifests), self._cost, files, self._is_reusable)
-
-    def _resources(self) -> Iterator[tuple[str, Entry]]:
-        pending: list[tuple[str, tuple[str, ...]]] = [(".", ())]
-        while pending and self._cost < MAX_BUNDLE_COST // 2:
-            relative, ignored = pending.pop()
-            path = self._directory.path if relative == "." else join(self._directory.path, relative)
-            entries = self._tree.entries(path)
-            self._cost += _ACCESS_COST + len(path) + _VALUE_COST * len(entries)
-            if (ignore_file := entries.get(".fleetignore")) and ignore_file.kind is Kind.FILE:
-                content = self._tree.read(join(path, ".fleetignore"), _MAX_DOCUMENT_BYTES)
-                ignored += ignore_patterns(content)
-                self._cost += len(content)
-            self._cost += len(entries) * sum(map(len, ignored))
-            if self._cost > MAX_BUNDLE_COST:
-                return
-            kept = {
-                name: entry
-                for name, entry in sorted(entries.items())
-                if not (name.startswith(".") or is_ignored(ignored, name, entry.kind))
-            }
-            if not kept.keys().isdisjoint(_NOT_PLAIN if relative == "." else _NESTED):
-                continue
-            for name, entry in kept.items():
-                if entry.kind is Kind.DIRECTORY:
-                    pending.append((join(relative, name), ignored))
-                elif entry.kind is Kind.FILE and name.endswith((".yaml", ".yml", ".json")):
-                    yield join(relative, name), entry
-
-    def _read(self, path: str) -> _File:
-        try:
-            content = self._tree.read(path, MAX_FILE_BYTES)
-        except FleetnsError as error:
-            if error.problems[0].reason != Reason.TOO_LARGE:
-                raise
-            return _File((), MAX_FILE_BYTES // 4)
-        is_template = path.startswith(join(self._directory.path, "templates/")) and b"{{" in content
-        return _File((), _ACCESS_COST + len(content)) if is_template else _parse(content)
+                cost += file.cost
+                manifests += (each._replace(file=join(directory.path, name)) for each in file.manifests)
+    except FleetnsError:
+        is_reusable = False
+    return Scan(directory, overlays, tuple(manifests), cost, files, is_reusable)
 
 
-def _deployed(resources: Mapping[str, Entry], overlays: tuple[str, ...]) -> list[str]:
-    """An overlay's file stands in for its namesake. One that is patched is left out, like a chart."""
-    chosen = {name: name for name in resources if not name.startswith("overlays/") and name not in _NESTED}
-    for overlay in overlays:
-        prefix = f"overlays/{overlay}/"
-        for name in (each for each in resources if each.startswith(prefix)):
-            folder, base = posixpath.split(name.removeprefix(prefix))
-            if "_patch." in base:
-                chosen.pop(posixpath.join(folder, base.replace("_patch.", ".", 1)), None)
-            else:
-                chosen[posixpath.join(folder, base)] = name
-    return list(chosen.values())
+def _read(tree: Tree, directory: str, name: str) -> _File:
+    try:
+        content = tree.read(join(directory, name), MAX_FILE_BYTES)
+    except FleetnsError as error:
+        if error.problems[0].reason != Reason.TOO_LARGE:
+            raise
+        return _File((), MAX_FILE_BYTES // 4)
+    return _File((), ACCESS_COST + len(content)) if is_template(name, content) else _parse(content)
 
 
 def _parse(content: bytes) -> _File:
     """Only the documents that mention the kind are parsed."""
     manifests: list[Manifest] = []
-    cost, end, counted, lines = _ACCESS_COST + len(content), 0, 0, 0
+    cost, end, counted, lines = ACCESS_COST + len(content), 0, 0, 0
     while cost < MAX_BUNDLE_COST and (mention := KIND.search(content, end)):
         start = content.rfind(_SEPARATOR, 0, mention.start()) + 1
         end = content.find(_SEPARATOR, mention.end()) + 1 or len(content)
@@ -153,7 +100,7 @@ def _parse(content: bytes) -> _File:
                     manifests.append(manifest)
                     sizes = (len(key.name) + len(text) for key, (text, _) in manifest.values.items())
                     cost += _KEY_COST + sum(_KEY_COST + 4 * size for size in sizes)
-        cost += _ACCESS_COST + _VALUE_COST * documents.weight
+        cost += ACCESS_COST + VALUE_COST * documents.weight
     return _File(tuple(manifests), cost)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from fleetns._bundle import holds, manifests
 from fleetns._bundle.clusters import TargetCluster
+from fleetns._bundle.contents import ContentsReader
 from fleetns._bundle.discovery import Candidate, Discovery, Folder, malformed, misnamed_file, unread_submodule
 from fleetns._bundle.files import ROOT, Files, Limit, LimitError, Place, join
 from fleetns._bundle.fleetfile import BundleOptions, FleetFile, parse_fleet_file
@@ -79,6 +80,7 @@ class RepoReader:
         revision: str | None = None,
         scope: tuple[str, ...] = (),
         reserved_accounts: frozenset[str] = frozenset({"fleet-agent", "fleetns"}),
+        with_contents: bool = False,
     ) -> Reading:
         """Never raises for bad content: problems are part of the result."""
         context = Context(
@@ -113,6 +115,8 @@ class RepoReader:
         reading = _assemble(
             empty, discovery.errors, discovery.warnings, discovery.submodules, found, discovery.misnamed
         )
+        if with_contents:
+            reading = _with_contents(reading, tree, found)
         return self._with_manifests(reading, tree, found)
 
     def read_parsed(
@@ -152,6 +156,17 @@ class RepoReader:
             # A --path must find all that it covers, or the rest would seem to have vanished.
             discovery.search(globs.clean(pattern) if pattern in scope else pattern)
         return discovery
+
+
+def _with_contents(reading: Reading, tree: Tree, found: Iterable[_ReadBundle]) -> Reading:
+    reader, contents = ContentsReader(tree), {}
+    for bundle in found:
+        if bundle.declaration and reading.declaration_of(bundle.name):
+            how = bundle.deployment
+            contents[bundle.name] = reader.read(
+                bundle.candidate, how.overlays, is_plain=how.is_plain, is_confined=how.is_confined
+            )
+    return replace(reading, contents=contents)
 
 
 def _bundle(files: Files, candidate: Candidate, context: Context, earlier: _ReadBundle | None) -> _ReadBundle:

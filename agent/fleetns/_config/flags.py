@@ -47,6 +47,8 @@ class Flags:
     upstream_kubeconfig: StrPath | None = None
     from_agent: bool = False
     progress: Progress | None = None
+    with_contents: bool = False
+    """Not the user's to give: whether readings are to carry their bundles' files."""
 
     def __post_init__(self) -> None:
         for option in ("paths", "config", "cluster_groups"):

@@ -130,7 +130,8 @@ class _Anchor(NamedTuple):
 class Documents:
     """A file's documents, as `Map`, `Items`, `str`, `Unquoted` and None. Each is parsed when asked for."""
 
-    def __init__(self, content: bytes, file: str) -> None:
+    def __init__(self, content: bytes, file: str, max_values: int = MAX_VALUES) -> None:
+        self._max_values = max_values
         self.content = content
         self._file = file
         self._next: Any = yaml.CBaseLoader(content).get_event
@@ -174,8 +175,8 @@ class Documents:
 
     def _build(self, event: Any, depth: int) -> Any:
         self.weight += 1
-        if self.weight > MAX_VALUES:
-            raise self._error(event, f"the file holds more than {MAX_VALUES:,} values", "Split it.")
+        if self.weight > self._max_values:
+            raise self._error(event, f"the file holds more than {self._max_values:,} values", "Split it.")
         if type(event) is yaml.ScalarEvent:
             self.weight += len(event.value) // 32
             if event.tag is not None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+from fleetns._model.contents import Contents
 from fleetns._model.declarations import Declaration
 from fleetns._model.holds import Hold
 from fleetns._model.keys import Key
@@ -82,6 +83,8 @@ class Reading:
     """All for this cluster, also those that declare no keys."""
     manifests: Mapping[str, tuple[ManifestKey, ...]] = field(default_factory=dict)
     """By namespace."""
+    contents: Mapping[str, Contents] = field(default_factory=dict, compare=False)
+    """By bundle, for those in git, and only if they were asked for."""
     broken: Mapping[str, str] = field(default_factory=dict)
     """The path of each bundle that has errors, by name."""
     namespaces: Mapping[str, str] = field(default_factory=dict)

@@ -70,6 +70,7 @@ class RepoSource(Source):
                 revision=commit.sha if commit else None,
                 scope=spec.scope,
                 reserved_accounts=spec.reserved_accounts,
+                with_contents=spec.with_contents,
             )
 
     def read(self) -> DesiredState:

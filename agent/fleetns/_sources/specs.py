@@ -41,6 +41,7 @@ class RepoSpec:
     uses_secret: bool = True
     allow_empty: bool = False
     reserved_accounts: frozenset[str] = frozenset()
+    with_contents: bool = False
 
     @property
     def location(self) -> Location:
@@ -178,6 +179,7 @@ def _completed(
         scope=tuple(flags.paths),
         allow_empty=flags.allow_empty,
         reserved_accounts=reserved,
+        with_contents=flags.with_contents,
         trusted=spec.trusted or bool(given),
         # A GitRepo's credentials are for its own host, and a bare SOURCE uses the caller's git set-up.
         uses_secret=not given or (bool(configuration.repos) and _origin(given) == _origin(own.repo)),
