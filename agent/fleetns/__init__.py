@@ -6,6 +6,7 @@ The names in `__all__`, and `fleetns.testing`, are the public interface. All els
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from fleetns._model.audits import Audit, NamespaceAudit, Violation, Workload, WorkloadViolation
 from fleetns._model.contexts import ContextResult
 from fleetns._model.declarations import Declaration as Bundle
 from fleetns._model.declarations import Origin
@@ -27,6 +28,7 @@ from fleetns._status.rows import BundleStatus, KeyStatus, NamespaceStatus, RepoS
 # Imported on first use: the Kubernetes client alone takes half a second.
 _LAZY = {
     "Agent": "_api.agent",
+    "audit": "_api.audit",
     "read_contexts": "_api.contexts",
     "doctor": "_api.doctor",
     "status": "_api.inspection",
@@ -41,6 +43,7 @@ _LAZY = {
 
 if TYPE_CHECKING:
     from fleetns._api.agent import Agent
+    from fleetns._api.audit import audit
     from fleetns._api.contexts import read_contexts
     from fleetns._api.doctor import doctor
     from fleetns._api.inspection import status
@@ -58,6 +61,7 @@ else:
 __all__ = [
     "Action",
     "Agent",
+    "Audit",
     "Bundle",
     "BundleStatus",
     "Change",
@@ -69,6 +73,7 @@ __all__ = [
     "Field",
     "FleetnsError",
     "KeyStatus",
+    "NamespaceAudit",
     "NamespaceStatus",
     "Origin",
     "Pending",
@@ -78,7 +83,11 @@ __all__ = [
     "RepoStatus",
     "Result",
     "Status",
+    "Violation",
+    "Workload",
+    "WorkloadViolation",
     "__version__",
+    "audit",
     "compare",
     "diff",
     "doctor",

@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from fleetns._cli import approver, commands, demo, doctor, policies, status
+from fleetns._cli import approver, audit, commands, demo, doctor, policies, status
 from fleetns._model.problems import FleetnsError
 from fleetns._model.version import __version__
 
@@ -26,6 +26,7 @@ def fleetns() -> None:
 for _command in (
     *commands.ALL,
     status.status,
+    audit.audit,
     policies.guard,
     policies.shield,
     doctor.doctor,

@@ -1,6 +1,6 @@
 """`fleetns status`, for one cluster or many."""
 
-import signal
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
@@ -9,6 +9,7 @@ import click
 import fleetns
 from fleetns._cli import flags
 from fleetns._cli.commands import DIFFERS, FAILED, OK
+from fleetns._cli.contexts import reads_many, side_by_side
 from fleetns._cli.output.documents import as_json
 
 
@@ -29,13 +30,10 @@ def status(
     from fleetns._config.flags import check_name
 
     check_name("--namespace", namespace, dots=False)
-    if not contexts:
-        if timeout is not None:
-            raise click.UsageError("--timeout goes with --contexts.")
+    if not reads_many(contexts, timeout, options):
         return _one(namespace, output, options)
-    if options.pop("context") is not None:
-        raise click.UsageError("Give either --context or --contexts.")
-    return _many(namespace, contexts, output, options if timeout is None else {**options, "timeout": timeout})
+    clusters = side_by_side(partial(fleetns.status, namespace), contexts, timeout, **options)
+    return _many(clusters, namespace, output)
 
 
 def _one(namespace: str | None, output: str, options: dict[str, Any]) -> int:
@@ -66,16 +64,12 @@ def _print_csv(overview: fleetns.Status, options: dict[str, Any]) -> None:
     Printer().problems(overview.warnings)
 
 
-def _many(namespace: str | None, contexts: tuple[str, ...], output: str, options: dict[str, Any]) -> int:
+def _many(
+    clusters: Sequence[fleetns.ContextResult[fleetns.Status]], namespace: str | None, output: str
+) -> int:
     from fleetns._cli.output.clusters import clusters_as_json, print_clusters, print_problems, status_of
     from fleetns._cli.output.spreadsheet import as_csv
-    from fleetns._cli.output.text import Printer
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the clients' keys leave the disk.
-    with Printer().progress() as progress:
-        clusters = fleetns.read_contexts(
-            partial(fleetns.status, namespace), contexts, progress=progress, **options
-        )
     if output == "text":
         print_clusters(clusters, namespace)
     elif output == "json":

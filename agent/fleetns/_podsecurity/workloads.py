@@ -63,6 +63,7 @@ class Workloads:
         self._verdicts: dict[tuple[Violation, ...], tuple[Violation, ...]] = {}
 
     def add(self, kind: WorkloadKind, resource: Json, namespace: str, locate: Locator | None = None) -> None:
+        """`locate` takes paths within the pod."""
         pod, metadata = dig(resource, *kind.template) or {}, resource.get("metadata") or {}
         is_exempt = dig(pod, "spec", "runtimeClassName") in self._exempt_runtime_classes
         found = () if is_exempt else tuple(violations(pod, self._version_of(namespace), locate))

@@ -1,9 +1,9 @@
-"""Status as CSV whose cells stay text in a spreadsheet."""
+"""CSV whose cells stay text in a spreadsheet."""
 
 import csv
 import io
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from fleetns._model.text import printable
 from fleetns._status.rows import Status
@@ -33,19 +33,25 @@ _CONVERTED = re.compile(
 
 def as_csv(clusters: Mapping[str, Status]) -> str:
     """One row for each namespace, and one for a cluster that could not be read."""
+    rows = (
+        {"context": context, "clusterReady": status.ready, "clusterReason": status.reason, **row}
+        for context, status in clusters.items()
+        for row in _rows(status)
+    )
+    return as_rows(_HEADINGS, rows)
+
+
+def as_rows(headings: Sequence[str], rows: Iterable[Mapping[str, object]]) -> str:
     text = io.StringIO()
-    writer = csv.DictWriter(text, _HEADINGS, lineterminator="\n")
+    writer = csv.DictWriter(text, headings, lineterminator="\n")
     writer.writeheader()
-    for context, status in clusters.items():
-        cluster = {"context": context, "clusterReady": status.ready, "clusterReason": status.reason}
-        for row in _rows(status):
-            writer.writerow({heading: cell(value) for heading, value in (cluster | row).items()})
+    writer.writerows({heading: cell(value) for heading, value in row.items()} for row in rows)
     return text.getvalue()
 
 
 def cell(value: object) -> str:
     """CSV has no types, and quotes change nothing, so an apostrophe marks what would not stay text."""
-    if isinstance(value, bool):
+    if isinstance(value, int):
         return str(value).lower()
     text = printable(str(value))
     return f"'{text}" if _CONVERTED.fullmatch(text) else _FORMULA.sub("'", text)
