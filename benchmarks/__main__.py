@@ -27,6 +27,7 @@ names for --only:
   memory, idle        of the sidecar, with the CRDs installed
   contexts            `status --contexts` on 40 contexts
   shield              the webhook's update reviews, during a push that changes every bundle
+  audit               `audit` of ten pods in each namespace: time and memory
   large               ten times the bundles: time and memory. It runs only when named
 """
 _METHOD = """\
@@ -55,6 +56,8 @@ def main():
         suite.contexts()
     if "shield" in only:
         suite.shield()
+    if "audit" in only:
+        suite.audit()
     if "large" in only:
         suite.large()
     print(f"measured in {time.monotonic() - start:.0f} s\n", file=sys.stderr)

@@ -5,17 +5,19 @@ from functools import partial
 from itertools import cycle
 
 from benchmarks import commands, profiles
+from benchmarks.audits import PODS_PER_NAMESPACE, Audited
 from benchmarks.contexts import Clusters
 from benchmarks.estate import Change, Estate
 from benchmarks.sidecar import BareClone, bare_applies, running
 from benchmarks.table import Idle, Memory, Tail, Timing
 from benchmarks.wire import CONNECTIONS
+from fleetns.testing import ControlPlane
 from tests.support.scene import install_crds
 from tests.support.shield_webhook import Certificates
 
 VARIANTS = ("plain", "impersonated", "repos")
 WORKS = ("first", "sync", "diff", "push", "one", "drift")
-EXTRAS = ("status", "memory", "idle", "contexts", "shield", "large")
+EXTRAS = ("status", "memory", "idle", "contexts", "shield", "audit", "large")
 
 _APPLY = "`kubectl apply --server-side`"
 _BARE = f"bare applies on {CONNECTIONS} connections"
@@ -89,6 +91,14 @@ class Suite:
                     row.theirs += theirs
                 self._add(row)
                 self._add(Memory(f"Memory that the shield adds, {size}", agent.shield_mebibytes(), None))
+
+    def audit(self):
+        size = f"{self._count * PODS_PER_NAMESPACE:,} pods in {self._count:,} namespaces"
+        with ControlPlane() as plane:
+            cluster = Audited(plane, self._count)
+            row = Timing(f"`audit`, {size}", "`kubectl get pods -A -o json`", 2)
+            self._compare(row, lambda: cluster, Audited.audit, Audited.kubectl_get)
+            self._add(Memory(f"Peak memory of `audit`, {size}", cluster.peak_mebibytes, 150))
 
     def large(self):
         """Ten times the bundles, with fleetns itself as the peer."""
