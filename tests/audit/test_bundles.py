@@ -34,9 +34,10 @@ def test_a_commit_that_would_be_refused_fails_with_no_cluster(repo):
     fleetns("audit", repo.path, code=0)
     repo.write("web/jobs/debug.yaml", deployment("debug", "privileged"))
     repo.commit()
+    line = deployment("debug", "privileged").partition("privileged:")[0].count("\n") + 1
     for source in (repo.path, repo.url):
         assert (
-            "web/jobs/debug.yaml:18: container main: securityContext.privileged"
+            f"web/jobs/debug.yaml:{line}: container main: securityContext.privileged"
             in fleetns("audit", source, code=1).out
         )
     fleetns("audit", repo.url, "--revision", good, code=0)

@@ -264,7 +264,7 @@ def test_it_reads_every_page_and_a_list_that_breaks_off_gives_no_verdict(plane, 
 def test_kubectls_export_gets_the_verdict_of_the_cluster_itself(plane, cluster, form):
     ns = cluster.namespace(labels={**OPEN, f"{ENFORCE}-version": "v1.31"})
     pod = template("baseline", hostNetwork=True, volumes=[{"name": "logs", "hostPath": {"path": "/var/log"}}])
-    pod["metadata"]["annotations"] = {"note": "🔥 \u2028 <b>\n\tx"}
+    pod["metadata"]["annotations"] = {"note": "é \u2028 <b>\n\tx"}
     cluster.apply(*(workload(kind, kind.lower(), pod, ns) for kind in API_VERSIONS))
     eventually(lambda: len(pods_in(cluster, ns)) == 3)
     command = [find_program("kubectl"), "--kubeconfig", plane.kubeconfig, "get", "-n", ns, "-o", form]

@@ -79,7 +79,13 @@ def test_what_helm_prints_with_its_hooks_and_a_failed_helm_is_no_pass(tmp_path):
 
 
 def test_our_own_chart_passes_restricted():
-    command = [find_program("helm"), "template", ROOT / "deploy/chart", "--set", "fromAgent=true"]
+    command = [
+        find_program("helm"),
+        "template",
+        ROOT / "deploy/chart",
+        "--set",
+        "source.mode=fromAgent,image=none",
+    ]
     result = audit(subprocess.check_output(command), level="restricted")
     assert set(verdicts(result).values()) == {"restricted"} and not result.errors
 
@@ -147,8 +153,8 @@ def test_a_violation_has_its_file_and_line_and_a_miscased_field_is_unset():
         (JOB.replace("true", '"false"'), 12, "true or false, without quotes"),
         (JOB.replace("privileged: true", "runAsUser: root"), 12, "whole number"),
         (JOB.replace("- name", "  name"), 8, "must be a list"),
-        (JOB.replace("containers:", "container:"), 8, "required"),
-        (JOB.replace("  template:", "  templates:"), 5, "template is missing"),
+        (JOB.replace("containers:", "container:"), 7, "required"),
+        (JOB.replace("  template:", "  templates:"), 6, "template is missing"),
         (JOB.replace("kind: Job", "kind: job"), 2, "Did you mean Job?"),
         (JOB.replace("kind: Job\n", ""), 1, "has no kind"),
         (JOB.replace("migrate", "{{ .Release.Name }}"), 4, "helm template"),

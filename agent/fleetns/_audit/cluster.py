@@ -36,8 +36,11 @@ def _namespaces(kube: Kube, only: str | None) -> Iterator[Json]:
         for page in kube.pages(_NAMESPACES, selector, metadata_only=True):
             yield from page["items"]
     except ApiError as error:
-        if not (only and error.status == 403):
+        if error.status != 403:
             raise
+        if not only:
+            remedy = "Have yourself granted that right, or give --namespace."
+            raise ApiError(403, error.message, remedy, Reason.FORBIDDEN) from error
         # A role in the namespace, such as `view`, lets a tenant get it but not list it.
         yield kube.request("GET", f"{_NAMESPACES}/{only}").body
 
