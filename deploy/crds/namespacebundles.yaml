@@ -88,6 +88,25 @@ spec:
                       old: {type: string}
                       new: {type: string}
                       podSecurity: {type: string}
+                violations:
+                  description: What its held level waits for or, in a dry run, what its stricter level would refuse.
+                  type: array
+                  items:
+                    type: object
+                    required: [namespace, kind, name, level, check, field, detail]
+                    properties:
+                      namespace: {type: string}
+                      kind: {type: string}
+                      name: {type: string}
+                      level: {type: string}
+                      check: {type: string}
+                      container: {type: string}
+                      field: {type: string}
+                      detail: {type: string}
+                      foundIn: {type: string}
+                omittedViolations:
+                  description: How many more there are.
+                  type: integer
                 warnings: {type: array, items: {type: string}}
                 errors: {type: array, items: {type: string}}
                 notes:

@@ -21,6 +21,7 @@ from tests.support.chart import (
     may,
     render_chart,
 )
+from tests.support.controllers import PLURALS
 from tests.support.pods import RESTRICTED, create_pod, find, pod_of
 from tests.support.policies import installed
 from tests.support.rancher import PROJECT, serve_rancher_webhook
@@ -225,9 +226,26 @@ def test_default_rights(cluster):
     assert not can("get", "configmaps", namespace="kube-system")
     assert can("get", "configmaps", namespace="cattle-fleet-system", name="known-hosts")
     assert not can("create", "subjectaccessreviews", group="authorization.k8s.io")
+    assert not can("list", "pods") and not can("list", "cronjobs", group="batch")
     for verb, resource in (("watch", "namespacesummaries"), ("patch", "namespacesummaries/status")):
         assert can(verb, resource, group="fleetns.io", namespace=here, name="fleetns")
         assert not can(verb, resource, group="fleetns.io", namespace=here, name="other")
+
+
+@pytest.mark.parametrize(
+    ("values", "verbs"),
+    [
+        ({"dryRun": True}, ["list"]),
+        ({"startAsDryRun": True}, ["list"]),
+        ({"extraArgs": ["--dry-run"]}, ["list"]),
+        ({"settings": {"podSecurity": {"holdOnViolations": True}}}, ["list"]),
+        ({"settings": {"podSecurity": {"holdOnViolations": False}}, "dryRun": False}, None),
+    ],
+)
+def test_workloads_may_be_listed_only_for_a_hold_or_a_dry_run(values, verbs):
+    rules = find(render_chart("agent", values), "ClusterRole", "fleetns:agent")["rules"]
+    granted = {resource: rule["verbs"] for rule in rules for resource in rule["resources"]}
+    assert [granted.get(plural) for plural in PLURALS] == [verbs] * len(PLURALS)
 
 
 def test_an_empty_list_of_accounts_means_none(cluster):

@@ -152,9 +152,14 @@ def test_a_healthy_install_passes_as_administrator_and_in_its_pod(cluster, scene
 
 
 @pytest.mark.parametrize(
-    "source", [{"mode": "fromAgent"}, {"mode": "fromFleet", "fleetNamespace": "default"}]
+    ("source", "more"),
+    [
+        ({"mode": "fromAgent"}, {"dryRun": True}),
+        ({"mode": "fromAgent"}, {"settings": {"podSecurity": {"holdOnViolations": True}}}),
+        ({"mode": "fromFleet", "fleetNamespace": "default"}, {}),
+    ],
 )
-def test_the_rights_asked_for_are_those_of_the_chart(cluster, source):
+def test_the_rights_asked_for_are_those_of_the_chart(cluster, source, more):
     def atoms(namespace, rule):
         return {
             (namespace, rule["apiGroups"][0], resource, verb, name)
@@ -164,7 +169,7 @@ def test_the_rights_asked_for_are_those_of_the_chart(cluster, source):
         }
 
     assert Visit(cluster, "--installed").reasons("installation") == ["NotInstalled"]
-    values = {"source": source, "rbac": {"writeAsSelf": False, "impersonate": []}}
+    values = {"source": source, "rbac": {"writeAsSelf": False, "impersonate": []}, **more}
     values["shield"] = {"webhook": {"enabled": source["mode"] == "fromAgent"}}
     manifests = render_chart(cluster.agent_namespace, values)
     cluster.apply(*(m for m in manifests if not m["kind"].endswith(("Binding", "WebhookConfiguration"))))

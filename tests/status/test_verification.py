@@ -146,7 +146,8 @@ def test_a_dry_run_shows_the_pods_that_would_violate(scene, cluster):
     eventually(lambda: reasons((found := status(scene)).repos) == ["BundlesNotReady"] and found.dry_run)
     out = fleetns("status", *scene.where(), code=1).out
     assert out.count("legacy: privileged") == 1 and "This is a dry run" in out
-    (cause,) = status(scene, ns).causes
+    cause, in_detail = status(scene, ns).causes
+    assert in_detail.reason == "WorkloadRefused" and "securityContext.privileged" in in_detail.message
     assert cause.reason == "DryRun" and "legacy: privileged" in cause.message and "--dry-run" in cause.remedy
 
 

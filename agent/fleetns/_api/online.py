@@ -25,6 +25,9 @@ from fleetns._reconcile.reconciler import BATCH, Reconciler
 from fleetns._status.reporter import Reporter
 from fleetns._status.states import BundleStates
 
+_ABOUT_A_WRITE = (Reason.SERVER_WARNING, Reason.NOT_CHECKED, Reason.NEWER_VERSION)
+"""The reasons of warnings that a later pass, with nothing left to write, does not give again."""
+
 
 def diff(source: StrPath | None = None, **options: Unpack[Options]) -> Result:
     """What `sync` would do, checked by the server as each bundle's account. Writes nothing."""
@@ -215,6 +218,7 @@ def _combined(first: list[Outcome], second: list[Outcome]) -> list[Outcome]:
     for earlier in first:
         outcome = combined.setdefault(earlier.namespace, Outcome(earlier.namespace))
         outcome.changes[:0], outcome.notes[:0] = earlier.changes, earlier.notes
-        outcome.warnings[:0] = (each for each in earlier.warnings if each.reason == Reason.SERVER_WARNING)
+        about_writes = (each for each in earlier.warnings if each.reason in _ABOUT_A_WRITE)
+        outcome.warnings[:0] = [each for each in about_writes if each not in outcome.warnings]
         outcome.created |= earlier.created
     return [combined[name] for name in sorted(combined)]

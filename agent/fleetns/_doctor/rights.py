@@ -16,12 +16,14 @@ from fleetns._model.problems import Problem
 from fleetns._model.reasons import DoctorReason, Reason
 from fleetns._model.text import counted
 from fleetns._podsecurity import rancher
+from fleetns._podsecurity.workloads import KINDS
 from fleetns._status import summary
 
 _NO_SUMMARY = "fleetns fills in no NamespaceSummary"
 _ANY_CLUSTER = "fleetns cannot check which of Fleet's Clusters this is"
 _BORN_BARE = "a new namespace may be born without its level"
 _UNREAD = "fleetns does not read those"
+_ONLY_PODS = "a stricter level is checked against existing pods alone"
 _MOST_PROVED = 5
 
 
@@ -150,6 +152,9 @@ def _always_needed(cluster: ExaminedCluster) -> Iterator[Need]:
 
 def _needed_by_configuration(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[Need]:
     configuration = cluster.configuration
+    is_dry_run = cluster.installed and cluster.container and cluster.container.has("--dry-run")
+    if is_dry_run or configuration.pod_security.hold_on_violations:
+        yield from (Need(cluster.agent, "list", k.plural, k.group, loss=_ONLY_PODS) for k in KINDS.values())
     if configuration.pins:
         for name in cluster.namespaces:
             if pinned := keyed(pinned_labels(name, configuration.pins), {}):

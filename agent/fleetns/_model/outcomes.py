@@ -1,8 +1,10 @@
 """What became of one namespace in one pass."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
+from fleetns._model.audits import WorkloadViolation
 from fleetns._model.declarations import Declaration
 from fleetns._model.keys import Key
 from fleetns._model.problems import Problem
@@ -11,6 +13,7 @@ from fleetns._model.results import Change, Pending, Result
 from fleetns._model.text import counted
 
 DEFAULT_ACCOUNT = "fleet-default"
+_MOST_NAMED = 5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -30,6 +33,7 @@ class BundleState:
     pending: tuple[Pending, ...] = ()
     warnings: tuple[Problem, ...] = ()
     errors: tuple[Problem, ...] = ()
+    violations: tuple[WorkloadViolation, ...] = ()
 
 
 @dataclass(slots=True)
@@ -49,11 +53,14 @@ class Outcome:
     notes: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
     errors: list[Problem] = field(default_factory=list)
+    violations: tuple[WorkloadViolation, ...] = ()
     states: list[BundleState] = field(default_factory=list)
     retry: bool = False
     """Whether trying again could go differently with nothing that we watch having changed."""
     has_holds: bool = False
     """Whether it could go differently after any new reading."""
+    depends_on_workloads: bool = False
+    """Whether it could go differently after a change to a workload. Nothing watches those."""
 
 
 def summarize(
@@ -69,10 +76,28 @@ def summarize(
         created=tuple(outcome.namespace for outcome in outcomes if outcome.created),
         pending=tuple(pending for outcome in outcomes for pending in outcome.pending),
         notes=tuple(note for outcome in outcomes for note in outcome.notes),
-        warnings=(*warnings, *(w for outcome in outcomes for w in outcome.warnings), *_as_itself(changes)),
+        warnings=(*warnings, *_warnings_of(outcomes), *_as_itself(changes)),
         errors=(*errors, *(error for outcome in outcomes for error in outcome.errors)),
         dry_run=dry_run,
+        violations=tuple(violation for outcome in outcomes for violation in outcome.violations),
     )
+
+
+def _warnings_of(outcomes: Sequence[Outcome]) -> Iterator[Problem]:
+    """A right that fleetns lacks is said once, and not for each of a thousand namespaces."""
+    alike = defaultdict[str, list[Problem]](list)
+    for warning in (warning for outcome in outcomes for warning in outcome.warnings):
+        if warning.reason in (Reason.NOT_CHECKED, Reason.NEWER_VERSION):
+            alike[warning.message].append(warning)
+        else:
+            yield warning
+    for message, group in alike.items():
+        if len(group) <= _MOST_NAMED:
+            yield from group
+        else:
+            named = ", ".join(each.namespace or "" for each in group[:_MOST_NAMED])
+            where = f"in {named} and {counted(len(group) - _MOST_NAMED, 'more namespace')}"
+            yield replace(group[0], message=f"{where}, {message}", namespace=None, repo=None, bundle=None)
 
 
 def _as_itself(changes: Sequence[Change]) -> list[Problem]:

@@ -22,7 +22,7 @@ class Enforcement:
     live: LiveNamespace
     policy: PodSecurity
     violations: tuple[str, ...] = ()
-    """What the server said of running pods in a dry run of the stricter level."""
+    """What stands against the stricter level: workloads, and what the server said in a dry run of it."""
 
     def objection(self, key: Key, new: str | None, claims: Sequence[Claim]) -> Problem | None:
         """Why these claims may not take the key to `new` now. None is absent."""
@@ -35,7 +35,7 @@ class Enforcement:
         if new == old:
             return self._set_by_fleet(key, claims)
         if self.violations and self.needs_clean_pods(key, new, claims):
-            message = f"{key} waits until no running pod violates it: {'; '.join(self.violations)}"
+            message = f"{key} waits until no workload violates it: {'; '.join(self.violations)}"
             return Problem(message=message, reason=Reason.PODS_VIOLATE)
         return None
 

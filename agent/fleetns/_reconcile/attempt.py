@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from fleetns._kube.client import ApiError, LostReplyError, Reply
 from fleetns._ledger.store import LedgerView
@@ -17,6 +18,7 @@ from fleetns._plan.claims import Claim
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.planner import Findings, Plan, Step, plan_namespace
+from fleetns._plan.violations import LevelVersion, WorkloadCheck, tightened
 from fleetns._plan.writes import Verb
 from fleetns._reconcile import pods
 from fleetns._reconcile.cluster import NAMESPACES, ClusterState
@@ -37,6 +39,14 @@ class Carryover:
     was_overruled: bool = False
 
 
+class _Tightening(NamedTuple):
+    """A stricter level that has passed a dry run. So whoever asks for it may learn of the workloads there."""
+
+    enforced: LevelVersion
+    author: Claim | None
+    is_held_on_violations: bool
+
+
 class Attempt:
     """Each method that talks to the server raises `ApiError` for a failure that is nobody's refusal."""
 
@@ -50,8 +60,11 @@ class Attempt:
         waited: frozenset[Key],
         carryover: Carryover,
         check_term: Callable[[], None],
+        *,
+        dry_run: bool,
     ) -> None:
         self.check_term = check_term
+        self._is_preview = dry_run
         self._cluster = cluster
         self._desired = desired
         self._accounts = accounts
@@ -63,6 +76,11 @@ class Attempt:
         self._refused: list[Change] = []
         self._first_tried: Step | None = None
         """The plan's first step, as its dry run went."""
+        self._rehearsal_warnings: list[Problem] | None = None
+        """The server's, once the present plan has passed its dry run."""
+        self._tightening: _Tightening | None = None
+        self._checked: _Tightening | None = None
+        self._workload_warnings: list[Problem] = []
         self._was_overruled = carryover.was_overruled
         self.lost = carryover.lost
         self.outcome = Outcome(name)
@@ -91,6 +109,23 @@ class Attempt:
         new_records = any(self.recorded.get(manager) != record for manager, record in plan.records.items())
         return bool(plan.unproven or plan.needs_clean_pods or (plan.entangled and plan.steps and new_records))
 
+    @property
+    def unchecked(self) -> LevelVersion | None:
+        """The stricter level, if the rehearsal cannot end before `hear` is told how the workloads take it."""
+        tightening, checked = self._tightening, self._checked
+        is_new = tightening and not (checked and checked.enforced == tightening.enforced)
+        return tightening.enforced if tightening and is_new and not self.finished else None
+
+    def hear(self, check: WorkloadCheck) -> None:
+        self._checked = tightening = self._tightening
+        author = tightening.author if tightening else None
+        warnings = (replace(each, namespace=self._live.name) for each in check.warnings())
+        self._workload_warnings = [author.own(each) if author else each for each in warnings]
+        self.outcome.violations = check.violations
+        if tightening and tightening.is_held_on_violations and (obstacles := check.obstacles()):
+            self._findings = replace(self._findings, violations=(*obstacles, *self._findings.violations))
+            self._replan()
+
     def look_for_lost_write(self) -> None:
         """Report it if it was made. It was for one version of the namespace, so a later one settles that."""
         if not (sent := self.lost):
@@ -111,15 +146,20 @@ class Attempt:
             self._count_write(made, sent.before)
             self._note(made, (), creates=sent.created(reply.body))
 
-    def rehearse(self) -> list[Problem]:
-        """Dry-run the plan until the server objects to none of it. Returns the server's warnings."""
-        while True:
+    def rehearse(self) -> None:
+        """Dry-run the plan until the server objects to none of it."""
+        while self._rehearsal_warnings is None:
             if self._rights_are_proven() and (warnings := self._dry_run()) is not None:
-                return warnings
-            self._replan()
+                self._rehearsal_warnings = warnings
+            else:
+                self._replan()
 
     def preview(self) -> None:
-        self.outcome.warnings += self.rehearse()
+        """Finishes, unless the workloads are `unchecked`."""
+        self.rehearse()
+        if self.unchecked:
+            return
+        self.outcome.warnings += self._rehearsal_warnings or ()
         for index, step in enumerate(self.plan.steps):
             self._note(step if index else self._first_tried or step, (), creates=not self._live.uid)
         self.finish()
@@ -146,16 +186,16 @@ class Attempt:
     def finish(self) -> None:
         self.finished = True
         self.outcome.pending += self.plan.pending
-        self.outcome.warnings += self.plan.warnings
+        self.outcome.warnings += (*self.plan.warnings, *self._workload_warnings)
         self.outcome.errors += self.plan.errors
         # The plan tells each bundle of its own keys. That leaves those of pins, and of other repos.
         told = {error.message for error in self.plan.errors}
         self.outcome.errors += (
             each for each in self._findings.overruled.values() if each.message not in told
         )
-        waits = any(pending.reason == Reason.PODS_VIOLATE for pending in self.plan.pending)
+        self.outcome.depends_on_workloads = bool(self._held_back or (self._is_preview and self._checked))
         doubts = self._findings.refusals or self._findings.overruled or self.lost
-        self.outcome.retry |= bool(doubts or self.plan.contested or waits)
+        self.outcome.retry |= bool(doubts or self.plan.contested)
 
     def survives_race(self) -> bool:
         """Count a lost race, and say whether another try is in order."""
@@ -178,12 +218,15 @@ class Attempt:
         if not self.finished:
             self.finish()
 
-    def conclude(self, *, dry_run: bool) -> Outcome:
+    def conclude(self) -> Outcome:
         """Standings come from the settled plan, so that the next pass finds no status to rewrite."""
         self.outcome.version, self.outcome.has_holds = self._live.version, bool(self.plan.holding)
-        made = () if dry_run else self.outcome.changes
+        made = () if self._is_preview else self.outcome.changes
         planned = [change for step in self.plan.steps for change in step.changes if change not in made]
-        warnings = self.outcome.warnings if dry_run else self.plan.warnings
+        lasting = [*self.plan.warnings, *(self._workload_warnings if self._held_back else ())]
+        warnings = self.outcome.warnings if self._is_preview else lasting
+        author = self._checked.author if self._checked else None
+        told_of_workloads = self._held_back | ({(author.repo, author.bundle)} if author else set())
         outstanding = dict.fromkeys(self._refused + planned)
         for claim in self.plan.claims:
             whose = claim.repo, claim.bundle
@@ -202,11 +245,18 @@ class Attempt:
                     pending=tuple(p for p in self.outcome.pending if (p.repo, p.bundle) == whose),
                     warnings=tuple(w for w in warnings if (w.repo, w.bundle) == whose),
                     errors=errors,
+                    violations=self.outcome.violations if whose in told_of_workloads else (),
                 )
                 self.outcome.states.append(state)
         return self.outcome
 
+    @property
+    def _held_back(self) -> set[tuple[str, str]]:
+        """The repos and bundles whose level waits for the workloads."""
+        return {(each.repo, each.bundle) for each in self.plan.pending if each.reason == Reason.PODS_VIOLATE}
+
     def _replan(self) -> None:
+        self._rehearsal_warnings = None
         self.plan: Plan = plan_namespace(
             self._live,
             self.recorded.values(),
@@ -250,7 +300,20 @@ class Attempt:
             if not index:
                 self._first_tried = aftermath.made()
             warnings += self._server_warnings(step, reply)
+        if not self._findings.violations:  # Or the plan no longer has the level that is held.
+            self._tightening = self._tightening_tried(warnings)
         return warnings if self._pods_are_clean() else None
+
+    def _tightening_tried(self, warnings: Sequence[Problem]) -> _Tightening | None:
+        plan, name = self.plan, self._live.name
+        if not (plan.steps and (self._is_preview or plan.needs_clean_pods)):
+            return None
+        changes = values_of(change for step in plan.steps for change in step.changes)
+        enforced = tightened(self._live, changes, self._desired.pod_security)
+        if enforced is None or any(pods.says_exempt(warning.message, name) for warning in warnings):
+            return None
+        step = pods.last_to_enforce(plan.steps)
+        return _Tightening(enforced, step.write.claim if step else None, plan.needs_clean_pods)
 
     def _pods_are_clean(self) -> bool:
         if not (self.plan.needs_clean_pods and (step := pods.last_to_enforce(self.plan.steps))):

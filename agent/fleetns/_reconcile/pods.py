@@ -15,7 +15,7 @@ from fleetns._reconcile.writer import CANARY, Writer
 
 # The server drops warnings without notice once it has sent this many characters.
 _WARNING_BUDGET = 4096
-_EXEMPT = r'namespace "{}" is exempt from Pod Security, and the policy \(.*\) will be ignored'
+_EXEMPT = re.compile(r'namespace "(.*)" is exempt from Pod Security, and the policy \(.*\) will be ignored')
 
 
 def last_to_enforce(steps: Sequence[Step]) -> Step | None:
@@ -48,5 +48,9 @@ def violations(writer: Writer, step: Step, steps: Sequence[Step], live: LiveName
 
 
 def unexplained(warnings: Iterable[str], namespace: str) -> list[str]:
-    exempt = re.compile(_EXEMPT.format(re.escape(namespace)))
-    return [warning for warning in warnings if CANARY not in warning and not exempt.fullmatch(warning)]
+    return [warning for warning in warnings if CANARY not in warning and not says_exempt(warning, namespace)]
+
+
+def says_exempt(warning: str, namespace: str) -> bool:
+    found = _EXEMPT.fullmatch(warning)
+    return found is not None and found[1] == namespace

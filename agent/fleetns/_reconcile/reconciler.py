@@ -15,6 +15,7 @@ from fleetns._plan.desired import DesiredState
 from fleetns._plan.records import Record
 from fleetns._reconcile.attempt import Attempt, Carryover
 from fleetns._reconcile.cluster import ClusterState
+from fleetns._reconcile.workloads import check_workloads
 
 BATCH = 500
 """Plans take memory, so no more than this many are held at once."""
@@ -60,34 +61,51 @@ class Reconciler:
                 clock.waited(name, desired.times_read),
                 self._carryovers.pop(name, _NOTHING),
                 check_term,
+                dry_run=self.dry_run,
             )
             for name in names
         ]
         if self.dry_run:
-            self._each(attempts, Attempt.preview, advance)
+            self._rehearse(attempts, Attempt.preview, desired, advance)
         else:
-            self._write(attempts, advance)
+            self._write(attempts, desired, advance)
         for attempt in attempts:
             clock.note(attempt.outcome.namespace, attempt.plan.delays, time.monotonic())
             if attempt.carryover != _NOTHING and term == self._terms_ended:
                 self._carryovers[attempt.outcome.namespace] = attempt.carryover
-        return [attempt.conclude(dry_run=self.dry_run) for attempt in attempts]
+        return [attempt.conclude() for attempt in attempts]
 
-    def _write(self, attempts: list[Attempt], advance: Callable[[], None]) -> None:
+    def _write(self, attempts: list[Attempt], desired: DesiredState, advance: Callable[[], None]) -> None:
         if in_doubt := [attempt for attempt in attempts if attempt.lost]:
             self._each(in_doubt, Attempt.look_for_lost_write, advance)
             self._replanned([attempt for attempt in in_doubt if not attempt.finished])
         unfinished = [attempt for attempt in attempts if not attempt.finished]
         while unfinished:
-            self._each(
-                [attempt for attempt in unfinished if attempt.needs_rehearsal], Attempt.rehearse, advance
-            )
+            untried = [attempt for attempt in unfinished if attempt.needs_rehearsal]
+            self._rehearse(untried, Attempt.rehearse, desired, advance)
             recorded = self._record([attempt for attempt in unfinished if not attempt.finished])
             self._each(recorded, Attempt.execute, advance)
             unfinished = self._replanned([attempt for attempt in unfinished if not attempt.finished])
         settled = self._replanned([attempt for attempt in attempts if attempt.plan.provisional])
         for attempt in set(settled).difference(self._record(settled)):
             attempt.outcome.retry = True
+
+    def _rehearse(
+        self,
+        attempts: list[Attempt],
+        act: Callable[[Attempt], None],
+        desired: DesiredState,
+        advance: Callable[[], None],
+    ) -> None:
+        """The dry runs come first, so that workloads are listed once for all that turn out to need them."""
+        self._each(attempts, act, advance)
+        while wanted := {each.outcome.namespace: level for each in attempts if (level := each.unchecked)}:
+            exempt = desired.pod_security.exempt_runtime_classes
+            checks = check_workloads(self.cluster.kube, self._pool, wanted, exempt)
+            attempts = [attempt for attempt in attempts if attempt.outcome.namespace in wanted]
+            for attempt in attempts:
+                attempt.hear(checks[attempt.outcome.namespace])
+            self._each(attempts, act, advance)
 
     def _replanned(self, attempts: list[Attempt]) -> list[Attempt]:
         ledger = self.cluster.ledger.view()

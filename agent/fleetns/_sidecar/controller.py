@@ -35,6 +35,9 @@ _log = logging.getLogger("fleetns")
 
 # A watch that was cut is mended within moments, and that is not worth telling.
 _OUTAGE_SECONDS = 3.0
+# How often workloads are listed again. A dry run may go on for months, and nothing waits on it.
+_HOLD_SECONDS = 15.0
+_PREVIEW_SECONDS = 60.0
 
 
 class Snapshot(NamedTuple):
@@ -245,6 +248,10 @@ class Controller:
             self.queue.retry(name)
         else:
             self.queue.forget(name)
+        if outcome.depends_on_workloads:
+            # On the clock's beat, so that all such namespaces come up in one batch, and share its lists.
+            period = _PREVIEW_SECONDS if self._reconciler.dry_run else _HOLD_SECONDS
+            self.queue.add_after(name, period - time.monotonic() % period)
         # Most of what the watch reports during a pass is the echo of the pass's own writes.
         if self._underway.pop(name) and self._cluster.namespace(name).version != outcome.version:
             self.queue.add([name])

@@ -116,6 +116,7 @@ class Journal:
                 *outcome.pending,
                 *outcome.warnings,
                 *outcome.errors,
+                *outcome.violations,
                 *(outcome.changes if self._dry_run else ()),
             )
         )
@@ -133,6 +134,7 @@ class Journal:
             pending=[each for each in outcome.pending if each not in before],
             warnings=[each for each in outcome.warnings if each not in before],
             errors=[each for each in outcome.errors if each not in before],
+            violations=tuple(each for each in outcome.violations if each not in before),
         )
 
     def _said_once(self, result: Result) -> Result:

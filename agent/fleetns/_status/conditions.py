@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 
+from fleetns._model.audits import WorkloadViolation
 from fleetns._model.declarations import Declaration
 from fleetns._model.keys import Field
 from fleetns._model.outcomes import BundleState
@@ -18,6 +19,7 @@ from fleetns._status.resources import (
     NamespaceRepoStatus,
     Note,
     OutstandingChange,
+    ReportedViolation,
 )
 
 _MOST_LISTED = 50
@@ -50,6 +52,7 @@ def bundle_status(
         reading.problems_of(bundle),
     )
     changes = [change for state in states for change in state.outstanding]
+    violations = [violation for state in states for violation in state.violations]
     held = sorted({key for state in states for key in state.keys})
     account = states[0].account if states else None
     waits = (
@@ -70,6 +73,8 @@ def bundle_status(
         held_labels=tuple(key.name for key in held if key.field is Field.LABEL),
         held_annotations=tuple(key.name for key in held if key.field is Field.ANNOTATION),
         changes=tuple(map(_outstanding, changes[:_MOST_LISTED])),
+        violations=tuple(map(_reported, violations[:_MOST_LISTED])),
+        omitted_violations=len(violations[_MOST_LISTED:]),
         warnings=_texts(warnings),
         errors=_texts(errors),
         notes=tuple(dict.fromkeys(all_notes))[:_MOST_LISTED],
@@ -130,6 +135,11 @@ def _note(problem: Problem, reading: Reading) -> Note:
 
 def _texts(problems: Iterable[Problem]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(str(problem)[:_LONGEST_TEXT] for problem in problems))[:_MOST_LISTED]
+
+
+def _reported(violation: WorkloadViolation) -> ReportedViolation:
+    texts = {name: getattr(violation, name) for name in ReportedViolation.model_fields}
+    return ReportedViolation(**{name: text and text[:_LONGEST_TEXT] for name, text in texts.items()})
 
 
 def _outstanding(change: Change) -> OutstandingChange:

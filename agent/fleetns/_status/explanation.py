@@ -13,7 +13,7 @@ from fleetns._model.text import counted
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.records import Record
 from fleetns._status.health import UNSET, count_levels
-from fleetns._status.overview import Overview, not_verified, readiness_fields
+from fleetns._status.overview import Overview, not_verified, readiness_fields, violation_fields
 from fleetns._status.provenance import key_row
 from fleetns._status.reports import BundleReport
 from fleetns._status.rows import Status
@@ -23,7 +23,7 @@ _REMEDIES: dict[str, str] = {
     Reason.PAUSED: "Remove `paused` from its fleet.yaml or its GitRepo.",
     Reason.DRY_RUN: "To apply it, end the dry run: drop --dry-run, or set the chart's dryRun to false.",
     Reason.NAMESPACE_MISSING: "Create it, or let Fleet or createNamespaces do so.",
-    Reason.PODS_VIOLATE: "Mend or remove those pods, or turn off podSecurity.holdOnViolations.",
+    Reason.PODS_VIOLATE: "Mend or remove those pods and workloads, or turn off podSecurity.holdOnViolations.",
     Reason.PROGRESSING: "Look again in a moment.",
 }
 """For the reasons whose reports give none."""
@@ -71,6 +71,7 @@ class Explanation:
             keys=tuple(each for each in rows if each.value is not None),
             missing_keys=tuple(each for each in rows if each.value is None),
             causes=tuple(causes),
+            **violation_fields(self._bundles),
             warnings=(
                 *overview.silence(),
                 *overview.unverified(self._repos),

@@ -29,6 +29,7 @@ TRANSIENT = (
     Reason.API_ERROR,
 )
 """The reasons of errors that may pass with nobody doing anything."""
+_OBJECTIONS = (Reason.SERVER_WARNING, Reason.WORKLOAD_REFUSED)
 _MOST_NAMED = 5
 
 
@@ -81,7 +82,7 @@ def bundle_readiness(reading: Reading, bundle: str, states: Sequence[BundleState
     if paused := next((warning for warning in warnings if warning.reason == Reason.PAUSED), None):
         return Readiness("Unknown", Reason.PAUSED, paused.message)
     if changes := sum(len(state.outstanding) for state in states):
-        objections = [warning.message for warning in warnings if warning.reason == Reason.SERVER_WARNING]
+        objections = [warning.message for warning in warnings if warning.reason in _OBJECTIONS]
         message = "; ".join([f"{counted(changes, 'change')} would be made", *objections])
         return Readiness("False", Reason.DRY_RUN, message, stalled=True)
     return _APPLIED

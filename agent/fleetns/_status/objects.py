@@ -3,7 +3,7 @@
 import json
 import math
 import time
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass
 from hashlib import blake2b
 from sys import intern
@@ -45,7 +45,7 @@ class ObjectWriter:
         self._namespace = namespace
         self._kind = kind
         self._path = collection(namespace, kind)
-        self._outdated_until = -math.inf
+        self._dropped_until = dict.fromkeys(LATER_FIELDS, -math.inf)
         self.mirror = Mirror(kube, self._path, _cached, optional=True)
 
     def reference(self, name: str) -> Json:
@@ -92,12 +92,13 @@ class ObjectWriter:
         """Fields that an outdated CRD would drop are no difference, or they would be written for ever."""
         if stored == _digest(value):
             return False
-        if stored != _digest({name: each for name, each in value.items() if name not in LATER_FIELDS}):
+        lacking = next((later for later in LATER_FIELDS if stored == _digest(_without(value, later))), None)
+        if lacking is None:
             return True
-        if time.monotonic() < self._outdated_until:
+        if time.monotonic() < self._dropped_until[lacking]:
             return False
-        if LATER_FIELDS.isdisjoint(self._patch(resource, part, value, dryRun="All")[part]):
-            self._outdated_until = time.monotonic() + _LOOK_AGAIN_FOR_FIELDS
+        if lacking.isdisjoint(self._patch(resource, part, value, dryRun="All")[part]):
+            self._dropped_until[lacking] = time.monotonic() + _LOOK_AGAIN_FOR_FIELDS
             return False
         return True
 
@@ -140,8 +141,12 @@ def _cached(obj: Json) -> CachedObject:
 
 
 def _unstamped(status: Json) -> Json:
-    bare = {name: value for name, value in status.items() if name not in _STAMPS}
+    bare = _without(status, _STAMPS)
     return {**bare, "conditions": list(map(_unstamped, bare["conditions"]))} if "conditions" in bare else bare
+
+
+def _without(part: Json, names: Container[str]) -> Json:
+    return {name: value for name, value in part.items() if name not in names}
 
 
 def _digest(value: Json) -> bytes:

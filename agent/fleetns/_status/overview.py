@@ -75,6 +75,7 @@ class Overview:
             repos=repos,
             bundles=bundles,
             namespaces=namespaces,
+            **violation_fields(self.seen.bundles),
             warnings=(
                 *silence,
                 *self.unverified(self.repo_names),
@@ -211,8 +212,9 @@ class Overview:
     def _failure(self, bundle: BundleReport) -> Problem | None:
         exists = bundle.namespace in self.seen.namespaces
         if bundle.failure and bundle.reason == Reason.DRY_RUN:
-            # The server's warnings about running pods are what a dry run is for.
-            said = [text for text in bundle.warnings if text not in bundle.message]
+            # The server's warnings about running pods are what a dry run is for. Violations are shown apart.
+            apart = {note.message for note in _notes(bundle, Reason.WORKLOAD_REFUSED) if bundle.violations}
+            said = [text for text in bundle.warnings if text not in bundle.message and text not in apart]
             return replace(bundle.failure, message="; ".join([bundle.message, *said]))
         if bundle.failure and not (bundle.reason == Reason.NAMESPACE_MISSING and exists):
             return bundle.failure
@@ -280,6 +282,13 @@ def readiness_fields(troubles: Sequence[Problem], otherwise: str = Reason.APPLIE
     first = troubles[0]
     whose = f"bundle {first.bundle}: " if first.bundle else f"repo {first.repo}: " if first.repo else ""
     return {"ready": False, "reason": first.reason, "message": f"{whose}{first}"}
+
+
+def violation_fields(bundles: Sequence[BundleReport]) -> dict[str, Any]:
+    """The fields `violations` and `omitted_violations`. Bundles that share a namespace report the same."""
+    distinct = {bundle.violations: bundle.omitted_violations for bundle in bundles}
+    violations = dict.fromkeys(violation for each in distinct for violation in each)
+    return {"violations": tuple(violations), "omitted_violations": sum(distinct.values())}
 
 
 def not_verified(what: str, why: Problem) -> Problem:

@@ -5,12 +5,14 @@ from dataclasses import dataclass
 from sys import intern
 
 from fleetns._kube.client import Json
+from fleetns._model.audits import WorkloadViolation
 from fleetns._model.declarations import Origin
 from fleetns._model.keys import Field, Key, keyed
 from fleetns._model.managers import bundle_manager
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
 from fleetns._status.objects import ready_condition
+from fleetns._status.resources import ReportedViolation
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -45,6 +47,8 @@ class BundleReport(Report):
     identity: str
     declared: Mapping[Key, str]
     origins: Mapping[Key, Origin]
+    violations: tuple[WorkloadViolation, ...] = ()
+    omitted_violations: int = 0
 
     @property
     def manager(self) -> str:
@@ -68,6 +72,7 @@ def bundle_report(obj: Json, asked_about: str | None) -> BundleReport:
     spec, status = obj.get("spec", {}), obj.get("status", {})
     repo, bundle, namespace = intern(spec.get("repo", "")), spec.get("bundle", ""), spec.get("namespace", "")
     origins = map(_origin, spec.get("origins", ()) if namespace == asked_about else ())
+    current = status if status.get("observedGeneration") == obj["metadata"]["generation"] else {}
     return BundleReport(
         **_common(obj, Problem(message="", repo=repo, bundle=bundle, namespace=namespace or None)),
         revision=intern(status.get("lastAppliedRevision", "")),
@@ -78,6 +83,8 @@ def bundle_report(obj: Json, asked_about: str | None) -> BundleReport:
         identity=intern(status.get("identity", "")),
         declared=keyed(spec.get("labels", {}), spec.get("annotations", {})),
         origins={Key(origin.field, origin.key): origin for origin in origins},
+        violations=tuple(map(_violation, current.get("violations", ()))),
+        omitted_violations=current.get("omittedViolations", 0),
     )
 
 
@@ -105,6 +112,10 @@ def _problem(entry: Json, about: Problem) -> Problem:
         bundle=entry.get("bundle") or about.bundle,
         namespace=entry.get("namespace") or about.namespace,
     )
+
+
+def _violation(entry: Json) -> WorkloadViolation:
+    return WorkloadViolation(**dict(ReportedViolation.model_validate(entry)))
 
 
 def _origin(entry: Json) -> Origin:

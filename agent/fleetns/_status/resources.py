@@ -4,8 +4,9 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 GROUP_VERSION = "fleetns.io/v1alpha1"
-LATER_FIELDS = frozenset({"origins", "notes", "omittedNotes", "managedBy", "dryRun"})
-"""Those that the CRDs of 0.1.0 lack, so that a server which still has them drops these."""
+_VIOLATIONS = frozenset({"violations", "omittedViolations"})
+LATER_FIELDS = (_VIOLATIONS, _VIOLATIONS | {"origins", "notes", "omittedNotes", "managedBy", "dryRun"})
+"""What each earlier edition of the CRDs lacks, back to that of 0.1.0. A server that has it drops these."""
 
 
 class Part(BaseModel):
@@ -72,6 +73,18 @@ class OutstandingChange(Part):
     pod_security: str | None = None
 
 
+class ReportedViolation(Part):
+    namespace: str
+    kind: str
+    name: str
+    level: str
+    check: str
+    container: str | None = None
+    field: str
+    detail: str
+    found_in: str | None = None
+
+
 class NamespaceBundleStatus(Status):
     last_attempted_revision: str = ""
     last_applied_revision: str = ""
@@ -79,6 +92,8 @@ class NamespaceBundleStatus(Status):
     held_labels: tuple[str, ...] = ()
     held_annotations: tuple[str, ...] = ()
     changes: tuple[OutstandingChange, ...] = ()
+    violations: tuple[ReportedViolation, ...] = ()
+    omitted_violations: int = 0
 
 
 class NamespaceRepoSpec(Part):

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from fleetns._model.audits import WorkloadViolation
 from fleetns._model.declarations import Origin
 from fleetns._model.keys import Field
 from fleetns._model.problems import Problem
@@ -88,3 +89,7 @@ class Status:
     causes: tuple[Problem, ...] = ()
     """What keeps keys from the namespace. These three are filled only for one namespace."""
     warnings: tuple[Problem, ...] = ()
+    violations: tuple[WorkloadViolation, ...] = ()
+    """What a held level waits for or, in a dry run, what a stricter one would refuse."""
+    omitted_violations: int = 0
+    """How many more there are than the reports had room for."""

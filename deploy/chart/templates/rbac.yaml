@@ -47,6 +47,13 @@ rules:
   {{- else if contains "pod-security.kubernetes.io/" (toJson .Values.settings.pins) }}
   - {apiGroups: [management.cattle.io], resources: [projects], verbs: [updatepsa]}
   {{- end }}
+  {{- $isDryRun := or (include "fleetns.dryRun" .) (has "--dry-run" (.Values.extraArgs | default list)) }}
+  {{- if or $isDryRun (.Values.settings.podSecurity).holdOnViolations }}
+  # To see which workloads a stricter level would refuse.
+  - {apiGroups: [""], resources: [pods, replicationcontrollers], verbs: [list]}
+  - {apiGroups: [apps], resources: [daemonsets, deployments, replicasets, statefulsets], verbs: [list]}
+  - {apiGroups: [batch], resources: [cronjobs, jobs], verbs: [list]}
+  {{- end }}
   {{- if include "fleetns.shieldPort" . }}
   # A new namespace gets no key for which Rancher's webhook, if it is there, would refuse its creator.
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}

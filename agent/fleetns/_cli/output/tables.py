@@ -38,6 +38,7 @@ def print_overview(status: Status, namespace: str | None) -> None:
 
 def _cluster(status: Status) -> Iterator[RenderableType | None]:
     yield _lines(_exceptions(status))
+    yield from _violations(status)
     yield _lines(_summary(status))
     fits = len(status.repos) + len(status.bundles) <= _MOST_ROWS
     if fits or len(status.repos) <= _MOST_EXCEPTIONS:
@@ -85,6 +86,16 @@ def _troubles(status: Status) -> Iterator[tuple[str, RepoStatus | BundleStatus]]
     for bundle in failing:
         if not (bundle.repo in said and said[bundle.repo] in bundle.message):
             yield f"bundle {bundle.name}{f' in {bundle.namespace}' if bundle.namespace else ''}", bundle
+
+
+def _violations(status: Status) -> Iterator[RenderableType | None]:
+    first = status.violations[:_MOST_EXCEPTIONS]
+    yield _table(
+        ("NAMESPACE", "WORKLOAD", "WOULD BE REFUSED BECAUSE"),
+        [(each.namespace, f"{each.kind}/{each.name}", str(each)) for each in first],
+    )
+    if more := len(status.violations) - len(first) + status.omitted_violations:
+        yield Text(f"And {counted(more, 'more violation')}; `fleetns audit --level LEVEL` lists them all.")
 
 
 def _summary(status: Status) -> Iterator[Text]:
