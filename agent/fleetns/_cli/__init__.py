@@ -7,7 +7,7 @@ import sys
 
 import click
 
-from fleetns._cli import approver, audit, commands, demo, doctor, policies, status
+from fleetns._cli import approver, audit, commands, demo, doctor, policies, status, suggest
 from fleetns._model.problems import FleetnsError
 from fleetns._model.version import __version__
 
@@ -27,6 +27,7 @@ for _command in (
     *commands.ALL,
     status.status,
     audit.audit,
+    suggest.suggest,
     policies.guard,
     policies.shield,
     doctor.doctor,
