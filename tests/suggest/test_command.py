@@ -12,6 +12,7 @@ import yaml
 
 from tests.support.cluster import eventually
 from tests.support.fleet_agent import FleetAgent, install_shield
+from tests.support.pods import create_pod
 from tests.support.scene import (
     COMMAND,
     ENFORCE,
@@ -23,6 +24,8 @@ from tests.support.scene import (
 )
 from tests.support.shield_webhook import shielding_sidecar
 from tests.support.suggestions import AUDIT, WARN, cron_job, namespace_of, rendered, suggest
+from tests.support.upstream import Upstream, management_plane
+from tests.support.workloads import HARDENED, template, workload
 
 P, B, R = "privileged", "baseline", "restricted"
 LISTED = {
@@ -73,10 +76,7 @@ def test_from_no_labels_to_enforce(scene, cluster):
     run(scene, "--enforce", code=0)
     for level in (P, B, R):
         assert cluster.labels(namespaces[level]).get(ENFORCE, P) == level
-        pod = {**cron_job(level)["spec"]["jobTemplate"]["spec"]["template"], "metadata": {"name": "p"}}
-        assert (
-            cluster.plane.request("POST", f"/api/v1/namespaces/{namespaces[level]}/pods", pod).status == 201
-        )
+        assert create_pod(cluster, workload("Pod", "p", template(level)), namespaces[level]).status == 201
 
 
 def test_bytes_and_names_survive_and_a_subdirectory_is_patched_from_the_root(scene, cluster):
@@ -84,7 +84,7 @@ def test_bytes_and_names_survive_and_a_subdirectory_is_patched_from_the_root(sce
     old = f"\ufeff# \u202e\r\nnamespace: {namespace}".encode()
     scene.repo.write(path, old)
     arguments = ".", "--enforce", *scene.where()
-    result = suggest(*arguments, code=1, installed=True, cwd=scene.repo.path / "apps")
+    result = suggest(*arguments, code=1, cwd=scene.repo.path / "apps")
     assert "\x1b" not in result.err
 
     ours, terminal = pty.openpty()
@@ -115,21 +115,15 @@ def test_a_url_a_revision_and_a_link_from_outside_source(scene, cluster):
 
 def test_a_kind_that_may_not_be_listed_is_not_clean(scene, cluster):
     scene.repo.bundle("web", namespace := namespace_of(cluster, P))
-    cluster.apply(
-        {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "p", "namespace": namespace}} | pod(R)
-    )
+    cluster.apply(workload("Pod", "p", template(R), namespace))
     result = run(scene, *lister(cluster, without="cronjobs"), code=2)
     assert not result.patch
     assert 'cannot list resource "cronjobs"' in result.err
 
 
-def pod(level):
-    return cron_job(level)["spec"]["jobTemplate"]["spec"]["template"]
-
-
 def test_the_version_in_git_and_on_the_namespace_both_count(scene, cluster):
     """From v1.23, restricted refuses user 0."""
-    context = pod(R)["spec"]["containers"][0]["securityContext"] | {"runAsUser": 0}
+    context = HARDENED | {"runAsUser": 0}
     old, new = ({f"{ENFORCE}-version": version} for version in ("v1.22", "v1.23"))
     for path, live, declared in (("old", old, old), ("rising", old, new), ("falling", new, old)):
         scene.repo.bundle(path, namespace_of(cluster, R, live, securityContext=context), declared)
@@ -304,6 +298,25 @@ def test_a_cluster_that_does_not_answer_stops_only_its_own_bundles(scene, cluste
     assert "error: on dev, " in result.err
     assert applied_paths(result) == ["db/fleet.yaml"]
     assert not contexts.run({"prod": None, "other": down}, "--contexts", "*", code=2).patch
+
+
+@pytest.mark.long
+def test_fleets_own_objects_name_the_clusters_and_other_claims(scene, cluster):
+    contexts, shared = Contexts(scene), namespace_of(cluster, R)
+    scene.repo.bundle("db", shared)
+    with management_plane() as management:
+        upstream = Upstream(management)
+        everywhere = [{"clusterSelector": {}}]
+        upstream.put("GitRepo", scene.repo.name, spec={"repo": scene.repo.url, "targets": everywhere})
+        rival = {"namespace": shared, "namespaceLabels": {WARN: B}, "targets": everywhere}
+        upstream.put("HelmOp", "rival", spec={"helm": {"chart": "oci://charts.test/c"}, **rival})
+        for name in ("c-1", "c-2"):
+            upstream.put("Cluster", name, spec={})
+        given = "--from-fleet", upstream.agent_namespace, "--upstream-kubeconfig", management.kubeconfig
+        assert "not read: c-2" in contexts.run({"c-1": None}, *given, "--contexts", "*", code=0).err
+        result = contexts.run({"c-1": None, "c-2": None}, *given, "--contexts", "*", code=1)
+    assert "rival shares the namespace, and keeps warn=baseline" in result.err
+    assert applied(scene, result) == {"db": {AUDIT: R}, "web": {WARN: B, AUDIT: B}}
 
 
 def applied_paths(result):

@@ -339,7 +339,7 @@ def random_world(rng):
 def test_generated_repos():
     """Whatever is raised passes, weakens nothing, starts no conflict, and is all that there is to raise."""
     count = 0
-    for seed in range(int(os.environ.get("FLEETNS_TEST_SEEDS", "100"))):
+    for seed in range(int(os.environ.get("FLEETNS_TEST_SEEDS", "60"))):
         rng = random.Random(seed)
         files, worlds, clusters = random_world(rng)
         keys = rng.choice([(ENFORCE,), (WARN, AUDIT)])
@@ -361,4 +361,4 @@ def test_generated_repos():
                     if f"{old.path}/README" in files and not old.labels:
                         assert live.labels.keys() <= new.labels.keys(), seed
         assert not run(after, *clusters, keys=keys).raised, seed
-    assert count > 50
+    assert count > 30

@@ -9,32 +9,17 @@ from tempfile import TemporaryDirectory
 
 from tests.support.forks import Forked
 from tests.support.scene import COMMAND, environment, fleetns
+from tests.support.workloads import template, workload
 
 PREFIX = "pod-security.kubernetes.io/"
 WARN, AUDIT = f"{PREFIX}warn", f"{PREFIX}audit"
 
-_CONTEXTS = {
-    "privileged": {"privileged": True},
-    "baseline": {},
-    "restricted": {
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
-        "runAsNonRoot": True,
-        "seccompProfile": {"type": "RuntimeDefault"},
-    },
-}
-
 
 def cron_job(level, namespace=None, **container):
     """It passes just that level, and has no pod."""
-    main = {"name": "main", "image": "none", "securityContext": _CONTEXTS[level], **container}
-    template = {"spec": {"restartPolicy": "Never", "containers": [main]}}
-    return {
-        "apiVersion": "batch/v1",
-        "kind": "CronJob",
-        "metadata": {"name": level, **({"namespace": namespace} if namespace else {})},
-        "spec": {"schedule": "0 3 * * *", "jobTemplate": {"spec": {"template": template}}},
-    }
+    pod = template(level)
+    pod["spec"]["containers"][0] |= container
+    return workload("CronJob", level, pod, namespace)
 
 
 def namespace_of(cluster, level, labels=None, **container):
