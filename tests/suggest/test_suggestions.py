@@ -67,13 +67,19 @@ def on(name="prod", *, known=True, errors=(), options=None, **namespaces):
     return ReachedCluster(name=name, target=target, readings=(), live=listing, **options or {})
 
 
-def read(files, cluster):
-    repo = admit(git_repo(targets=[{"clusterSelector": {}}]), Configuration())
+def read(files, cluster, **spec):
+    repo = admit(git_repo(targets=[{"clusterSelector": {}}], **spec), Configuration())
     return RepoReader().read(MemoryTree(files), repo, cluster.target or TargetCluster(), with_contents=True)
 
 
-def run(files, *clusters, keys=(ENFORCE,), **selection):
-    clusters = [replace(each, readings=[replace(read(files, each), location=SOURCE)]) for each in clusters]
+def run(files, *clusters, keys=(ENFORCE,), specs=None, **selection):
+    """`specs` has more of the GitRepo's spec, by cluster."""
+    clusters = [
+        replace(
+            each, readings=[replace(read(files, each, **(specs or {}).get(each.name, {})), location=SOURCE)]
+        )
+        for each in clusters
+    ]
     return suggest(clusters, Selection(links=Links.of(MemoryTree(files)), **selection), keys)
 
 
@@ -176,6 +182,11 @@ def test_each_label_is_judged_by_its_own_versions():
     assert raised(result) == {"a": {AUDIT: R}}
 
 
+def test_of_two_declared_versions_either_may_come_to_hold():
+    files = bundle({ENFORCE_VERSION: "v1.20"}) | bundle({ENFORCE_VERSION: "latest"}, "b")
+    assert raised(run(files, on(web=Ns({20: B, SERVER: R})))) == {name: {ENFORCE: B} for name in "ab"}
+
+
 def test_manifests_that_are_not_deployed_yet_count():
     own = {"a/job.yaml": yaml.safe_dump(cron_job(B))}
     assert raised(run(bundle() | own, on(web=Ns()))) == {"a": {ENFORCE: B}}
@@ -239,6 +250,10 @@ SKIPS = {
     ),
     "fleetns/other/x holds enforce=baseline": (bundle(), on(web=Ns(R, {ENFORCE: B}, "fleetns/other/x"))),
     "Fleet holds enforce=baseline": (bundle(), on(web=Ns(R, {ENFORCE: B}, "fleetagent"))),
+    "Fleet holds enforce=privileged, for a chart": (
+        bundle({ENFORCE: P}),
+        on(web=Ns(R, {ENFORCE: P, "app.kubernetes.io/managed-by": "Helm"}, "fleetagent")),
+    ),
     "repo-b shares the namespace, and keeps enforce=baseline": (
         bundle({ENFORCE: B}) | bundle({ENFORCE: B}, "b", paused=True),
         on(web=Ns()),
@@ -293,6 +308,25 @@ def test_a_linked_file_is_raised_once_if_every_use_is_judged_and_meant():
     assert "the file is shared with repo-b" in why(run(files, on(web=Ns()), paths=["a"]))
 
 
+def test_a_link_to_a_link_is_a_use():
+    files = bundle() | {"sites/dev/web": Link("../../a"), "prod": Link("sites/dev")}
+    result = run(files, on("dev", web=Ns()), specs={"dev": {"paths": ["sites/dev/*"]}})
+    assert "not judged: prod/web/fleet.yaml" in why(result)
+
+
+def test_an_error_may_hide_a_use_under_another_name():
+    broken = for_cluster("dev", namespaceLabels={"bad key": ""})
+    files = bundle(targetCustomizations=[broken]) | {"b": Link("a")}
+    for paths in (["a"], ["["]):
+        specs = {"prod": {"paths": ["b"]}, "dev": {"paths": paths}}
+        assert "has errors for dev" in why(run(files, on(web=Ns()), on("dev", web=Ns(P)), specs=specs))
+
+
+def test_a_file_that_cannot_be_edited_holds_back_those_that_share_its_namespace():
+    aliased = {"b/fleet.yaml": f"namespace: web\nlabels: {{a: &x {B}}}\nnamespaceLabels:\n  {ENFORCE}: *x\n"}
+    assert "repo-b shares the namespace" in why(run(bundle({ENFORCE: B}) | aliased, on(web=Ns())))
+
+
 def test_a_first_label_that_makes_fleet_delete_others():
     def result(files=README, labels=None, holder="kubectl-label", **shield):
         live = Ns(R, {"istio": "on"} if labels is None else labels, holder)
@@ -302,6 +336,8 @@ def test_a_first_label_that_makes_fleet_delete_others():
     assert "would delete pod-security.kubernetes.io/warn" in why(result(labels={WARN: R}))
     assert "would delete name" in why(result(labels={"name": "web"}))
     assert "would delete team" in why(result(README | bundle({"team": "b"}, "b", paused=True), {}))
+    manifest = NAMESPACE | {"metadata": {"name": "web", "labels": {"tier": "1"}}}
+    assert "would delete tier" in why(result({"a/ns.yaml": yaml.safe_dump(manifest)}, {}))
     assert "no shield is known to stop it. Ask." in why(result(doubt="Ask."))
     # The policy acts only where fleetns holds a key, and the webhook only for what it knows.
     assert why(result(has_policy=True))
