@@ -12,11 +12,13 @@ from fleetns._audit.namespaces import LiveCluster, ReachedCluster
 from fleetns._audit.reach import SOURCE, Selection
 from fleetns._audit.suggestions import suggest
 from fleetns._bundle.clusters import TargetCluster
+from fleetns._bundle.deployments import AGENT_REPO
 from fleetns._bundle.policy import admit
 from fleetns._bundle.reader import RepoReader
 from fleetns._config.configuration import Configuration
 from fleetns._model.audits import Workload
 from fleetns._model.keys import keyed
+from fleetns._model.managers import bundle_manager
 from fleetns._model.pins import Pin
 from fleetns._model.problems import Problem
 from fleetns._model.shields import InstalledShield
@@ -280,6 +282,15 @@ def test_what_only_resembles_a_reason_to_skip():
         (bundle(), on(web=Ns(R, {ENFORCE: P}, OURS))),
     ]
     assert [raised(run(*case)) for case in cases] == [{"a": {ENFORCE: R}}] * len(cases)
+
+
+def test_keys_that_a_sidecar_holds_from_the_agent_are_the_bundles_own():
+    holder, shield = bundle_manager(AGENT_REPO, "repo-a"), {"shield": InstalledShield(has_policy=True)}
+    assert raised(run(bundle({ENFORCE: B}), on(web=Ns(R, {ENFORCE: B}, holder)))) == {"a": {ENFORCE: R}}
+    dropped = Ns({20: R, SERVER: B}, {ENFORCE_VERSION: "v1.20"}, holder)
+    assert raised(run(bundle() | README, on(web=dropped))) == {"a": {ENFORCE: B}}
+    files = bundle(namespaceAnnotations={"a": "b"}) | README | bundle({"team": "b"}, "b", paused=True)
+    assert run(files, on(web=Ns(holder=holder), options=shield)).raised
 
 
 def test_a_customization_that_moves_the_bundle_is_followed():

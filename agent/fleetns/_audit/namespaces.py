@@ -1,6 +1,6 @@
 """One namespace of one cluster: the level that it could take, and what stands in the way."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -9,6 +9,7 @@ from fleetns._audit.bundles import Parser, audit_manifests
 from fleetns._audit.manifests import parse_manifests
 from fleetns._audit.standards import Standards
 from fleetns._bundle.clusters import TargetCluster
+from fleetns._bundle.deployments import AGENT_REPO
 from fleetns._config.syntax import Fault, listed
 from fleetns._model.audits import Workload
 from fleetns._model.declarations import Declaration
@@ -149,9 +150,12 @@ class TargetNamespace:
         others = {*self._live.labels, *self._pinned, *self._in_manifests}
         others.update(key for each in self._bundles for key in _final(each, planned))
         others -= {NAME_LABEL.name, *_final(bundle, planned)}
-        own = bundle_manager(bundle.repo, bundle.name)
+        # Helm's own label goes unmissed, and one that only this bundle holds is due to be pruned.
+        unmissed = {HELM_NAME.name: {FLEET}}
         lost = [
-            key for key in sorted(others) if self._holders(key) != {FLEET if key == HELM_NAME.name else own}
+            key
+            for key in sorted(others)
+            if not self._is_only_held_by(key, unmissed.get(key) or _managers([bundle]))
         ]
         if not lost:
             return None
@@ -166,10 +170,9 @@ class TargetNamespace:
     @cached_property
     def _settled(self) -> Labels:
         ours = tuple(repo_prefix(each.repo) for each in self._cluster.readings if each.is_read)
+        read = {*_managers(self._bundles), *(each for each in self._live.holdings if each.startswith(ours))}
         labels = {
-            key: value
-            for key, value in self._live.labels.items()
-            if not (holders := self._holders(key)) or not all(each.startswith(ours) for each in holders)
+            key: value for key, value in self._live.labels.items() if not self._is_only_held_by(key, read)
         }
         labels |= {key: each.value for key, each in self._in_manifests.items() if each.value is not None}
         for key in LABELS:
@@ -210,8 +213,7 @@ class TargetNamespace:
             return Fault(message, "Raise it there, or move it to namespaceLabels.")
         if (value := self._live.labels.get(key, level)) == level:
             return None
-        holders = self._holders(key)
-        read = {bundle_manager(each.repo, each.name) for each in self._bundles}
+        holders, read = self._holders(key), _managers(self._bundles)
         if strangers := sorted(each for each in holders - read if split_manager(each)):
             return Fault(
                 f"{strangers[0]} holds {short(key)}={value}, and is not among the bundles that were read",
@@ -229,10 +231,11 @@ class TargetNamespace:
         if is_called and (shield.repos is None or bundle.repo in shield.repos):
             return True
         # Otherwise Fleet may get there ahead of fleetns, so it takes a key that stays.
-        holders = (
-            bundle_manager(each.repo, each.name) for each in self._bundles if each.labels or each.annotations
-        )
+        holders = _managers(each for each in self._bundles if each.labels or each.annotations)
         return (is_called or shield.has_policy) and any(each in live.entries for each in (*holders, PINS))
+
+    def _is_only_held_by(self, key: str, managers: set[str]) -> bool:
+        return set() < self._holders(key) <= managers
 
     def _holders(self, key: str) -> set[str]:
         return self._live.holders(Key(Field.LABEL, key))
@@ -240,6 +243,11 @@ class TargetNamespace:
 
 def short(label: str) -> str:
     return label.removeprefix(PREFIX)
+
+
+def _managers(bundles: Iterable[Declaration]) -> set[str]:
+    """A sidecar with --from-agent holds their keys under another repo's name."""
+    return {bundle_manager(repo, each.name) for each in bundles for repo in (each.repo, AGENT_REPO)}
 
 
 def _final(bundle: Declaration, planned: Planned) -> Labels:
