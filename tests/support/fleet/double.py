@@ -21,6 +21,7 @@ from tests.support.fleet.interface import (
 from tests.support.fleet.repo import checked_out
 from tests.support.fleet_agent import FleetAgent
 from tests.support.scene import fleet_object
+from tests.support.workloads import API_VERSIONS
 
 _OPTIONS = {"defaultNamespace", "serviceAccount", "namespaceLabels", "namespaceAnnotations", "keepResources"}
 # Seconds after each change to a BundleDeployment: time for a reader to act on part of a commit.
@@ -34,7 +35,8 @@ class Bundle(NamedTuple):
     namespace_manifests: tuple = ()
     summaries: tuple = ()
     pods: tuple = ()
-    """These three kinds are the only resources that the double deploys."""
+    controllers: tuple = ()
+    """Such as Deployments. These four are the only resources that the double deploys."""
 
     @property
     def namespace(self):
@@ -42,7 +44,7 @@ class Bundle(NamedTuple):
 
     @property
     def deployment_id(self):
-        resources = [self.namespace_manifests, self.summaries, self.pods]
+        resources = [self.namespace_manifests, self.summaries, self.pods, self.controllers]
         return f"s-{_digest(resources)}:{_digest(self.options)}"
 
 
@@ -194,7 +196,7 @@ class FleetDouble(Fleet):
             for manifest in (*bundle.namespace_manifests, *bundle.pods):
                 metadata = _in_release(manifest["metadata"], name, namespace)
                 self._helm_apply({**manifest, "metadata": metadata}, user, namespace)
-            for manifest in bundle.summaries:
+            for manifest in (*bundle.summaries, *bundle.controllers):
                 metadata = {**_in_release(manifest["metadata"], name, namespace), "namespace": namespace}
                 self.cluster.apply({**manifest, "metadata": metadata}, manager="fleetagent")
         self._deployed[name] = bundle
@@ -235,8 +237,8 @@ def _read(file, labels, service_account):
     manifests = [
         yaml.safe_load(path.read_text()) for path in sorted(file.parent.glob("*.yaml")) if path != file
     ]
-    kinds = ("Namespace", "NamespaceSummary", "Pod")
-    resources = (tuple(each for each in manifests if each["kind"] == kind) for kind in kinds)
+    groups = ({"Namespace"}, {"NamespaceSummary"}, {"Pod"}, API_VERSIONS.keys() - {"Pod"})
+    resources = (tuple(each for each in manifests if each["kind"] in kinds) for kinds in groups)
     return Bundle(labels, options, paused, *resources)
 
 

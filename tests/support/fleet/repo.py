@@ -8,13 +8,7 @@ from pathlib import Path
 import yaml
 
 from tests.support.scene import BundleRepo, Scene
-
-_RESTRICTED = {
-    "allowPrivilegeEscalation": False,
-    "capabilities": {"drop": ["ALL"]},
-    "runAsNonRoot": True,
-    "seccompProfile": {"type": "RuntimeDefault"},
-}
+from tests.support.workloads import template, workload
 
 
 class DeployableRepo(BundleRepo):
@@ -30,9 +24,7 @@ class DeployableRepo(BundleRepo):
 
     def pod(self, directory, *, privileged):
         """One that passes only the level `privileged`, or else one that passes `restricted`."""
-        context = {"privileged": True} if privileged else _RESTRICTED
-        spec = {"containers": [{"name": "main", "image": "none", "securityContext": context}]}
-        manifest = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": directory}, "spec": spec}
+        manifest = workload("Pod", directory, template("privileged" if privileged else "restricted"))
         self.write(f"{directory}/pod.yaml", yaml.safe_dump(manifest))
 
 

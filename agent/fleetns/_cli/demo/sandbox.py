@@ -71,6 +71,17 @@ class Sandbox:
             self.create(f"/apis/{manifest['apiVersion']}/{plural}", manifest)
             click.echo(f"{manifest['kind']} {manifest['metadata']['name']} created")
 
+    def patch(self, *arguments: str) -> None:
+        """Commits the patch that a command prints."""
+        file = self.directory / "suggested.patch"
+        self.show(f"$ fleetns {shlex.join(arguments)} | git -C bundles apply")
+        sys.stdout.flush()
+        with file.open("wb") as out, self._start(*arguments, stdout=out) as process:
+            if (code := process.wait()) != 1:
+                raise _surprise(f"fleetns {arguments[0]} exited {code}, not 1")
+        self._git("apply", str(file))
+        self._commit_edit("Raise Pod Security")
+
     @contextmanager
     def sidecar(self, *arguments: str) -> Iterator[Endpoints]:
         self._issue_certificate()
@@ -91,9 +102,7 @@ class Sandbox:
     def edit(self, bundle: str, old: str, new: str) -> None:
         file = self.repo / bundle / "fleet.yaml"
         file.write_text(file.read_text().replace(old, new))
-        lines = self._git("diff", "--unified=0", "--no-color").splitlines()[5:]
-        self.show(f"In git, {bundle}/fleet.yaml:", "\n".join(line for line in lines if line[0] in "+-"))
-        self.commit(f"Change {bundle}")
+        self._commit_edit(f"Change {bundle}")
 
     def add_bundle(self, bundle: str, text: str) -> None:
         (self.repo / bundle).mkdir()
@@ -152,10 +161,18 @@ class Sandbox:
         )
         return dict(answer.body["metadata"]["labels"])
 
-    def privileged_pod(self, namespace: str, name: str) -> Response:
+    def privileged_pod(self, namespace: str, name: str, *, dry_run: bool = False) -> Response:
         container = {"name": name, "image": name, "securityContext": {"privileged": True}}
         pod = {"metadata": {"name": name}, "spec": {"containers": [container]}}
-        return self.plane.request("POST", f"/api/v1/namespaces/{namespace}/pods", pod)
+        params = {"dryRun": "All"} if dry_run else {}
+        return self.plane.request("POST", f"/api/v1/namespaces/{namespace}/pods", pod, params=params)
+
+    def nightly_job(self, namespace: str, name: str) -> None:
+        """With the defaults that most manifests have."""
+        pod = {"spec": {"restartPolicy": "Never", "containers": [{"name": name, "image": name}]}}
+        spec = {"schedule": "0 3 * * *", "jobTemplate": {"spec": {"template": pod}}}
+        path = f"/apis/batch/v1/namespaces/{namespace}/cronjobs"
+        self.create(path, {"metadata": {"name": name}, "spec": spec})
 
     def update_like_fleet(
         self, user: str, namespace: str, labels: Mapping[str, str], *, dry_run: bool
@@ -182,6 +199,13 @@ class Sandbox:
             if time.monotonic() > deadline:
                 raise _surprise(f"{what} did not come within {_PATIENCE} s")
             time.sleep(0.05)
+
+    def _commit_edit(self, message: str) -> None:
+        """Of one file."""
+        lines = self._git("diff", "--unified=0", "--no-color").splitlines()[5:]
+        file = self._git("diff", "--name-only").strip()
+        self.show(f"In git, {file}:", "\n".join(line for line in lines if line[0] in "+-"))
+        self.commit(message)
 
     def _issue_certificate(self) -> None:
         import trustme  # The control plane has shown that it is there.

@@ -30,7 +30,7 @@ def run_demo() -> None:
             TemporaryDirectory(prefix="fleetns-demo-") as directory,
         ):
             sandbox = Sandbox(plane, Path(directory))
-            for step in (_set_up, _first_sync, _prune, _tenant, _sidecar, _floor):
+            for step in (_set_up, _first_sync, _prune, _tenant, _sidecar, _roll_out, _floor):
                 step(sandbox)
     except ControlPlaneError as error:
         raise FleetnsError(Problem(message=str(error), reason=Reason.NO_CONTROL_PLANE)) from error
@@ -52,15 +52,15 @@ def _first_sync(sandbox: Sandbox) -> None:
     _try_pod(sandbox, "monitoring")
     sandbox.fleetns("diff", "bundles", expect=1)
     sandbox.fleetns("sync", "bundles")
-    _try_pod(sandbox, "monitoring", patient=True)
+    _try_pod(sandbox, "monitoring", awaited=201)
 
 
-def _try_pod(sandbox: Sandbox, namespace: str, *, patient: bool = False) -> None:
+def _try_pod(sandbox: Sandbox, namespace: str, *, awaited: int | None = None) -> None:
     answers = []
 
     def create() -> bool:
-        answers.append(sandbox.privileged_pod(namespace, "node-exporter"))
-        return answers[-1].status == 201 or not patient
+        answers.append(sandbox.privileged_pod(namespace, "node-exporter", dry_run=True))
+        return awaited in (None, answers[-1].status)
 
     sandbox.until("the pod's admission", create)  # Admission reads namespaces from a cache.
     last = answers[-1]
@@ -141,6 +141,15 @@ def _birth(sandbox: Sandbox, agent: str) -> None:
     action = f"Before the git host has called, Helm creates {_NEW} with no level. The server answers:"
     sandbox.show(action, listing(sandbox.create_like_helm(agent, _NEW)))
     _try_pod(sandbox, _NEW)
+
+
+def _roll_out(sandbox: Sandbox) -> None:
+    sandbox.heading("From no Pod Security to the strictest that is safe, counting workloads that have no pod")
+    sandbox.nightly_job("payments", "settle")
+    sandbox.fleetns("audit", "--namespace", "payments")
+    sandbox.patch("suggest", "bundles", "--path", "payments", "--enforce")
+    sandbox.fleetns("sync", "bundles")
+    _try_pod(sandbox, "payments", awaited=403)
 
 
 def _floor(sandbox: Sandbox) -> None:
