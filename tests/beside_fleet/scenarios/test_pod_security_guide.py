@@ -1,4 +1,4 @@
-"""The guide to rolling out Pod Security, typed as it stands, with Fleet deploying and the sidecar labelling."""
+"""The guide to rolling out Pod Security, typed as it stands, beside Fleet and the sidecar."""
 
 import re
 import subprocess
