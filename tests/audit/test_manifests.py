@@ -162,6 +162,13 @@ def test_a_violation_has_its_file_and_line_and_a_miscased_field_is_unset():
         (JOB + JOB, 14, "two kinds"),
         (JOB.replace("      containers", "\tcontainers"), 8, "tabs"),
         (yaml.safe_dump(namespace("a", level="restriced")), 5, "Did you mean restricted?"),
+        (
+            yaml.safe_dump({**namespace("a", level="baseline"), "kind": "namespace"}),
+            2,
+            "Did you mean Namespace?",
+        ),
+        (yaml.safe_dump({**namespace("a", level="baseline"), "kind": None}), 2, "has no kind"),
+        (json.dumps({"kind": "list", "items": [yaml.safe_load(JOB)]}), None, "Did you mean List?"),
         ("NAME   READY\nweb    1/1\n", None, "no Kubernetes object"),
         ("[" * 5000 + "]" * 5000, 1, "nested"),
         ('{"kind": "Pod", "spec": ' + '{"a": ' * 900 + "1" + "}" * 901, None, "required"),

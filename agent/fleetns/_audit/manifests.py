@@ -93,10 +93,11 @@ def _take(document: Document, found: Manifests) -> None:
             found.labels[name] = {**found.labels.get(name, {}), **labels}
         elif is_built_in and isinstance(kind, str) and kind in KINDS:
             found.workloads.append(_workload(KINDS[kind], document))
+        elif is_built_in and (slip := _slip_in_kind(fields)):
+            raise FleetnsError(document.problem(("kind",), slip))
         elif kind != "CustomResourceDefinition" and _has_containers(fields.get("spec")):
-            problem = document.problem(("kind",), _unknown_kind(kind, is_built_in))
-            if is_built_in:
-                raise FleetnsError(problem)
+            message = f"this {kind} is not checked: only its controller knows which pods it makes"
+            problem = document.problem(("kind",), Fault(message, "Audit a cluster on which it runs."))
             found.warnings.append(replace(problem, reason=Reason.NOT_CHECKED, field=None))
     except FleetnsError as error:
         found.errors += error.problems
@@ -138,10 +139,14 @@ def _has_containers(value: Any) -> bool:
     return isinstance(value, list) and any(map(_has_containers, value))
 
 
-def _unknown_kind(kind: object, is_built_in: bool) -> Fault:
-    if not is_built_in:
-        message = f"this {kind} is not checked: only its controller knows which pods it makes"
-        return Fault(message, "Audit a cluster on which it runs.")
-    meant = closest(str(kind), KINDS, cutoff=0.6)
-    what = f"{quoted(str(kind))} is no kind of workload" if kind else "this has no kind"
-    return Fault(f"{what}, though it has containers", f"Did you mean {meant}?" if meant else "Correct that.")
+def _slip_in_kind(fields: Mapping[str, Any]) -> Fault | None:
+    """For an object that was probably meant to be judged, or to hold others to a level."""
+    kind = str(fields.get("kind") or "")
+    meant = closest(kind, ("List", "Namespace", *KINDS))
+    has_pods = _has_containers([fields.get("spec"), fields.get("items")])
+    if not kind and (has_pods or fields.keys() >= {"apiVersion", "metadata"}):
+        return Fault("this has no kind", "Add it.")
+    if kind != meant and (meant or has_pods):
+        remedy = f"Did you mean {meant}?" if meant else f"Use one of {', '.join(KINDS)}."
+        return Fault(f"Kubernetes has no kind {quoted(kind)}", remedy)
+    return None
