@@ -12,12 +12,13 @@ import pytest
 from fleetns._podsecurity import checks
 from fleetns._podsecurity.evaluator import blocking, policy_version, violations
 from fleetns.testing import ControlPlane
+from fleetns.testing._programs import KUBERNETES
 from tests.conformance.pods import generate
 from tests.conformance.server import Server
 
 COUNT = int(os.environ.get("FLEETNS_TEST_PODS", "2000"))
 FIRST = int(os.environ.get("FLEETNS_TEST_SEED", "0")) * 1_000_000
-RELEASE = os.environ.get("FLEETNS_TEST_KUBERNETES")
+RELEASE = os.environ.get("FLEETNS_TEST_KUBERNETES", KUBERNETES)
 
 CHANGED_IN = (8, 19, 22, 23, 25, 27, 29, 31, 32, 34, 35, 37)
 """From Kubernetes, and not from the evaluator, which might have forgotten one."""
@@ -88,10 +89,10 @@ def comparison(tmp_path_factory):
     policy = {"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "None"}]}
     no_audit.write_text(json.dumps(policy))
     # With a gate off, the server erases its field before the check.
-    gates = "--feature-gates=ImageVolume=true,ProcMountType=true,UserNamespacesSupport=true"
-    release = {"kubernetes": RELEASE} if RELEASE else {}
+    gates = "--feature-gates=ProcMountType=true,UserNamespacesSupport=true"
+    gates += ",ImageVolume=true" if int(RELEASE.split(".")[1]) >= 33 else ""
     args = [gates, f"--audit-policy-file={no_audit}"]
-    with ControlPlane(apiserver_args=args, default_gates=True, **release) as plane:
+    with ControlPlane(apiserver_args=args, default_gates=True, kubernetes=RELEASE) as plane:
         server = Server(plane)
         compared = Comparison(server)
     print(f"{COUNT:,} pods, {len(compared.questions)} verdicts each, in {server.requests:,} dry runs")

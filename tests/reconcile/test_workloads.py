@@ -266,7 +266,7 @@ class TestCost:
         assert diff(create_namespaces=True).created and sync(create_namespaces=True, **hold).created
         assert lists(cluster, mark) == []
 
-    def test_many_namespaces_share_one_list_of_each_kind(self, scene, cluster, ns, diff):
+    def test_many_namespaces_share_one_list_of_each_kind(self, scene, cluster, proxy, ns, diff, sync, hold):
         others = [cluster.namespace() for _ in range(MOST_ONE_BY_ONE)]
         for name in others:
             scene.repo.bundle(name, name, {ENFORCE: "baseline"})
@@ -298,3 +298,11 @@ class TestCost:
         assert asked(mark) == {None: len(PLURALS), ns: len(PLURALS)}
         assert {each.namespace for each in said(result, "NotChecked")} == {ns, None}
         assert len(said(result, "NotChecked")) == 2
+
+        # Where that cannot be asked either, each namespace is tried.
+        refusals = ("/apis/batch/v1/cronjobs", "/apis/authorization.k8s.io/v1/selfsubjectrulesreviews")
+        proxy.meddle = lambda exchange: Refusal(403) if exchange.path in refusals else None
+        assert refused(result := diff()) == ["CronJob/nightly"] and not said(result, "NotChecked")
+
+        proxy.meddle = lambda exchange: Refusal(500) if exchange.path == refusals[0] else None
+        assert len(sync(**hold).pending) == 1 + len(others)

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from fleetns._kube.client import ApiError, LostReplyError, Reply
 from fleetns._ledger.store import LedgerView
@@ -18,12 +17,13 @@ from fleetns._plan.claims import Claim
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.planner import Findings, Plan, Step, plan_namespace
-from fleetns._plan.violations import LevelVersion, WorkloadCheck, tightened
+from fleetns._plan.violations import LevelVersion, WorkloadCheck
 from fleetns._plan.writes import Verb
 from fleetns._reconcile import pods
 from fleetns._reconcile.cluster import NAMESPACES, ClusterState
 from fleetns._reconcile.lost import SentWrite
 from fleetns._reconcile.replies import NOT_RELEASED, Aftermath, values_of
+from fleetns._reconcile.tightening import Tightening
 from fleetns._reconcile.writer import Writer
 
 _REFUSALS = (400, 403, 413, 422)
@@ -37,14 +37,6 @@ class Carryover:
     lost: SentWrite | None = None
     """A write that may have been made, or may yet be."""
     was_overruled: bool = False
-
-
-class _Tightening(NamedTuple):
-    """A stricter level that has passed a dry run. So whoever asks for it may learn of the workloads there."""
-
-    enforced: LevelVersion
-    author: Claim | None
-    is_held_on_violations: bool
 
 
 class Attempt:
@@ -78,9 +70,7 @@ class Attempt:
         """The plan's first step, as its dry run went."""
         self._rehearsal_warnings: list[Problem] | None = None
         """The server's, once the present plan has passed its dry run."""
-        self._tightening: _Tightening | None = None
-        self._checked: _Tightening | None = None
-        self._workload_warnings: list[Problem] = []
+        self._tightening = Tightening(name, desired.pod_security, dry_run=dry_run)
         self._was_overruled = carryover.was_overruled
         self.lost = carryover.lost
         self.outcome = Outcome(name)
@@ -111,18 +101,11 @@ class Attempt:
 
     @property
     def unchecked(self) -> LevelVersion | None:
-        """The stricter level, if the rehearsal cannot end before `hear` is told how the workloads take it."""
-        tightening, checked = self._tightening, self._checked
-        is_new = tightening and not (checked and checked.enforced == tightening.enforced)
-        return tightening.enforced if tightening and is_new and not self.finished else None
+        """The stricter level, if the rehearsal cannot end until its workloads have been checked."""
+        return None if self.finished else self._tightening.unchecked
 
-    def hear(self, check: WorkloadCheck) -> None:
-        self._checked = tightening = self._tightening
-        author = tightening.author if tightening else None
-        warnings = (replace(each, namespace=self._live.name) for each in check.warnings())
-        self._workload_warnings = [author.own(each) if author else each for each in warnings]
-        self.outcome.violations = check.violations
-        if tightening and tightening.is_held_on_violations and (obstacles := check.obstacles()):
+    def take_in(self, check: WorkloadCheck) -> None:
+        if obstacles := self._tightening.take_in(check):
             self._findings = replace(self._findings, violations=(*obstacles, *self._findings.violations))
             self._replan()
 
@@ -186,14 +169,16 @@ class Attempt:
     def finish(self) -> None:
         self.finished = True
         self.outcome.pending += self.plan.pending
-        self.outcome.warnings += (*self.plan.warnings, *self._workload_warnings)
+        self.outcome.warnings += (*self.plan.warnings, *self._tightening.warnings)
+        self.outcome.violations = self._tightening.violations
         self.outcome.errors += self.plan.errors
         # The plan tells each bundle of its own keys. That leaves those of pins, and of other repos.
         told = {error.message for error in self.plan.errors}
         self.outcome.errors += (
             each for each in self._findings.overruled.values() if each.message not in told
         )
-        self.outcome.depends_on_workloads = bool(self._held_back or (self._is_preview and self._checked))
+        is_previewed = self._is_preview and self._tightening.checked
+        self.outcome.depends_on_workloads = bool(self._held_back or is_previewed)
         doubts = self._findings.refusals or self._findings.overruled or self.lost
         self.outcome.retry |= bool(doubts or self.plan.contested)
 
@@ -223,10 +208,9 @@ class Attempt:
         self.outcome.version, self.outcome.has_holds = self._live.version, bool(self.plan.holding)
         made = () if self._is_preview else self.outcome.changes
         planned = [change for step in self.plan.steps for change in step.changes if change not in made]
-        lasting = [*self.plan.warnings, *(self._workload_warnings if self._held_back else ())]
+        held_back, tightening = self._held_back, self._tightening
+        lasting = [*self.plan.warnings, *tightening.warnings] if held_back else self.plan.warnings
         warnings = self.outcome.warnings if self._is_preview else lasting
-        author = self._checked.author if self._checked else None
-        told_of_workloads = self._held_back | ({(author.repo, author.bundle)} if author else set())
         outstanding = dict.fromkeys(self._refused + planned)
         for claim in self.plan.claims:
             whose = claim.repo, claim.bundle
@@ -245,7 +229,7 @@ class Attempt:
                     pending=tuple(p for p in self.outcome.pending if (p.repo, p.bundle) == whose),
                     warnings=tuple(w for w in warnings if (w.repo, w.bundle) == whose),
                     errors=errors,
-                    violations=self.outcome.violations if whose in told_of_workloads else (),
+                    violations=tightening.violations if whose in held_back or tightening.is_by(claim) else (),
                 )
                 self.outcome.states.append(state)
         return self.outcome
@@ -301,19 +285,8 @@ class Attempt:
                 self._first_tried = aftermath.made()
             warnings += self._server_warnings(step, reply)
         if not self._findings.violations:  # Or the plan no longer has the level that is held.
-            self._tightening = self._tightening_tried(warnings)
+            self._tightening.passed_dry_run(self.plan, warnings)
         return warnings if self._pods_are_clean() else None
-
-    def _tightening_tried(self, warnings: Sequence[Problem]) -> _Tightening | None:
-        plan, name = self.plan, self._live.name
-        if not (plan.steps and (self._is_preview or plan.needs_clean_pods)):
-            return None
-        changes = values_of(change for step in plan.steps for change in step.changes)
-        enforced = tightened(self._live, changes, self._desired.pod_security)
-        if enforced is None or any(pods.says_exempt(warning.message, name) for warning in warnings):
-            return None
-        step = pods.last_to_enforce(plan.steps)
-        return _Tightening(enforced, step.write.claim if step else None, plan.needs_clean_pods)
 
     def _pods_are_clean(self) -> bool:
         if not (self.plan.needs_clean_pods and (step := pods.last_to_enforce(self.plan.steps))):

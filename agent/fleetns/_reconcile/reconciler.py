@@ -104,7 +104,7 @@ class Reconciler:
             checks = check_workloads(self.cluster.kube, self._pool, wanted, exempt)
             attempts = [attempt for attempt in attempts if attempt.outcome.namespace in wanted]
             for attempt in attempts:
-                attempt.hear(checks[attempt.outcome.namespace])
+                attempt.take_in(checks[attempt.outcome.namespace])
             self._each(attempts, act, advance)
 
     def _replanned(self, attempts: list[Attempt]) -> list[Attempt]:

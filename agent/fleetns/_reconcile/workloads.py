@@ -35,9 +35,8 @@ def check_workloads(
         except ApiError as error:
             return WorkloadCheck(wanted[name], failure=error.message)
         violations = tuple(violations_of(name, listing.of(name), wanted[name].level))
-        return WorkloadCheck(
-            wanted[name], minors[name], violations, tuple(k.plural for k in listing.forbidden)
-        )
+        forbidden = tuple(kind.plural for kind in listing.forbidden)
+        return WorkloadCheck(wanted[name], minors[name], violations, forbidden)
 
     return dict(zip(wanted, pool.map(check, wanted), strict=True))
 
@@ -72,8 +71,11 @@ def _may_list_any(kube: Kube, namespace: str, kinds: Collection[WorkloadKind]) -
         if error.status != 403:
             raise
         return True
-    return bool(dig(review, "status", "incomplete")) or any(
-        all({"*", asked}.intersection(rule.get(part) or ()) for part, asked in question.items())
-        for question in ({"verbs": "list", "apiGroups": k.group, "resources": k.plural} for k in kinds)
-        for rule in dig(review, "status", "resourceRules") or ()
-    )
+    rules = dig(review, "status", "resourceRules") or ()
+    # An authorizer that cannot list its rules, such as a webhook, may allow anything.
+    return bool(dig(review, "status", "incomplete")) or any(_allows(r, k) for r in rules for k in kinds)
+
+
+def _allows(rule: Json, kind: WorkloadKind) -> bool:
+    needed = {"verbs": "list", "apiGroups": kind.group, "resources": kind.plural}
+    return all({"*", value}.intersection(rule.get(part) or ()) for part, value in needed.items())
