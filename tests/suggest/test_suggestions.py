@@ -393,13 +393,17 @@ def test_generated_repos():
         after = patched(files, result := run(files, *clusters, keys=keys))
         count += len(result.raised)
         for cluster in clusters:
-            new_bundles = read(after, cluster).bundles
-            for old, new in zip(read(files, cluster).bundles, new_bundles, strict=True):
+            old_bundles, new_bundles = read(files, cluster).bundles, read(after, cluster).bundles
+            for old, new in zip(old_bundles, new_bundles, strict=True):
                 live = worlds[cluster.name][old.namespace]
+                declared = (
+                    pair for b in old_bundles if b.namespace == old.namespace for pair in b.labels.items()
+                )
+                strictest = dict(sorted(declared, key=lambda pair: LEVELS.index(pair[1])))
                 for key, level in new.labels.items() - old.labels.items():
                     assert key in keys and not old.paused, seed
                     assert LEVELS.index(level) <= LEVELS.index(live.passes), seed
-                    for labels in (live.labels, live.labels | old.labels):
+                    for labels in (live.labels, live.labels | strictest):
                         assert LEVELS.index(level) >= LEVELS.index(cluster.policy.effective(key, labels)), (
                             seed
                         )
