@@ -131,8 +131,8 @@ groups:
         for: 1h
         labels: {severity: warning}
         annotations:
-          summary: A stricter Pod Security level is not enforced, because running pods would violate it.
-          description: "`fleetns status` names the pods and their violations. Mend or remove them, and the level follows."
+          summary: A stricter Pod Security level is not enforced, because workloads would violate it.
+          description: "`fleetns status` names the workloads and their violations. Mend or remove them, and the level follows."
 
       - alert: FleetnsPruneHeld
         expr: max by (cluster, namespace, reason) (max_over_time(fleetns_prunes_held{job="fleetns"}[5m])) > 0
