@@ -91,7 +91,7 @@ class Result:
     warnings: tuple[Problem, ...] = ()
     errors: tuple[Problem, ...] = ()
     dry_run: bool = False
-    violations: tuple[WorkloadViolation, ...] = ()
+    violations: tuple[WorkloadViolation, ...] = dataclass_field(default=(), compare=False)
     """What a stricter Pod Security level would refuse, or waits for."""
 
 
