@@ -1,17 +1,15 @@
 """The library's calls that need no cluster."""
 
-from collections import defaultdict
 from contextlib import closing
+from dataclasses import replace
 from typing import Unpack
 
 from fleetns._api.assembly import read_once
 from fleetns._api.options import Options, flags_of
 from fleetns._config.flags import StrPath
 from fleetns._kube.connections import Connections
-from fleetns._model.problems import Problem, usage
-from fleetns._model.results import Change, ClusterChanges, Comparison, Rendering
-from fleetns._plan.forecast import forecast
-from fleetns._sources.revisions import Revisions
+from fleetns._model.problems import usage
+from fleetns._model.results import Comparison, Rendering
 
 
 def render(source: StrPath | None = None, **options: Unpack[Options]) -> Rendering:
@@ -28,29 +26,16 @@ def render(source: StrPath | None = None, **options: Unpack[Options]) -> Renderi
 
 
 def compare(source: StrPath | None = None, *, base: str, **options: Unpack[Options]) -> Comparison:
-    """What going from the revision `base` to the source as it is would change, for every Cluster."""
+    """What the source changes since its merge base with `base`, on every cluster that is given or implied.
+
+    The source is `.` by default. But with a `branch` or a `revision`, each GitRepo's own remote is compared.
+    """
+    from fleetns._preview.comparison import compare_revisions  # `render` has no use for all that.
+
     flags = flags_of(options, source)
-    flags.require_input()
     if flags.from_agent:
         raise usage("--base compares git revisions, and --from-agent reads no git", "Drop one of them.")
-    groups: defaultdict[tuple[Change, ...], list[str]] = defaultdict(list)
-    warnings: list[Problem] = []
-    errors: list[Problem] = []
-    with (
-        closing(Connections(flags, offline=True)) as connections,
-        closing(Revisions(flags, connections, base)) as revisions,
-    ):
-        configuration, clusters = revisions.configuration, revisions.clusters()
-        for done, (name, cluster) in enumerate(clusters):
-            flags.report("Comparing clusters", done, len(clusters))
-            pairs, refusals = revisions.read(cluster)
-            expected = forecast(pairs, configuration.pins, configuration.pod_security)
-            groups[expected.changes].append(name)
-            warnings += [*revisions.warnings, *expected.warnings]
-            errors += [*refusals, *expected.errors]
-    return Comparison(
-        unchanged_clusters=tuple(groups.pop((), ())),
-        groups=tuple(ClusterChanges(clusters=tuple(names), changes=each) for each, names in groups.items()),
-        warnings=tuple(dict.fromkeys(warnings)),
-        errors=tuple(dict.fromkeys(errors)),
-    )
+    if source is None and not (flags.has_input and (flags.branch or flags.revision)):
+        flags = replace(flags, source=".")
+    with closing(Connections(flags, offline=True)) as connections:
+        return compare_revisions(flags, connections, base, is_default=source is None)

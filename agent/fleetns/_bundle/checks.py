@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from fleetns._bundle.clusters import TargetCluster
-from fleetns._bundle.lookups import expand, has_failed_attempt
+from fleetns._bundle.lookups import expand, has_failed_attempt, has_lookup
 from fleetns._bundle.report import Report, Value
 from fleetns._config.syntax import (
     MAX_ANNOTATION_BYTES,
@@ -15,7 +15,7 @@ from fleetns._config.syntax import (
 )
 from fleetns._model.problems import FleetnsError
 from fleetns._model.reasons import Reason
-from fleetns._podsecurity.levels import LABELS, PREFIX
+from fleetns._podsecurity.levels import LABELS, LEVELS, PREFIX, VERSION_LABELS
 from fleetns._podsecurity.rancher import PROJECT, is_project_id
 
 MAX_KEYS = 1_000
@@ -68,7 +68,8 @@ def _labels(values: Mapping[str, Value], cluster: TargetCluster | None, report: 
     for key, value in values.items():
         if (text := _expanded(value, cluster, report)) is None:
             continue
-        if fault := label_fault(key, text):
+        example = ("latest" if key in VERSION_LABELS else LEVELS[0]) if _is_open(text, cluster) else text
+        if fault := label_fault(key, example):
             report.error(value, fault)
         else:
             labels[key] = text
@@ -84,7 +85,11 @@ def _annotations(
         report.error(value, annotation_fault(key))
         expanded = _expanded(value, cluster, report)
         annotations[key] = text = expanded or ""
-        if key == PROJECT.name and expanded is not None and not is_project_id(text):
+        if (
+            key == PROJECT.name
+            and expanded is not None
+            and not (is_project_id(text) or _is_open(text, cluster))
+        ):
             report.error(value, _NO_PROJECT_ID)
         size += len(key) + len(text.encode(errors="replace"))
         if size > MAX_ANNOTATION_BYTES:
@@ -92,6 +97,11 @@ def _annotations(
             report.error(value, Fault(message, "Shorten them."))
             break
     return annotations
+
+
+def _is_open(text: str, cluster: TargetCluster | None) -> bool:
+    """Whether it still holds a look-up that only the real cluster can answer."""
+    return cluster is not None and cluster.is_implied and has_lookup(text)
 
 
 def _expanded(value: Value, cluster: TargetCluster | None, report: Report) -> str | None:

@@ -29,6 +29,13 @@ class TargetCluster:
     paused: bool = False
     groups_known: bool = False
     """False when no Cluster or group was given at all."""
+    is_implied: bool = False
+    """Whether it stands for any cluster with these labels and groups, so that more is unknown, not absent."""
+
+    @property
+    def title(self) -> str:
+        """Rancher's own names are like c-94c62."""
+        return self.labels.get(DISPLAY_NAME) or self.name
 
     def is_among(self, targets: Sequence[Criteria]) -> bool:
         """No targets means the group `default`."""

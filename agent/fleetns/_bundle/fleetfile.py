@@ -24,6 +24,7 @@ from fleetns._model.problems import FleetnsError
 from fleetns._model.reasons import Reason
 
 MAX_ENTRIES = 10_000
+MODES = ("FirstMatch", "AllMatches")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,7 +76,7 @@ def _length_fault(entries: tuple[Any, ...]) -> Fault | None:
 
 
 def _mode_fault(mode: str) -> Fault | None:
-    if mode in ("", "FirstMatch", "AllMatches"):
+    if mode in ("", *MODES):
         return None
     return Fault(f"{quoted(mode)} is not a mode", "Use FirstMatch or AllMatches.")
 
@@ -84,7 +85,7 @@ def _mode_fault(mode: str) -> Fault | None:
 _Entries = Annotated[tuple[Any, ...], checked(_length_fault)]
 
 
-class _BundleTarget(BundleDeploymentOptions, Criteria):
+class BundleTarget(BundleDeploymentOptions, Criteria):
     do_not_deploy: Flag = False
 
 
@@ -95,7 +96,7 @@ class _BundleSpec(BundleDeploymentOptions):
     target_customization_mode: Annotated[Text, checked(_mode_fault)] = ""
 
 
-class _TopLevel(_BundleSpec):
+class TopLevel(_BundleSpec):
     name: Annotated[Text, checked(lambda name: name_fault(name, "bundle") if name else None)] = ""
     target_customizations: _Entries = ()
     override_targets: _Entries | None = None
@@ -111,11 +112,11 @@ class _ObjectSpec(_BundleSpec):
 
 def parse_fleet_file(documents: Documents, report: Report) -> FleetFile:
     """Reports what is wrong and carries on, so that all errors show at once. Sets the report's bundle."""
-    top = _Section(Document(_first_document(documents, report), report.file, line=1), _TopLevel, report)
+    top = _Section(Document(_first_document(documents, report), report.file, line=1), TopLevel, report)
     given = top.parsed
     if name := top.value("name", given.name):
         report.bundle = name.text
-    customizations = top.entries("targetCustomizations", given.target_customizations, _BundleTarget)
+    customizations = top.entries("targetCustomizations", given.target_customizations, BundleTarget)
     overrides = given.override_targets and top.entries("overrideTargets", given.override_targets, Criteria)
     return _parse(top, customizations, overrides, report)
 
@@ -132,7 +133,7 @@ def _parse(
     report: Report,
 ) -> FleetFile:
     given: _BundleSpec = top.parsed
-    targets = top.entries("targets", given.targets, _BundleTarget)
+    targets = top.entries("targets", given.targets, BundleTarget)
     restrictions = top.entries("targetRestrictions", given.target_restrictions, Criteria)
     sections = [top, *targets, *customizations]
     every = [*sections, *(overrides or ()), *restrictions]
@@ -179,7 +180,7 @@ def _refusal(fault: Fault) -> Fault:
     return Fault(f"Fleet refuses this file, and with it the repo, over {fault.message}", fault.remedy)
 
 
-def _customization(entry: "_Section[_BundleTarget]", *, coerces: bool) -> Customization:
+def _customization(entry: "_Section[BundleTarget]", *, coerces: bool) -> Customization:
     name = entry.fields.get("name")
     name = str(name) if name and isinstance(name, str) else field_name(entry.document.path)
     options, at = _options(entry, coerces=coerces), Value("", entry.document.path, entry.document.line)

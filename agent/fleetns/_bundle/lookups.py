@@ -36,14 +36,22 @@ def has_failed_attempt(text: str) -> bool:
 
 
 def expand(text: str, cluster: TargetCluster) -> str:
-    """What a look-up finds is not expanded again. Raises `FleetnsError` when it finds nothing."""
+    """What a look-up finds is not expanded again. Raises `FleetnsError` when it finds nothing.
+
+    On an implied cluster, such a look-up stays as it is written.
+    """
     if "${" not in text:
         return text
     added = 0
 
     def replace(lookup: re.Match[str]) -> str:
         nonlocal added
-        value = _look_up(lookup, cluster)
+        try:
+            value = _look_up(lookup, cluster)
+        except FleetnsError:
+            if not cluster.is_implied:
+                raise
+            value = lookup[0]
         added += len(value)
         if added > MAX_ANNOTATION_BYTES:
             raise _error(f"look-ups make this value longer than {MAX_ANNOTATION_BYTES // 1024} KiB")

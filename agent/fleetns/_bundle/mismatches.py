@@ -20,7 +20,7 @@ def unmatched_targets(name: str, repo: GitRepo, clusters: Sequence[TargetCluster
     targets, first = repo.spec.targets, clusters[0]
     if any(cluster.is_among(targets) for cluster in clusters):
         return ()
-    scope = f" any of the {len(clusters):,} Clusters; for {first.name}" if len(clusters) > 1 else ""
+    scope = f" any of the {len(clusters):,} Clusters; for {first.title}" if len(clusters) > 1 else ""
     warning = Problem(
         message=f"no target matches{scope}: {of_targets(first, targets)}",
         remedy=remedy(first, targets),

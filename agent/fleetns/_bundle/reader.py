@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache, partial
 from typing import NamedTuple
 
 from fleetns._bundle import holds, manifests
@@ -12,17 +13,19 @@ from fleetns._bundle.contents import ContentsReader
 from fleetns._bundle.discovery import Candidate, Discovery, Folder, malformed, misnamed_file, unread_submodule
 from fleetns._bundle.files import ROOT, Files, Limit, LimitError, Place, join
 from fleetns._bundle.fleetfile import BundleOptions, FleetFile, parse_fleet_file
+from fleetns._bundle.lookups import has_lookup
 from fleetns._bundle.names import bundle_name
 from fleetns._bundle.notes import meant_namespace, notes_on
 from fleetns._bundle.overlaps import Deployed, manifest_keys, overlap_warnings
 from fleetns._bundle.policy import AdmittedRepo
 from fleetns._bundle.report import Report
-from fleetns._bundle.resolution import named_namespace, resolve
+from fleetns._bundle.resolution import every_layer, has_keys, named_namespace, resolve
 from fleetns._bundle.resources import has_resources
-from fleetns._bundle.targeting import Context, match
+from fleetns._bundle.targeting import Context, Match, match
 from fleetns._config.fleet import MADE_BY, GitRepoSpec
 from fleetns._config.yaml import Documents
 from fleetns._model import globs
+from fleetns._model.contents import Contents
 from fleetns._model.declarations import Declaration
 from fleetns._model.holds import Hold
 from fleetns._model.problems import FleetnsError, Problem
@@ -61,10 +64,34 @@ class _ReadBundle(NamedTuple):
     deployment: _Deployment = _Deployment()
 
 
+class _Parsed(NamedTuple):
+    file: FleetFile
+    report: Report
+    weight: int
+
+
+def _parse(content: bytes, path: str | None) -> _Parsed:
+    report, documents = Report("", "", path), Documents(content, path or "")
+    return _Parsed(parse_fleet_file(documents, report), report, documents.weight)
+
+
+@dataclass(frozen=True, slots=True)
+class SharedWork:
+    """For readers of many clusters and revisions. It only grows, and is for trees that never change."""
+
+    parse: Callable[[bytes, str | None], _Parsed] = field(default_factory=lambda: cache(_parse))
+    discoveries: dict[tuple[object, ...], Discovery] = field(default_factory=dict)
+    bundles: dict[tuple[object, ...], _ReadBundle] = field(default_factory=dict)
+    scans: dict[tuple[Place, tuple[str, ...]], manifests.Scan] = field(default_factory=dict)
+    contents: dict[tuple[Tree, Place, str | None, _Deployment], Contents] = field(default_factory=dict)
+
+
 class RepoReader:
     """Remembers its last reading only, so keep one for each repo and cluster. Not thread-safe."""
 
-    def __init__(self) -> None:
+    def __init__(self, shared: SharedWork | None = None) -> None:
+        self._shared = shared
+        self._parse = shared.parse if shared else _parse
         self._context: Context | None = None
         self._links: Mapping[str, str] = {}
         self._folders: Mapping[str, Folder] = {}
@@ -100,11 +127,10 @@ class RepoReader:
         files = Files(tree, self._links)
         earlier = self._bundles if context == self._context else {}
         try:
-            discovery = self._discover(files, repo.repo.spec, scope)
+            discovery = self._discover(tree, files, repo.repo.spec, scope)
             bundles = {
-                key: _bundle(files, candidate, context, earlier.get(key))
-                for key, candidate in discovery.candidates.items()
-                if not scope or globs.covers(scope, candidate.path)
+                key: self._bundle(files, candidate, context, earlier.get(key))
+                for key, candidate in _within(scope, discovery).items()
             }
         except LimitError as error:
             remedy = "Narrow spec.paths, or split the repo among several GitRepos."
@@ -116,15 +142,25 @@ class RepoReader:
             empty, discovery.errors, discovery.warnings, discovery.submodules, found, discovery.misnamed
         )
         if with_contents:
-            reading = _with_contents(reading, tree, found)
+            reading = self._with_contents(reading, tree, found)
         return self._with_manifests(reading, tree, found)
+
+    def fleet_files(self, tree: Tree, spec: GitRepoSpec, scope: tuple[str, ...]) -> list[FleetFile]:
+        """Those that can be read. `read` reports the rest."""
+        files, found = Files(tree, self._links), []
+        with suppress(LimitError):
+            for candidate in _within(scope, self._discover(tree, files, spec, scope)).values():
+                with suppress(FleetnsError):
+                    path, _ = _file_of(files, candidate)
+                    found.append(self._parse(files.read(path) if path else b"", path).file)
+        return found
 
     def read_parsed(
         self, file: FleetFile, content: bytes, tree: Tree, context: Context, report: Report
     ) -> Reading:
         """A repo that is one bundle, which Fleet deploys whatever the tree holds."""
         candidate = Candidate(".", ROOT)
-        found = [_resolved(file, content, candidate, context, report, fleet_deploys=lambda: True)]
+        found = [_resolved(file, content, candidate, context, report, match(file, context), lambda: True)]
         reading = _assemble(Reading(repo=context.repo, policy=context.policy), (), found=found)
         return self._with_manifests(reading, tree, found)
 
@@ -135,6 +171,7 @@ class RepoReader:
 
     def _deployed(self, tree: Tree, bundles: Iterable[_ReadBundle]) -> list[Deployed]:
         scans, deployed, left = {}, [], manifests.MAX_REPO_COST
+        shared = self._shared.scans if self._shared else {}
         # Those with keys go first, in case there is too much to read.
         for bundle in sorted(bundles, key=lambda each: not (each.declaration and each.declaration.origins)):
             assert bundle.declaration
@@ -142,45 +179,111 @@ class RepoReader:
             found: Sequence[manifests.Manifest] = ()
             if left > 0 and how.is_plain and (bundle.declaration.origins or not how.is_confined):
                 key = directory.path, how.overlays
-                scans[key] = scan = manifests.scan(tree, directory, how.overlays, self._scans.get(key))
+                earlier = self._scans.get(key) or shared.get((directory, how.overlays))
+                scan = manifests.scan(tree, directory, how.overlays, earlier)
+                scans[key] = shared[directory, how.overlays] = scan
                 found, left = scan.manifests, left - scan.cost
             deployed.append(Deployed(bundle.declaration, found, how.names_namespace, how.is_confined))
         self._scans = scans
         return deployed
 
-    def _discover(self, files: Files, spec: GitRepoSpec, scope: tuple[str, ...]) -> Discovery:
+    def _discover(self, tree: Tree, files: Files, spec: GitRepoSpec, scope: tuple[str, ...]) -> Discovery:
+        known = self._shared.discoveries if self._shared else {}
+        if discovery := known.get(key := (tree, spec.bundles, spec.paths, scope)):
+            return discovery
         discovery = Discovery(files, self._folders)
         for bundle in spec.bundles:
             discovery.take(bundle)
         for pattern in () if spec.bundles else spec.paths or (".",):
             # A --path must find all that it covers, or the rest would seem to have vanished.
             discovery.search(globs.clean(pattern) if pattern in scope else pattern)
+        known[key] = discovery
         return discovery
 
+    def _with_contents(self, reading: Reading, tree: Tree, found: Iterable[_ReadBundle]) -> Reading:
+        reader, contents = ContentsReader(tree), {}
+        known = self._shared.contents if self._shared else {}
+        for bundle in found:
+            if bundle.declaration and reading.declaration_of(bundle.name):
+                candidate, how = bundle.candidate, bundle.deployment
+                if (key := (tree, candidate.directory, candidate.file, how)) not in known:
+                    known[key] = reader.read(
+                        candidate, how.overlays, is_plain=how.is_plain, is_confined=how.is_confined
+                    )
+                contents[bundle.name] = known[key]
+        return replace(reading, contents=contents)
 
-def _with_contents(reading: Reading, tree: Tree, found: Iterable[_ReadBundle]) -> Reading:
-    reader, contents = ContentsReader(tree), {}
-    for bundle in found:
-        if bundle.declaration and reading.declaration_of(bundle.name):
-            how = bundle.deployment
-            contents[bundle.name] = reader.read(
-                bundle.candidate, how.overlays, is_plain=how.is_plain, is_confined=how.is_confined
-            )
-    return replace(reading, contents=contents)
+    def _bundle(
+        self, files: Files, candidate: Candidate, context: Context, earlier: _ReadBundle | None
+    ) -> _ReadBundle:
+        bundle = earlier if earlier and _is_unchanged(earlier, files, candidate) else None
+        bundle = bundle or self._read_bundle(files, candidate, context)
+        if bundle.errors and earlier and earlier.declaration:
+            # It goes on as it last was, and under that name, which the file may be too broken to give.
+            errors = tuple(replace(error, bundle=earlier.name) for error in bundle.errors)
+            bundle = bundle._replace(name=earlier.name, declaration=earlier.declaration, errors=errors)
+            bundle = bundle._replace(deployment=earlier.deployment)
+        elif earlier and _is_alike(earlier.declaration, bundle.declaration):
+            bundle = bundle._replace(declaration=earlier.declaration)
+        files.spend(Limit.VALUES, bundle.weight)
+        return bundle
+
+    def _read_bundle(self, files: Files, candidate: Candidate, context: Context) -> _ReadBundle:
+        name = bundle_name(context.name, candidate.path, (candidate.is_options and candidate.file) or "")
+        report = Report(context.repo, name, candidate.file and join(candidate.directory.path, candidate.file))
+        try:
+            report.file, linked = _file_of(files, candidate)
+            content = files.read(report.file) if report.file else b""
+            file, found, weight = self._parse(content, report.file)
+            report.absorb(found)
+            fleet_deploys = partial(_fleet_deploys, files, candidate, file)
+            bundle = self._resolve(file, content, candidate, context, report, fleet_deploys)
+        except FleetnsError as error:
+            # The tree failed, perhaps for a moment only.
+            report.add_errors(*error.problems)
+            failed = _ReadBundle(candidate, report.bundle, errors=report.errors, is_reusable=False)
+            return failed._replace(namespace=context.target_namespace or None)
+        return bundle._replace(linked_file=linked, weight=bundle.weight + weight)
+
+    def _resolve(
+        self,
+        file: FleetFile,
+        content: bytes,
+        candidate: Candidate,
+        context: Context,
+        report: Report,
+        fleet_deploys: Callable[[], bool],
+    ) -> _ReadBundle:
+        """Without look-ups, a cluster bears on a declaration only through what it matches."""
+        matched = match(file, context)
+        resolved = partial(_resolved, file, content, candidate, context, report, matched, fleet_deploys)
+        if not self._shared or _has_lookups(file) or context.cluster.invalid_groups:
+            return resolved(with_notes=not self._shared)
+        applied = tuple(map(id, matched.applied))
+        is_deployed = has_keys(each.options for each in file.customizations) and fleet_deploys()
+        own = candidate.path, report.bundle, id(file), matched.is_targeted, applied, is_deployed
+        key = context.repo, context.target_namespace, context.policy, *own
+        if key not in self._shared.bundles:
+            self._shared.bundles[key] = resolved(with_notes=False)
+        return self._shared.bundles[key]._replace(candidate=candidate)
 
 
-def _bundle(files: Files, candidate: Candidate, context: Context, earlier: _ReadBundle | None) -> _ReadBundle:
-    bundle = earlier if earlier and _is_unchanged(earlier, files, candidate) else None
-    bundle = bundle or _read_bundle(files, candidate, context)
-    if bundle.errors and earlier and earlier.declaration:
-        # It goes on as it last was, and under that name, which the file may be too broken to give.
-        errors = tuple(replace(error, bundle=earlier.name) for error in bundle.errors)
-        bundle = bundle._replace(name=earlier.name, declaration=earlier.declaration, errors=errors)
-        bundle = bundle._replace(deployment=earlier.deployment)
-    elif earlier and _is_alike(earlier.declaration, bundle.declaration):
-        bundle = bundle._replace(declaration=earlier.declaration)
-    files.spend(Limit.VALUES, bundle.weight)
-    return bundle
+def _has_lookups(file: FleetFile) -> bool:
+    maps = (values for each in every_layer(file) for values in (each.labels, each.annotations) if values)
+    return any(has_lookup(value.text) for values in maps for value in values.values())
+
+
+def _within(scope: tuple[str, ...], discovery: Discovery) -> dict[tuple[str, str | None], Candidate]:
+    found = discovery.candidates
+    return {key: each for key, each in found.items() if globs.covers(scope, each.path)} if scope else found
+
+
+def _file_of(files: Files, candidate: Candidate) -> tuple[str | None, Place | None]:
+    """The path of its fleet file, and its place if that had to be looked for."""
+    if candidate.is_direct:
+        return candidate.file and join(candidate.directory.path, candidate.file), None
+    linked = _linked_file(files, candidate)
+    return linked.path, linked
 
 
 def _is_alike(old: Declaration | None, new: Declaration | None) -> bool:
@@ -196,37 +299,20 @@ def _is_unchanged(earlier: _ReadBundle, files: Files, candidate: Candidate) -> b
         return False
 
 
-def _read_bundle(files: Files, candidate: Candidate, context: Context) -> _ReadBundle:
-    name = bundle_name(context.name, candidate.path, (candidate.is_options and candidate.file) or "")
-    report = Report(context.repo, name, candidate.file and join(candidate.directory.path, candidate.file))
-    try:
-        linked = None if candidate.is_direct else _linked_file(files, candidate)
-        report.file = linked.path if linked else report.file
-        content = files.read(report.file) if report.file else b""
-        documents = Documents(content, report.file or "")
-        file = parse_fleet_file(documents, report)
-        fleet_deploys = partial(_fleet_deploys, files, candidate, file)
-        bundle = _resolved(file, content, candidate, context, report, fleet_deploys=fleet_deploys)
-    except FleetnsError as error:
-        # The tree failed, perhaps for a moment only.
-        report.add_errors(*error.problems)
-        failed = _ReadBundle(candidate, report.bundle, errors=report.errors, is_reusable=False)
-        return failed._replace(namespace=context.target_namespace or None)
-    return bundle._replace(linked_file=linked, weight=bundle.weight + documents.weight)
-
-
 def _resolved(
     file: FleetFile,
     content: bytes,
     candidate: Candidate,
     context: Context,
     report: Report,
-    *,
+    matched: Match,
     fleet_deploys: Callable[[], bool],
+    *,
+    with_notes: bool = True,
 ) -> _ReadBundle:
-    matched = match(file, context)
     declaration = resolve(file, matched, candidate.path, context, report, fleet_deploys=fleet_deploys)
-    warnings, errors, notes = report.warnings, report.errors, notes_on(file, matched, context, report)
+    warnings, errors = report.warnings, report.errors
+    notes = notes_on(file, matched, context, report) if with_notes else ()
     applied = matched.applied
     weight = _weight(file, declaration, len(warnings) + len(errors), len(notes))
     sound = None if errors else declaration

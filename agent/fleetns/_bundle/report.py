@@ -61,6 +61,13 @@ class Report:
     def add_warnings(self, *problems: Problem) -> None:
         self._warnings += problems[: MAX_PROBLEMS + 1 - len(self._warnings)]
 
+    def absorb(self, other: "Report") -> None:
+        """What was found in a file before it was known which bundle reads it."""
+        self.bundle = other.bundle or self.bundle
+        self.has_near_miss |= other.has_near_miss
+        self.add_errors(*other._errors)
+        self.add_warnings(*other._warnings)
+
     def _problem(self, at: Value, fault: Fault, reason: Reason) -> Problem:
         field = field_name(at.path) or None
         return Problem(

@@ -5,6 +5,8 @@ import logging
 import os
 import sys
 import threading
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import click
@@ -14,15 +16,18 @@ import fleetns
 from fleetns._api.shipped import shipped
 from fleetns._cli import flags
 from fleetns._cli.output.documents import as_json
+from fleetns._cli.output.summary import summary, warnings_of
 from fleetns._cli.process import log_format_option, log_to_stderr, stop_on_signals
 
 OK, DIFFERS, FAILED = 0, 1, 2
+CONDITIONS = ("change", "weakening", "warning", "never")
 
 
 @click.command()
 @flags.inputs
-@flags.output("text", "json")
-def render(source: str | None, output: str, **options: Any) -> int:
+@click.option("--strict", is_flag=True, help="Exit 2 on a warning too.")
+@flags.output("text", "json", "github")
+def render(source: str | None, strict: bool, output: str, **options: Any) -> int:
     """Print what git declares for one cluster.
 
     SOURCE is a directory or a git URL. It needs no cluster, so it also serves as a lint.
@@ -30,38 +35,54 @@ def render(source: str | None, output: str, **options: Any) -> int:
     from fleetns._cli.output.text import Printer
 
     printer = Printer()
-    with printer.progress() as progress:
+    with _failing_as(output, source), printer.progress() as progress:
         rendering = fleetns.render(_or_here(source, options), progress=progress, **options)
-    if output == "json":
-        click.echo(as_json(rendering))
+    if output == "github":
+        _annotate(fleetns.Result(warnings=rendering.warnings, errors=rendering.errors), source)
     else:
-        printer.rendering(rendering)
-    printer.problems(rendering.warnings, rendering.errors)
-    return FAILED if rendering.errors else OK
+        if output == "json":
+            click.echo(as_json(rendering))
+        else:
+            printer.rendering(rendering)
+        printer.problems(rendering.warnings, rendering.errors)
+    return FAILED if rendering.errors or (strict and rendering.warnings) else OK
 
 
 @click.command()
 @flags.inputs
-@click.option("--base", metavar="REV", help="Compare with this revision instead of with a cluster.")
-@flags.output("text", "json", "markdown")
-def diff(source: str | None, base: str | None, output: str, **options: Any) -> int:
+@click.option("--base", metavar="REV", help="Compare with the merge base with REV, not with a cluster.")
+@click.option(
+    "--fail-on",
+    type=click.Choice(CONDITIONS),
+    multiple=True,
+    default=CONDITIONS[:1],
+    show_default=True,
+    help="What makes it exit 1. Repeatable.",
+)
+@flags.output("text", "json", "markdown", "github")
+def diff(source: str | None, base: str | None, fail_on: tuple[str, ...], output: str, **options: Any) -> int:
     """Show what sync would do, and write nothing.
 
     The server checks each change as its bundle's account. With --base no cluster is needed: it previews a
-    pull request for every Cluster in the configuration.
+    pull request in SOURCE, by default the current directory, for every cluster that the configuration
+    gives or that targets imply.
 
-    Exits 0 if nothing differs, 1 if something does, 2 on an error.
+    Exits 0 if nothing differs, 1 if something does (see --fail-on), 2 on an error.
     """
     from fleetns._cli.output.text import Printer
 
     printer = Printer()
-    with printer.progress() as progress:
+    with _failing_as(output, source), printer.progress() as progress:
         if base is None:
             result: fleetns.Result | fleetns.Comparison = fleetns.diff(source, progress=progress, **options)
         else:
-            result = fleetns.compare(_or_here(source, options), base=base, progress=progress, **options)
-    _show(result, output)
-    return FAILED if result.errors else DIFFERS if result.changes else OK
+            result = fleetns.compare(_reviewed(source, options), base=base, progress=progress, **options)
+    if output == "github":
+        _annotate(result, source)
+        click.echo(summary(result))
+    else:
+        _show(result, output)
+    return exit_code(result, fail_on)
 
 
 @click.command()
@@ -142,6 +163,15 @@ def crds() -> None:
 
 
 @click.command()
+@click.argument("kind", type=click.Choice(["fleet", "settings"]), default="fleet")
+def schema(kind: str) -> None:
+    """Print a JSON Schema for editors: of fleet.yaml, or of Settings."""
+    from fleetns._bundle.editors import fleet_file_schema, settings_schema
+
+    click.echo(as_json(fleet_file_schema() if kind == "fleet" else settings_schema()))
+
+
+@click.command()
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
 @click.pass_context
 def completion(context: click.Context, shell: str) -> None:
@@ -154,13 +184,46 @@ def completion(context: click.Context, shell: str) -> None:
     sys.stdout.write(script(context.find_root().command, {}, "fleetns", "_FLEETNS_COMPLETE").source())
 
 
-ALL = (render, diff, sync, release, run, crds, completion)
+ALL = (render, diff, sync, release, run, crds, schema, completion)
+
+
+def exit_code(result: "fleetns.Result | fleetns.Comparison", fail_on: Collection[str]) -> int:
+    found = {
+        "change": result.changes,
+        "weakening": [each for each in result.changes if each.pod_security is fleetns.Effect.WEAKENING],
+        "warning": warnings_of(result),
+    }
+    return FAILED if result.errors else DIFFERS if any(map(found.get, fail_on)) else OK
 
 
 def _or_here(source: str | None, options: dict[str, Any]) -> str | None:
     """Commands that cannot write default to the current directory."""
     configured = options["config"] or options["from_fleet"] or options["from_agent"]
     return "." if source is None and not configured else source
+
+
+def _reviewed(source: str | None, options: dict[str, Any]) -> str | None:
+    """The library's default is `.` too, but with these flags it would read each GitRepo's remote."""
+    return "." if source is None and (options["branch"] or options["revision"]) else source
+
+
+def _annotate(result: "fleetns.Result | fleetns.Comparison", source: str | None) -> None:
+    from fleetns._cli.output.github import annotations
+
+    for line in annotations(result, source or "."):
+        click.echo(line)
+
+
+@contextmanager
+def _failing_as(output: str, source: str | None) -> Iterator[None]:
+    """A runner obeys commands anywhere in a plain line, so users' text goes only into annotations."""
+    try:
+        yield
+    except fleetns.FleetnsError as error:
+        if output != "github":
+            raise
+        _annotate(fleetns.Result(errors=error.problems), source)
+        raise click.exceptions.Exit(FAILED) from None
 
 
 def _show(result: "fleetns.Result | fleetns.Comparison", output: str) -> None:

@@ -3,6 +3,7 @@
 import re
 from base64 import b64decode
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
@@ -64,7 +65,7 @@ class LabelSelector(Model):
     match_labels: dict[Text, Text] = Field(default_factory=dict)
     match_expressions: tuple[Expression, ...] = ()
 
-    @property
+    @cached_property
     def selector(self) -> Selector:
         equalities = (Requirement(key, "In", (value,)) for key, value in self.match_labels.items())
         expressions = (Requirement(each.key, each.operator, each.values) for each in self.match_expressions)

@@ -14,10 +14,11 @@ from fleetns._podsecurity import levels
 from fleetns._podsecurity.policy import ClusterAdmission, PodSecurity
 
 API_VERSION = "fleetns.io/v1alpha1"
+NAMESPACE_GLOB = "[-a-z0-9*?]{1,63}"
 
 
 def _glob_fault(glob: str) -> Fault | None:
-    if re.fullmatch(r"[-a-z0-9*?]{1,63}", glob):
+    if re.fullmatch(NAMESPACE_GLOB, glob):
         return None
     remedy = "Use at most 63 lower-case letters, digits, '-', '*' and '?'."
     return Fault(f"{quoted(glob)} is neither a namespace's name nor a glob", remedy)

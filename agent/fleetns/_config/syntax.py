@@ -13,9 +13,9 @@ from fleetns._podsecurity import levels
 MAX_ANNOTATION_BYTES = 256 * 1024
 """The API server's limit on all the annotations of one object."""
 
-_DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
-_SUBDOMAIN = re.compile(rf"{_DNS_LABEL.pattern}(\.{_DNS_LABEL.pattern})*")
-_LABEL_TEXT = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
+DNS_LABEL = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?")
+SUBDOMAIN = re.compile(rf"{DNS_LABEL.pattern}(\.{DNS_LABEL.pattern})*")
+LABEL_TEXT = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 _LABEL_RULE = "at most 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
 
 
@@ -63,7 +63,7 @@ def quoting_fault(text: str) -> Fault | None:
 
 
 def namespace_fault(name: str) -> Fault | None:
-    if len(name) <= 63 and _DNS_LABEL.fullmatch(name):
+    if len(name) <= 63 and DNS_LABEL.fullmatch(name):
         return None
     return Fault(
         f"{quoted(name)} is not a valid namespace name",
@@ -87,7 +87,7 @@ def label_fault(key: str, value: str) -> Fault | None:
         return fault
     if len(value) <= 63 and (pod_security := levels.fault(key, value)):
         return Fault(*pod_security)
-    if value and not _LABEL_TEXT.fullmatch(value):
+    if value and not LABEL_TEXT.fullmatch(value):
         return Fault(f"{quoted(value)} is not a valid label value", f"Use {_LABEL_RULE}, or an annotation.")
     return None
 
@@ -96,7 +96,7 @@ def selector_fault(selector: Selector) -> Fault | None:
     for key, _, values in selector.requirements:
         wrong = [f"{quoted(key)} is not a valid label key"] if not _is_key(key) else []
         wrong += (
-            f"{quoted(v)} is not a valid label value" for v in values if v and not _LABEL_TEXT.fullmatch(v)
+            f"{quoted(v)} is not a valid label value" for v in values if v and not LABEL_TEXT.fullmatch(v)
         )
         if wrong:
             return Fault(f"Fleet refuses this selector: {wrong[0]}", f"Use {_LABEL_RULE}.")
@@ -121,8 +121,8 @@ def _key_fault(typed: str, key: str, of: str) -> Fault | None:
 
 def _is_key(key: str) -> bool:
     prefix, slash, name = key.rpartition("/")
-    return bool(_LABEL_TEXT.fullmatch(name)) and (not slash or _is_subdomain(prefix))
+    return bool(LABEL_TEXT.fullmatch(name)) and (not slash or _is_subdomain(prefix))
 
 
 def _is_subdomain(name: str) -> bool:
-    return len(name) <= 253 and bool(_SUBDOMAIN.fullmatch(name))
+    return len(name) <= 253 and bool(SUBDOMAIN.fullmatch(name))

@@ -14,6 +14,7 @@ from fleetns._git import githubapp
 from fleetns._git.access import Access
 from fleetns._git.credentials import connect
 from fleetns._git.failures import Cause, FetchError, system_failures, trying_to
+from fleetns._git.history import check_revision, unrelated_histories
 from fleetns._git.objects import Commit
 from fleetns._git.process import Environment, Runner
 from fleetns._git.remote import Remote, ref_names
@@ -85,6 +86,18 @@ class Clone:
             session.url = remote.url
             return session.last.commit
 
+    def fetch_merge_base(self, access: Access, base: str, *, branch: str = "", revision: str = "") -> Commit:
+        """The newest commit that `base` shares with what `fetch` would give. It takes the whole history."""
+        session = _Session(access, [], "")
+        with self._lock, trying_to(printable(f"find the merge base with {base} at {redact(access.url)}")):
+            self._directory.mkdir(parents=True)
+            store = Store(self._directory, self._runner)
+            with connect(access, partial(self._app_token, session)) as (url, environment):
+                remote = Remote(self._runner, url, environment)
+                tips = [_with_history(remote, store, *each) for each in (("", base), (branch, revision))]
+            git = partial(self._runner.run, store.inside(Environment()))
+            return store.commit(git("merge-base", *tips, otherwise=unrelated_histories()))
+
     def abort(self) -> None:
         """Kills any running git, and makes every later call fail. Safe from any thread."""
         self._runner.abort()
@@ -152,6 +165,19 @@ def _is_current(last: _Fetched, session: _Session, remote: Remote, store: Store,
     return remote.look_up(store, session.names) == last.advertised
 
 
+def _with_history(remote: Remote, store: Store, branch: str, revision: str) -> str:
+    """The commit's id."""
+    names = ref_names(branch, revision)
+    try:
+        remote.fetch(store, revision or names[0], is_shallow=False)
+    except FetchError as error:
+        if error.cause not in (Cause.NO_REF, Cause.NO_COMMIT) or not _COMMIT_ID.fullmatch(revision):
+            raise
+        remote.fetch_history(store)
+        return store.resolve(revision, _not_a_commit(revision))
+    return store.resolve(TIP, _not_a_commit(revision or names[0]))
+
+
 def _not_a_commit(revision: str, cause: Cause | None = None) -> FetchError:
     return FetchError(
         f"the revision {revision} does not name exactly one commit of the remote",
@@ -172,8 +198,7 @@ def local_commit(directory: Path, revision: str) -> Commit:
         )
 
     with trying_to(f"read {printable(revision)} of {directory}"):
-        if not revision or revision.startswith(("-", "^")) or not revision.isprintable():
-            raise FetchError("that is not a valid revision", "Give a branch, a tag or a commit id.")
+        check_revision(revision)
         outside = FetchError("it is not in a git checkout", "Give a directory in a checkout, or a git URL.")
         if ask("--is-shallow-repository", otherwise=outside) == "true":
             unknown = FetchError(

@@ -57,8 +57,8 @@ class Remote:
         found = {name: digest for digest, _, name in (line.partition("\t") for line in listing.splitlines())}
         return next((found[name] for name in names if name in found), "")
 
-    def fetch(self, store: Store, name: str) -> None:
-        self._run(store, [*_FETCH, "--depth=1"], [f"+{name}:{TIP}"])
+    def fetch(self, store: Store, name: str, *, is_shallow: bool = True) -> None:
+        self._run(store, [*_FETCH, "--depth=1" if is_shallow else "--update-shallow"], [f"+{name}:{TIP}"])
 
     def fetch_history(self, store: Store) -> None:
         refspecs = [f"+refs/{kind}/*:refs/history/{kind}/*" for kind in ("heads", "tags")]

@@ -44,7 +44,7 @@ class Change:
     pod_security: Effect | None = None
     note: str = ""
     origin: Origin | None = dataclass_field(default=None, compare=False, repr=False)
-    """Where the new value is declared, if a bundle declares it."""
+    """Where a bundle declares the new value. For a prune in a `Comparison`, the file that declared it."""
 
     @property
     def author(self) -> str:
@@ -105,12 +105,19 @@ class ClusterChanges:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Comparison:
-    """What going from one revision to another changes, on every cluster in the configuration."""
+    """What going from one revision to another changes, on every cluster that is given or implied."""
 
     groups: tuple[ClusterChanges, ...] = ()
     unchanged_clusters: tuple[str, ...] = ()
     warnings: tuple[Problem, ...] = ()
+    """Without those that the base revision has too."""
     errors: tuple[Problem, ...] = ()
+    implied_clusters: tuple[str, ...] = dataclass_field(default=(), compare=False)
+    """Those for which no Cluster is given."""
+    unchecked: tuple[Problem, ...] = dataclass_field(default=(), compare=False)
+    """What could not be looked at, so that there may be more changes."""
+    already_refused: tuple[Problem, ...] = dataclass_field(default=(), compare=False)
+    """Workloads that their namespace's level refuses at the base revision too."""
 
     @property
     def changes(self) -> tuple[Change, ...]:

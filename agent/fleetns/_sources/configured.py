@@ -31,7 +31,10 @@ _OWN_REASONS = frozenset(
 
 
 def load_files(flags: Flags) -> Configuration:
-    files = load_configuration([Path(path) for path in flags.config])
+    return checked_files(flags, load_configuration([Path(path) for path in flags.config]))
+
+
+def checked_files(flags: Flags, files: Configuration) -> Configuration:
     in_vain = not (files.has_settings or files.resources) or Reason.IGNORED in (
         w.reason for w in files.warnings
     )

@@ -186,7 +186,7 @@ class GitRepoSource(ConfiguredSource):
         target = self._target(configuration)
         if not members and (elsewhere := [each for each in declaring if not each.governs(target.namespace)]):
             kind, home = elsewhere[0].kind, elsewhere[0].metadata.namespace
-            message = f"no {kind} is in {target.namespace}, the namespace of the Cluster {target.name}"
+            message = f"no {kind} is in {target.namespace}, the namespace of the Cluster {target.title}"
             remedy = f"As in Fleet, one in {home} needs a BundleNamespaceMapping in {home}."
             if mapping := next((each for each in configuration.mappings if each.governs(home)), None):
                 remedy = f"To bring those of {home} here, see the warning about {mapping.title}."

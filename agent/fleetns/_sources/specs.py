@@ -102,7 +102,7 @@ def chosen(flags: Flags, configuration: Configuration, members: Mapping[str, Mem
         message = f"{flags.name} is the {named.resource.title}, and {flags.git_only} is only for git"
         raise usage(message, f"Leave out {flags.git_only}, or give another --name.")
     if flags.source and not configuration.repos:
-        bare = _bare_repo(flags)
+        bare = bare_repo(flags)
         return {bare.metadata.name: Member(bare)}
     in_git = flags.git_only
     names = [name for name, each in members.items() if isinstance(each.resource, GitRepo) or not in_git]
@@ -136,13 +136,13 @@ def specs_of(
     return specs
 
 
-def _bare_repo(flags: Flags) -> GitRepo:
+def bare_repo(flags: Flags) -> GitRepo:
     source = fspath(flags.source or "")
-    last = re.split("[/:]", redact(source).rstrip("/"))[-1] if _is_remote(source) else Path(source).absolute()
+    last = re.split("[/:]", redact(source).rstrip("/"))[-1] if is_remote(source) else Path(source).absolute()
     stem = last if isinstance(last, str) else (last.resolve() if last.name == ".." else last).name
     guess = re.sub("[^a-z0-9]+", "-", stem.lower().removesuffix(".git"))[:63].strip("-") or "repo"
     spec = {
-        "repo": source if _is_remote(source) else "",
+        "repo": source if is_remote(source) else "",
         "paths": list(flags.paths),
         "targets": [{"clusterSelector": {}}],
     }
@@ -158,7 +158,7 @@ def _completed(
     mappings: tuple[Selector, ...] | None,
 ) -> RepoSpec:
     given, own = fspath(flags.source or ""), repo.spec
-    is_directory = bool(given) and not _is_remote(given)
+    is_directory = bool(given) and not is_remote(given)
     warnings: tuple[Problem, ...] = ()
     if flags.branch or flags.revision or is_directory:
         branch, revision = flags.branch or "", flags.revision or ""
@@ -204,7 +204,7 @@ def _revision_is_ignored(name: str, repo: GitRepo) -> Problem:
     )
 
 
-def _is_remote(source: str) -> bool:
+def is_remote(source: str) -> bool:
     path = Path(source)
     if is_url(source) and ("://" in source or not path.is_dir()):
         return True

@@ -6,6 +6,7 @@ from dataclasses import fields
 from functools import cache
 from typing import Any
 
+from fleetns._cli.output.changes import merged
 from fleetns._model.results import Comparison
 
 
@@ -13,7 +14,10 @@ def as_json(result: object) -> str:
     document = result
     if isinstance(result, Comparison):
         # The fields of any other diff, with each change naming its clusters.
-        changes = [{**as_object(c), "clusters": g.clusters} for g in result.groups for c in g.changes]
+        changes = [
+            {**as_object(each.change), "clusters": each.clusters, "bundles": each.bundles}
+            for each in merged(result)
+        ]
         document = {"changes": changes, "pending": [], **as_object(result)}
     return json.dumps(document, default=as_object, indent=2)
 

@@ -1,8 +1,10 @@
-"""What text and Markdown say alike."""
+"""What text, Markdown and annotations say alike."""
 
 from collections import Counter
 from collections.abc import Sequence
 
+from fleetns._cli.output.changes import merged
+from fleetns._model.problems import Problem, in_full
 from fleetns._model.results import Action, Comparison, Effect, Result
 from fleetns._model.text import counted, printable
 
@@ -19,21 +21,32 @@ def shown(value: str) -> str:
 
 
 def cluster_names(names: Sequence[str]) -> str:
-    more = f" and {len(names) - 20} more" if len(names) > 20 else ""
-    return f"{'Cluster' if len(names) == 1 else 'Clusters'} {', '.join(names[:20])}{more}"
+    return f"{'Cluster' if len(names) == 1 else 'Clusters'} {listed_clusters(names)}"
+
+
+def listed_clusters(names: Sequence[str]) -> str:
+    separator = "; " if any("," in name for name in names) else ", "
+    return separator.join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
+
+
+def warnings_of(result: Result | Comparison) -> list[Problem]:
+    """Without those that are shown as not looked at."""
+    unchecked = set(map(in_full, result.unchecked)) if isinstance(result, Comparison) else ()
+    return [each for each in result.warnings if in_full(each) not in unchecked]
 
 
 def summary(result: Result | Comparison) -> str:
     done = isinstance(result, Result) and not result.dry_run
-    actions = Counter(change.action for change in result.changes)
-    effects = Counter(change.pod_security for change in result.changes)
+    changes = [each.change for each in merged(result)] if isinstance(result, Comparison) else result.changes
+    actions = Counter(change.action for change in changes)
+    effects = Counter(change.pod_security for change in changes)
     counts = ", ".join(f"{actions[a]:,} {_DONE[a] if done else f'to {a}'}" for a in Action if actions[a])
-    namespaces = counted(len({change.namespace for change in result.changes}), "namespace")
+    namespaces = counted(len({change.namespace for change in changes}), "namespace")
     parts = [f"{counts} in {namespaces}" if counts else "No changes"]
     if isinstance(result, Comparison):
-        changed = sum(len(group.clusters) for group in result.groups)
-        if (total := changed + len(result.unchanged_clusters)) > 1:
-            parts[0] += f", on {changed:,} of {total:,} clusters" if changed else f" on {total:,} clusters"
+        if not counts and (result.unchecked or result.errors):
+            parts[0] = "No difference in what could be compared"
+        parts[0] += _on_clusters(result)
     else:
         parts += [f"{len(result.created):,} {'created' if done else 'to create'}"] * bool(result.created)
         parts += [f"{counted(len(result.notes), 'change')} of owner{'' if done else ' to make'}"] * bool(
@@ -42,5 +55,18 @@ def summary(result: Result | Comparison) -> str:
         parts += [f"{len(result.pending):,} pending"] * bool(result.pending)
     if marks := ", ".join(f"{effects[effect]:,} {effect}" for effect in Effect if effects[effect]):
         parts.append(f"pod security: {marks}")
+    if isinstance(result, Comparison):
+        warnings = warnings_of(result)
+        parts += [counted(len(warnings), "warning")] * bool(warnings)
+        parts += [f"{len(result.unchecked):,} not looked at"] * bool(result.unchecked)
     parts += [counted(len(result.errors), "error")] * bool(result.errors)
     return f"{'; '.join(parts)}."
+
+
+def _on_clusters(result: Comparison) -> str:
+    changed, implied = sum(len(group.clusters) for group in result.groups), len(result.implied_clusters)
+    if (total := changed + len(result.unchanged_clusters)) < 2:
+        return ""
+    clusters = f"{total:,} implied clusters" if implied == total else f"{total:,} clusters"
+    clusters += f" ({implied:,} implied)" if 0 < implied < total else ""
+    return f", on {changed:,} of {clusters}" if changed else f" on {clusters}"

@@ -5,11 +5,13 @@ import sys
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import groupby
 from typing import Any
 
 import click
 
-from fleetns._cli.output.summary import cluster_names, shown, summary
+from fleetns._cli.output.changes import merged
+from fleetns._cli.output.summary import cluster_names, shown, summary, warnings_of
 from fleetns._config.flags import WAITING
 from fleetns._model.keys import Key, keyed
 from fleetns._model.problems import Problem, headline
@@ -47,10 +49,10 @@ class Printer:
 
     def result(self, result: Result | Comparison) -> None:
         if isinstance(result, Comparison):
-            for group in result.groups:
-                named = [_styled(cluster_names(group.clusters), underline=True), ""] * any(group.clusters)
-                self._echo([*named, *_namespaces(Result(changes=group.changes))])
-            self.problems(result.warnings, result.errors)
+            self._echo(list(_clusters(result)))
+            self._echo(list(_section("Not looked at", result.unchecked)))
+            self._echo(list(_section("Refused before this change too", result.already_refused)))
+            self.problems(warnings_of(result), result.errors)
         else:
             self._echo(list(_namespaces(result)))
             self.problems([warning for warning in result.warnings if not warning.namespace], result.errors)
@@ -87,6 +89,26 @@ class Printer:
 
 def _styled(text: str, **style: Any) -> str:
     return click.style(printable(text), **style)
+
+
+def _clusters(result: Comparison) -> Iterator[str]:
+    for clusters, alike in groupby(merged(result), lambda each: each.clusters):
+        yield from [_styled(cluster_names(clusters), underline=True), ""] * any(clusters)
+        for namespace, changes in groupby(alike, lambda each: each.change.namespace):
+            yield _styled(namespace, bold=True)
+            for author, own in groupby(changes, lambda each: each.author):
+                yield f"  {_styled(author, dim=True)}"
+                yield from (line for each in own for line in _change(each.change))
+            yield ""
+
+
+def _section(title: str, problems: Sequence[Problem]) -> Iterator[str]:
+    if problems:
+        yield _styled(title, underline=True)
+        for problem in problems:
+            yield f"  - {printable(headline(problem))}"
+            yield from (f"    {_styled(line, dim=True)}" for line in problem.remedy.split("\n") if line)
+        yield ""
 
 
 def _namespaces(result: Result) -> Iterator[str]:
