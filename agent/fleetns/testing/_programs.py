@@ -11,6 +11,7 @@ from pathlib import Path
 
 KUBERNETES = "1.34.3"
 _PACKAGES = {
+    "actionlint": ("actionlint", "1.7.12"),
     "etcd": ("etcd", "3.4.16"),
     "gitea": ("gitea", "1.25.5"),
     "helm": ("kubernetes-helm", "3.19.0"),
@@ -33,7 +34,7 @@ def missing_extra(module: str) -> ControlPlaneError:
 
 
 def find_program(name: str) -> Path:
-    """The path of etcd, kube-apiserver, kube-controller-manager, kubectl, helm, kustomize or gitea.
+    """Of etcd, kube-apiserver, kube-controller-manager, kubectl, helm, kustomize, gitea or actionlint.
 
     A program in the directory `KUBEBUILDER_ASSETS` wins. Any other is installed in the user's cache.
     """
