@@ -269,8 +269,8 @@ def test_contexts_are_taken_for_the_clusters_of_their_names(scene):
     both, given = {"prod": None, "dev": None}, (*contexts.config, "--contexts", "*")
     result = contexts.run(both, *given, code=1)
     assert b"warn: baseline" in result.patch
-    assert "judged on dev (Cluster c-2), prod (Cluster c-1)." in result.err
-    assert "not read: c-2" in contexts.run({"prod": None}, *given, code=0).err
+    assert "judged on dev, prod." in result.err
+    assert "not read: dev" in contexts.run({"prod": None}, *given, code=0).err
     assert "which Cluster other is" in contexts.run(both | {"other": None}, *given, code=0).err
     assert "which Cluster dev, prod is" in contexts.run(both, "--contexts", "*", code=0).err
 
@@ -282,7 +282,8 @@ def test_the_agents_registration_goes_before_a_name(scene, cluster):
     metadata = {"name": "fleet-agent", "namespace": cluster.agent_namespace}
     cluster.apply({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": data})
     result = contexts.run({"prod": None, "dev": None}, *contexts.config, "--contexts", "*", code=0)
-    assert "not read: c-1" in result.err
+    assert "not read: prod" in result.err
+    assert "judged on dev, prod (Cluster dev)." in result.err
     assert "the-credential" not in result.err
     assert "that of the Cluster c-2" in run(scene, *contexts.config, "--cluster-name", "prod", code=2).err
 
@@ -292,9 +293,10 @@ def test_a_cluster_that_does_not_answer_stops_only_its_own_bundles(scene, cluste
     scene.repo.bundle("db", namespace_of(cluster, R), overrideTargets=[{"clusterName": "prod"}])
     with socket.create_server(("127.0.0.1", 0)) as silent:
         down = f"https://127.0.0.1:{silent.getsockname()[1]}"
-        result = contexts.run(
-            {"prod": None, "dev": down}, *contexts.config, "--contexts", "*", "--timeout", "3", code=2
+        assert (
+            "within 0.2 s" in contexts.run({"dev": down}, "--contexts", "*", "--timeout", "0.2", code=2).err
         )
+    result = contexts.run({"prod": None, "dev": down}, *contexts.config, "--contexts", "*", code=2)
     assert "error: on dev, " in result.err
     assert applied_paths(result) == ["db/fleet.yaml"]
     assert not contexts.run({"prod": None, "other": down}, "--contexts", "*", code=2).patch

@@ -135,9 +135,9 @@ def _clusters(
     parse, targets = cache(parse_manifests), []
     for each in results:
         targets.append(target := identities.of(each.context, each.result and each.result.registered))
-        is_renamed = target and target.name not in ("", each.context)
+        is_renamed = target and target.title not in ("", each.context)
         cluster = ReachedCluster(
-            name=f"{each.context} (Cluster {target.name})" if target and is_renamed else each.context,
+            name=f"{each.context} (Cluster {target.title})" if target and is_renamed else each.context,
             target=target,
             readings=known[identities.known.index(target)] if target else unknown,
             parse=parse,
@@ -148,7 +148,7 @@ def _clusters(
         yield cluster
     for target, readings in zip(identities.known, known, strict=True):
         if target not in targets:
-            yield ReachedCluster(name=target.name, target=target, readings=readings)
+            yield ReachedCluster(name=target.title, target=target, readings=readings)
     # A context that is not identified is taken for the clusters of those repos.
     for reading in further if all(targets) else ():
         yield ReachedCluster(name=f"those of GitRepo {reading.repo}", target=None, readings=[reading])

@@ -1,28 +1,27 @@
 """SOURCE and the other repos of the configuration, each fetched once and read for many clusters."""
 
-import os
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import cache
 from pathlib import Path, PurePosixPath
 
 from fleetns._audit.links import Links
 from fleetns._audit.reach import SOURCE, Selection
 from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.membership import Member, membership_of
-from fleetns._bundle.reader import RepoReader
+from fleetns._bundle.reader import RepoReader, SharedWork
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
 from fleetns._config.fleet import GitRepo, Resource
 from fleetns._config.syntax import listed
+from fleetns._git.history import checkout_root
 from fleetns._git.urls import parse
 from fleetns._kube.connections import Connections
 from fleetns._model import globs
 from fleetns._model.problems import FleetnsError, usage
 from fleetns._model.readings import Reading
 from fleetns._model.repos import repo_name
-from fleetns._model.tree import Entry, Tree
+from fleetns._model.tree import Tree
 from fleetns._sources.configured import load_files
 from fleetns._sources.directory import DirectoryTree
 from fleetns._sources.gitrepos import workspace_of
@@ -31,25 +30,8 @@ from fleetns._sources.repo import repo_source
 from fleetns._sources.scratch import scratch_directory
 from fleetns._sources.secrets import Secrets
 from fleetns._sources.slots import FetchSlots
-from fleetns._sources.specs import RepoSpec, chosen, specs_of
-
-
-class _Snapshot:
-    """A tree that every cluster sees alike, and whose files are in memory once."""
-
-    def __init__(self, tree: Tree) -> None:
-        self._entries = cache(tree.entries)
-        self._read = cache(tree.read)
-        self._link_target = cache(tree.link_target)
-
-    def entries(self, directory: str) -> Mapping[str, Entry]:
-        return self._entries(directory)
-
-    def read(self, path: str, limit: int) -> bytes:
-        return self._read(path, limit)
-
-    def link_target(self, path: str) -> str:
-        return self._link_target(path)
+from fleetns._sources.snapshot import Snapshot
+from fleetns._sources.specs import RepoSpec, bare_repo, specs_of
 
 
 class Repos:
@@ -62,6 +44,7 @@ class Repos:
         self.configuration = workspace.read(self._files) if workspace else self._files
         self._secrets = Secrets(flags, self.configuration, connections)
         self._trees: dict[tuple[str, str, str], Tree | FleetnsError] = {}
+        self._shared = SharedWork()
         self._own = own = _repo_of_source(flags, self.configuration)
         # One patch is for one revision, whichever the other GitRepos follow.
         (self._source,) = self._specs(flags, {own.metadata.name: Member(own)}, TargetCluster())
@@ -89,11 +72,8 @@ class Repos:
 
     def selection(self) -> Selection:
         source, prefix = self._source, PurePosixPath()
-        if source.is_directory:
-            directory = Path(source.source).resolve()
-            tops = (each for each in (directory, *directory.parents) if os.access(each / ".git", os.F_OK))
-            top = next(tops, directory)
-            source, prefix = replace(source, source=str(top)), PurePosixPath(directory.relative_to(top))
+        if source.is_directory and (root := checkout_root(directory := Path(source.source).resolve())):
+            source, prefix = replace(source, source=str(root)), PurePosixPath(directory.relative_to(root))
         links = Links.of(self._tree(source))
         return Selection(name=self._flags.name, paths=self._flags.paths, prefix=prefix, links=links)
 
@@ -111,7 +91,7 @@ class Repos:
             tree = self._tree(at)
         except FleetnsError as error:
             return unread.with_failure(error.problems)
-        return RepoReader().read(
+        return RepoReader(self._shared).read(
             tree, spec.admitted, spec.cluster, reserved_accounts=self._reserved, with_contents=True
         )
 
@@ -119,7 +99,7 @@ class Repos:
         key = spec.source, spec.branch, spec.revision
         if key not in self._trees:
             try:
-                self._trees[key] = _Snapshot(self._fetch(spec))
+                self._trees[key] = Snapshot(self._fetch(spec))
             except FleetnsError as error:
                 self._trees[key] = error
         if isinstance(found := self._trees[key], FleetnsError):
@@ -136,10 +116,7 @@ class Repos:
 def _repo_of_source(flags: Flags, configuration: Configuration) -> GitRepo:
     if not configuration.repos:
         # A --path may reach bundles through symlinks, which a walk from the root leaves out.
-        everything = replace(flags, paths=(".", *map(globs.clean, flags.paths)))
-        (bare,) = chosen(everything, configuration, {}).values()
-        assert isinstance(bare.resource, GitRepo)
-        return bare.resource
+        return bare_repo(replace(flags, paths=(".", *map(globs.clean, flags.paths))))
     repos = [each for each in configuration.repos if flags.name in (None, *_names(each))]
     if len(urls := set(map(_url, repos))) == 1:
         return repos[0]
