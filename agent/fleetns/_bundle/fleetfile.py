@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from sys import intern
 from typing import Annotated, Any, Generic
 
 from pydantic import Field
@@ -242,7 +243,7 @@ class _Section(Generic[M]):
     def values(self, name: str, texts: Mapping[str, str], *, coerces: bool) -> dict[str, Value]:
         node = self.fields[name.lower()] if texts else Map()
         path = (*self.document.path, name)
-        values = {key: Value(text, (*path, key), node.lines[key]) for key, text in texts.items()}
+        values = {intern(key): Value(text, (*path, key), node.lines[key]) for key, text in texts.items()}
         for key, value in values.items():
             if isinstance(node[key], Unquoted) and not coerces:
                 self._warn_refused(value)

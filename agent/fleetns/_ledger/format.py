@@ -13,7 +13,7 @@ from typing import Any, Literal, NotRequired, TypeVar
 from pydantic import TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from fleetns._model.keys import Field, Key
+from fleetns._model.keys import Field, Key, shared_key, shared_keys
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import Reason
 from fleetns._plan.records import Record
@@ -47,7 +47,6 @@ class _Line(TypedDict):
 _LINE = TypeAdapter(_Line)
 _NOTHING: Mapping[Key, Any] = {}
 """Shared, since most maps of most records are empty."""
-_NO_KEYS: frozenset[Key] = frozenset()
 _KINDS = {kind.plural: kind for kind in Field}
 
 
@@ -149,9 +148,7 @@ def _names(keys: Iterable[Key]) -> dict[str, list[str]]:
 
 
 def _keys(names: Mapping[_Fields, list[str]]) -> frozenset[Key]:
-    if not names:
-        return _NO_KEYS
-    return frozenset(Key(_KINDS[kind], intern(name)) for kind, each in names.items() for name in each)
+    return shared_keys(frozenset(shared_key(_KINDS[kind], n) for kind, each in names.items() for n in each))
 
 
 def _by_field(values: Mapping[Key, T]) -> dict[str, dict[str, T]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from enum import StrEnum
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import NamedTuple
 
 
@@ -26,6 +26,18 @@ class Key(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.field} {self.name}"
+
+
+@lru_cache(maxsize=1024)
+def shared_key(field: Field, name: str) -> Key:
+    """For what is kept of every namespace: ten thousand of them have the same few keys."""
+    return Key(field, name)
+
+
+@lru_cache(maxsize=256)
+def shared_keys(keys: frozenset[Key]) -> frozenset[Key]:
+    """An equal set that is already kept, if there is one."""
+    return keys
 
 
 def keyed(labels: Mapping[str, str], annotations: Mapping[str, str]) -> dict[Key, str]:

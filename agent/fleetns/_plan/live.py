@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from sys import intern
 from typing import Any
 
-from fleetns._model.keys import Field, Key, labels_in
+from fleetns._model.keys import Field, Key, labels_in, shared_key, shared_keys
 from fleetns._model.managers import AT_BIRTH, BUNDLE_PREFIX, FLEET, PINS, RESTORED
 from fleetns._podsecurity.levels import PREFIX
 
@@ -41,7 +41,7 @@ class LiveNamespace:
     def parse(cls, obj: Mapping[str, Any]) -> "LiveNamespace":
         metadata = obj["metadata"]
         values = {
-            Key(kind, intern(name)): value
+            shared_key(kind, name): value
             for kind in Field
             for name, value in (metadata.get(kind.plural) or {}).items()
         }
@@ -57,9 +57,9 @@ class LiveNamespace:
             owned = entry.get("fieldsV1", {}).get("f:metadata", {})
             held = [key for key, kind, name in paths if name in owned.get(kind, ())]
             if held:
-                holdings[manager] = holdings.get(manager, _NOTHING).union(held)
+                holdings[manager] = shared_keys(holdings.get(manager, _NOTHING).union(held))
             if entry.get("manager") == FLEET and entry.get("operation") == "Apply":
-                applied = applied.union(held)
+                applied = shared_keys(applied.union(held))
         name, uid, version = metadata["name"], metadata["uid"], metadata["resourceVersion"]
         return cls(name, uid, version, values, holdings, tuple(entries), applied, tuple(born_with))
 
