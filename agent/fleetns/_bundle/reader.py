@@ -165,7 +165,10 @@ class RepoReader:
         return self._with_manifests(reading, tree, found)
 
     def _with_manifests(self, reading: Reading, tree: Tree, found: Iterable[_ReadBundle]) -> Reading:
-        deployed = self._deployed(tree, [each for each in found if reading.declaration_of(each.name)])
+        names = set(reading.bundle_names)
+        deployed = self._deployed(tree, [each for each in found if each.name in names])
+        if not any(each.manifests for each in deployed):
+            return reading
         warnings = (*reading.warnings, *overlap_warnings(deployed))
         return replace(reading, manifests=manifest_keys(deployed), warnings=warnings)
 

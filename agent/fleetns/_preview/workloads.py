@@ -16,6 +16,7 @@ from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.readings import Reading
 from fleetns._model.reasons import Reason
 from fleetns._model.tree import Kind, Tree
+from fleetns._podsecurity.evaluator import blocking
 from fleetns._podsecurity.levels import ENFORCE, ENFORCE_VERSION, LEVELS, strictness
 from fleetns._preview.problems import introduced, without_positions
 
@@ -137,8 +138,7 @@ def _is_stricter(new: NamespaceAudit, old: NamespaceAudit | None) -> bool:
 
 
 def _refused_for(workload: Workload, namespace: NamespaceAudit) -> list[Violation]:
-    level = LEVELS.index(namespace.required) if _is_held(namespace) else 0
-    return [each for each in workload.violations if LEVELS.index(each.level) <= level]
+    return blocking(workload.violations, namespace.required) if _is_held(namespace) else []
 
 
 def _refusals(namespace: NamespaceAudit) -> Iterator[object]:

@@ -1,21 +1,19 @@
 """A diff as Markdown, short enough for a comment on a pull request."""
 
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from fleetns._cli.output.changes import MergedChange, merged
+from fleetns._cli.output.markup import code, row
 from fleetns._cli.output.summary import listed_clusters, shown, summary, warnings_of
 from fleetns._model.problems import Problem, in_full
 from fleetns._model.results import Comparison, Effect, Result
-from fleetns._model.text import printable
 
 # GitHub takes 65,536 characters. Counting bytes is safe however it counts, and the rest is for the caller.
 _MOST_BYTES = 65_000
 _FRAME_BYTES = 400
 """More than a section takes besides its lines."""
 _UNFOLDED = 20
-_LONGEST_TEXT = 1000
 
 _MARKS = {Effect.WEAKENING: "**weakening**", Effect.TIGHTENING: "tightening", None: ""}
 _HEADINGS = ("Namespace", "Action", "Key", "Old", "New", "Pod security", "Bundle", "Note")
@@ -79,12 +77,12 @@ def _table(title: str, changes: Sequence[MergedChange]) -> _Section:
     headings = (*_HEADINGS[:6], *["Clusters"] * has_clusters, *_HEADINGS[6:])
     rows = []
     for each in changes:
-        change, clusters = each.change, [_code(listed_clusters(each.clusters))] * has_clusters
-        old, new = (_code("" if value is None else shown(value)) for value in (change.old, change.new))
-        what = _code(change.namespace), f"{change.action} {change.field}", _code(change.key)
-        why = _code(each.author), _code(change.note)
-        rows.append(_row((*what, old, new, _MARKS[change.pod_security], *clusters, *why)))
-    return _Section(title, rows, (_row(headings), _row(["---"] * len(headings))))
+        change, clusters = each.change, [code(listed_clusters(each.clusters))] * has_clusters
+        old, new = (code("" if value is None else shown(value)) for value in (change.old, change.new))
+        what = code(change.namespace), f"{change.action} {change.field}", code(change.key)
+        why = code(each.author), code(change.note)
+        rows.append(row((*what, old, new, _MARKS[change.pod_security], *clusters, *why)))
+    return _Section(title, rows, (row(headings), row(["---"] * len(headings))))
 
 
 def _problems(title: str, problems: Sequence[Problem], unfolded: int = _UNFOLDED) -> _Section:
@@ -92,18 +90,4 @@ def _problems(title: str, problems: Sequence[Problem], unfolded: int = _UNFOLDED
 
 
 def _list(title: str, items: Sequence[str], unfolded: int = _UNFOLDED) -> _Section:
-    return _Section(title, [f"- {_code(item)}" for item in items], unfolded=unfolded)
-
-
-def _row(cells: Sequence[str]) -> str:
-    # A pipe ends a cell even inside a code span, and a backslash before it could cancel its escape.
-    escaped = (re.sub(r"(\\*)\|", r"\1\1\\|", cell) for cell in cells)
-    return f"| {' | '.join(escaped)} |"
-
-
-def _code(text: str) -> str:
-    """In a code span, nothing is a link, a mention or HTML."""
-    text = text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}..."
-    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
-    padding = " " if len(fence) > 1 else ""
-    return f"{fence}{padding}{printable(text)}{padding}{fence}" if text else ""
+    return _Section(title, [f"- {code(item)}" for item in items], unfolded=unfolded)

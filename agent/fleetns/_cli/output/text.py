@@ -45,24 +45,22 @@ class Printer:
         declaring = [bundle for bundle in rendering.bundles if bundle.labels or bundle.annotations]
         namespaces = counted(len({bundle.namespace for bundle in declaring}), "namespace")
         total = counted(len(rendering.bundles), "bundle")
-        self._echo([*lines, f"{total} for this cluster, {len(declaring):,} with keys, in {namespaces}."])
+        self.echo([*lines, f"{total} for this cluster, {len(declaring):,} with keys, in {namespaces}."])
 
     def result(self, result: Result | Comparison) -> None:
         if isinstance(result, Comparison):
-            self._echo(list(_clusters(result)))
-            self._echo(list(_section("Not looked at", result.unchecked)))
-            self._echo(list(_section("Refused before this change too", result.already_refused)))
+            self.echo(list(_clusters(result)))
+            self.echo(list(_section("Not looked at", result.unchecked)))
+            self.echo(list(_section("Refused before this change too", result.already_refused)))
             self.problems(warnings_of(result), result.errors)
         else:
-            self._echo(list(_namespaces(result)))
+            self.echo(list(_namespaces(result)))
             self.problems([warning for warning in result.warnings if not warning.namespace], result.errors)
-        self._echo([_styled(summary(result), bold=True)])
+        self.echo([_styled(summary(result), bold=True)])
 
     def problems(self, warnings: Sequence[Problem] = (), errors: Sequence[Problem] = ()) -> None:
         lines = [line for warning in warnings for line in _problem("warning", "yellow", warning)]
-        self._echo(
-            [*lines, *(line for error in errors for line in _problem("error", "red", error))], err=True
-        )
+        self.echo([*lines, *(line for error in errors for line in _problem("error", "red", error))], err=True)
 
     @contextmanager
     def progress(self) -> Iterator[Callable[[str, int, int], None]]:
@@ -80,9 +78,9 @@ class Printer:
     def _announce_wait(self, doing: str, done: int, total: int) -> None:
         """A minute of silence in a CI log would look like a hang."""
         if (doing, done) == (WAITING, 0):
-            self._echo([f"{WAITING}: {total} s."], err=True)
+            self.echo([f"{WAITING}: {total} s."], err=True)
 
-    def _echo(self, lines: Sequence[str], *, err: bool = False) -> None:
+    def echo(self, lines: Sequence[str], *, err: bool = False) -> None:
         if lines:
             click.echo("\n".join(lines), err=err, color=self._colour)
 

@@ -27,7 +27,7 @@ def print_audit(audit: Audit, output: str, context: str = "") -> None:
     elif output == "markdown":
         click.echo(markdown.of_one(audit))
     else:
-        Printer()._echo(text.of_one(audit))
+        Printer().echo(text.of_one(audit))
     Printer().problems(_each_remedy_once(audit.warnings), _each_remedy_once(audit.errors))
 
 
@@ -41,7 +41,7 @@ def print_clusters(clusters: Sequence[ContextResult[Audit]], output: str) -> Non
     elif output == "markdown":
         click.echo(markdown.of_many(audits))
     else:
-        Printer()._echo(text.of_many(audits))
+        Printer().echo(text.of_many(audits))
     together = in_common(audits)
     Printer().problems(_each_remedy_once(together.warnings), _each_remedy_once(together.errors))
 

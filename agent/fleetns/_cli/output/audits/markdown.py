@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 
 from fleetns._cli.output.audits import blockers
-from fleetns._cli.output.markdown import _code as code
-from fleetns._cli.output.markdown import _row as row
+from fleetns._cli.output.markup import code, row
 from fleetns._model.audits import Audit
 from fleetns._model.problems import in_full
 
