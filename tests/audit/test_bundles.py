@@ -146,3 +146,37 @@ def test_each_chart_of_the_cookbook_is_named(tmp_path):
     charts = {file.resolve() for file, each in options.items() if each.get("helm", {}).get("chart")}
     assert charts and charts <= {root / each.file for each in result.warnings if each.reason == "NotChecked"}
     assert not result.errors
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"overrideTargets": [{"clusterName": "prod"}]},
+        {"targetCustomizations": [{"clusterName": "prod", "yaml": {"overlays": ["prod"]}}]},
+        {"targetCustomizations": [{"clusterName": "prod", "namespaceLabels": {ENFORCE: "restricted"}}]},
+        {"targetCustomizations": [{"clusterName": "prod", "defaultNamespace": "other"}]},
+    ],
+)
+def test_what_only_other_clusters_get_is_named_unless_a_cluster_is_given(repo, options):
+    repo.bundle(
+        "clean", "clean", targetCustomizations=[{"clusterName": "prod", "namespaceLabels": {"a": "b"}}]
+    )
+    repo.bundle("web", "shop", {ENFORCE: "baseline"}, **options)
+
+    def named(**cluster):
+        return [
+            each.file for each in library.audit(repo.path, **cluster).warnings if each.reason == "NotChecked"
+        ]
+
+    assert named() == ["web/fleet.yaml"]
+    assert named(cluster_name="prod") == []
+
+
+def test_a_slip_that_leaves_nothing_to_judge_is_no_pass(repo, tmp_path):
+    repo.bundle("web", "shop", {ENFORCE: "baseline"})
+    repo.write("web/app.yaml", deployment("web", "baseline"))
+    (bad := tmp_path / "bad.yaml").write_text(deployment("bad", "privileged"))
+    assert "no bundle" in fleetns("audit", repo.path, "--path", "wbe", code=2).err
+    assert "no bundle deploys to" in fleetns("audit", repo.path, "-f", bad, "-n", "shpo", code=2).err
+    assert "nothing declares a level for default" in fleetns("audit", repo.path, "-f", bad, code=0).err
+    assert "-f" in fleetns("audit", bad, code=2).err

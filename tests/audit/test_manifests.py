@@ -193,11 +193,21 @@ def test_a_missing_or_oversized_file_is_an_error_and_an_empty_list_is_not(tmp_pa
     assert [each.reason for each in audit(JOB).errors] == ["TooLarge"]
 
 
-def test_a_custom_kind_with_containers_is_named_as_not_checked():
-    result = audit(JOB.replace("batch/v1", "batch.volcano.sh/v1alpha1"))
-    assert not verdicts(result) and [(each.reason, each.line) for each in result.warnings] == [
-        ("NotChecked", 2)
-    ]
+def test_a_custom_kind_with_containers_is_named_as_not_checked_and_is_no_pass():
+    clean = yaml.safe_dump(workload("Pod", "clean", template()))
+    result = audit(f"{JOB.replace('batch/v1', 'batch.volcano.sh/v1alpha1')}---\n{clean}")
+    assert [(each.reason, each.line) for each in result.warnings] == [("NotChecked", 2)]
+    assert [(n.strictest, n.complete, n.passes) for n in result.namespaces] == [("restricted", False, None)]
+
+
+def test_a_pass_that_an_older_cluster_would_not_give_is_a_warning():
+    content = yaml.safe_dump(
+        workload("Pod", "root", template(hostUsers=False, securityContext={"runAsUser": 0}))
+    )
+    result = audit(content, level="restricted")
+    assert result.namespaces[0].passes and "Pod/root" in result.warnings[0].message
+    assert not audit(content, level="restricted", version="v1.35").warnings
+    assert not audit(content, level="restricted", version="v1.34").namespaces[0].passes
 
 
 def test_a_namespace_manifest_holds_its_workloads_wherever_it_stands_and_flags_override_it():

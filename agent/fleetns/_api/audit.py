@@ -8,14 +8,12 @@ from typing import BinaryIO, Unpack
 
 from fleetns._api.assembly import read_once
 from fleetns._api.options import Options, flags_of
-from fleetns._audit.bundles import Placed, audit_manifests
-from fleetns._audit.files import read_manifests
+from fleetns._audit.offline import audit_offline
 from fleetns._audit.standards import Standards
 from fleetns._config.flags import Flags, StrPath, check_name
 from fleetns._kube.connections import Connections
 from fleetns._model.audits import Audit
-from fleetns._model.problems import Problem, usage
-from fleetns._model.reasons import Reason
+from fleetns._model.problems import usage
 from fleetns._plan.desired import DesiredState
 from fleetns._podsecurity import levels
 from fleetns._sources.configured import load_files
@@ -52,7 +50,7 @@ def audit(
         desired = read_once(flags, connections) if source else _settings_of(flags)
         standards = Standards(policy=desired.pod_security, level=level, version=version)
         if source or files:
-            result = _offline(standards, desired, files, namespace)
+            result = audit_offline(standards, desired, files, namespace)
         else:
             from fleetns._audit.cluster import audit_cluster, on_cluster  # They import the Kubernetes client.
 
@@ -83,6 +81,8 @@ def check_request(
             raise usage(f"{flag}: {fault[0]}", fault[1])
     if isinstance(files, str | os.PathLike) or not isinstance(files, Sequence):
         raise usage("files takes a list", "Put the value in brackets.")
+    if source and os.path.isfile(source):  # noqa: PTH113 (a Path raises for a long URL)
+        raise usage(f"SOURCE is a repo, and {source} is a file", "Give manifests with -f.")
     if flags.from_agent:
         raise usage("audit does not read BundleDeployments", "Drop --from-agent to audit what they deploy.")
     if not flags.source and (given := [flag for name, flag in _ABOUT_A_REPO.items() if getattr(flags, name)]):
@@ -95,27 +95,3 @@ def _settings_of(flags: Flags) -> DesiredState:
     return DesiredState(
         pins=configuration.pins, pod_security=configuration.pod_security, warnings=configuration.warnings
     )
-
-
-def _offline(
-    standards: Standards, desired: DesiredState, files: Sequence[StrPath | BinaryIO], namespace: str | None
-) -> Audit:
-    given = [Placed(each, namespace or "default") for file in files for each in read_manifests(file)]
-    result = audit_manifests(standards, desired.readings, desired.pins or (), given)
-    if namespace and not files:
-        result = _only(result, namespace)
-    if standards.level or any(each.required != "privileged" and each.workloads for each in result.namespaces):
-        return result
-    unheld = Problem(
-        message="no workload here is held to a level above privileged, so none can fail",
-        remedy="Give --level, or declare an enforce level for the workloads' namespace.",
-        reason=Reason.NO_LEVEL,
-    )
-    return result if result.errors else replace(result, warnings=(*result.warnings, unheld))
-
-
-def _only(result: Audit, namespace: str) -> Audit:
-    if not (kept := tuple(each for each in result.namespaces if each.namespace == namespace)):
-        raise usage(f"no bundle deploys to the namespace {namespace}", "Check --namespace.")
-    warnings = tuple(each for each in result.warnings if each.namespace in (None, namespace))
-    return replace(result, namespaces=kept, warnings=warnings)

@@ -20,6 +20,7 @@ from fleetns._podsecurity.workloads import KINDS
 
 Parser = Callable[[bytes, str], Manifests]
 
+_GIVEN = "The files given with -f are taken for what it renders."
 # Most of a repo's bytes are dashboards and the like. A zero byte means UTF-16, which this cannot see into.
 _MAY_MATTER = re.compile("|".join(("containers", "Namespace", "\0", *KINDS)).encode())
 
@@ -35,6 +36,14 @@ class Placed(NamedTuple):
     is_partial: bool = False
     """Whether it stands for something that makes workloads only once it is rendered."""
 
+    def home(self, named: str) -> str:
+        """Where an object goes that names this namespace, or none."""
+        return self.namespace if self.is_confined or not named else named
+
+    @property
+    def homes(self) -> set[str]:
+        return {self.home(each.namespace) for each in self.manifests.workloads}
+
 
 def audit_manifests(
     standards: Standards,
@@ -48,22 +57,28 @@ def audit_manifests(
     `parse` is for a caller that audits the same files for many clusters, and so passes a cached one.
     """
     placed = [*given, *(each for reading in readings for each in _deployed(reading, parse))]
-    found = [(manifest, each) for each in placed for manifest in each.manifests.workloads]
-    homes = [each.namespace if each.is_confined else m.namespace or each.namespace for m, each in found]
     bundles = [bundle for reading in readings for bundle in reading.bundles]
-    names = {*homes, *(b.namespace for b in bundles), *(n for each in placed for n in each.manifests.labels)}
+    # Manifests that are given beside a repo are taken for its charts, rendered.
+    rendered = {name for each in given for name in each.homes}
+    unchecked = {each.namespace for each in placed if each.is_partial} - rendered
+    unchecked |= {each.home(name) for each in placed for name in each.manifests.unchecked}
+    names = {*unchecked, *(bundle.namespace for bundle in bundles)}
+    names |= {name for each in placed for name in (*each.homes, *each.manifests.labels)}
+    unread = {each.namespace if each.bundle else "" for each in placed if each.manifests.errors}
+    unread |= {reading.namespace_of(error.bundle or "") for reading in readings for error in reading.errors}
+
     standards = replace(standards, labels=_declared(names, placed, bundles, pins))
     workloads = standards.workloads()
-    for (manifest, _), home in zip(found, homes, strict=True):
-        workloads.add(manifest.kind, manifest.resource, home, manifest.locate)
-
-    # Manifests given beside a repo are taken for its charts, rendered.
-    rendered = {home for (_, each), home in zip(found, homes, strict=True) if not each.bundle}
-    doubts = {each.namespace for each in placed if each.is_partial} - rendered
-    doubts |= {each.namespace if each.bundle else "" for each in placed if each.manifests.errors}
-    doubts |= {reading.namespace_of(error.bundle or "") for reading in readings for error in reading.errors}
-    audit = standards.audit(workloads, names, lambda name: doubts.isdisjoint((name, "")))
-    warnings = (_owned(problem, each) for each in placed for problem in each.manifests.warnings)
+    for each in placed:
+        for manifest in each.manifests.workloads:
+            workloads.add(manifest.kind, manifest.resource, each.home(manifest.namespace), manifest.locate)
+    audit = standards.audit(workloads, names, names if "" in unread else unread, unchecked)
+    warnings: list[Problem] = []
+    for each in placed:
+        is_given = each.is_partial and each.namespace in rendered
+        warnings += (
+            _owned(replace(w, remedy=_GIVEN) if is_given else w, each) for w in each.manifests.warnings
+        )
     errors = (_owned(problem, each) for each in placed for problem in each.manifests.errors)
     return replace(audit, warnings=(*warnings, *audit.warnings), errors=tuple(errors))
 

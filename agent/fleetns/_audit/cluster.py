@@ -26,7 +26,8 @@ def on_cluster(standards: Standards, kube: Kube, namespace: str | None = None) -
 def audit_cluster(kube: Kube, standards: Standards, namespace: str | None = None) -> Audit:
     workloads = standards.workloads()
     refused = list_workloads(kube, workloads, namespace)
-    audit = standards.audit(workloads, {*standards.labels, *workloads.namespaces}, lambda _: not refused)
+    names = {*standards.labels, *workloads.namespaces}
+    audit = standards.audit(workloads, names, unread=names if refused else set())
     return replace(audit, errors=tuple(_unlisted(kind, namespace) for kind in refused))
 
 

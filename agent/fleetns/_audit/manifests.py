@@ -40,6 +40,8 @@ class Manifests:
     workloads: list[Manifest] = field(default_factory=list)
     labels: dict[str, Mapping[str, str]] = field(default_factory=dict)
     """The Pod Security labels of each Namespace."""
+    unchecked: set[str] = field(default_factory=set)
+    """The namespace of each custom resource that makes pods. Empty text where it names none."""
     has_objects: bool = False
     """Whether there is any Kubernetes object at all, be it an empty list."""
     warnings: list[Problem] = field(default_factory=list)
@@ -99,6 +101,7 @@ def _take(document: Document, found: Manifests) -> None:
             message = f"this {kind} is not checked: only its controller knows which pods it makes"
             problem = document.problem(("kind",), Fault(message, "Audit a cluster on which it runs."))
             found.warnings.append(replace(problem, reason=Reason.NOT_CHECKED, field=None))
+            found.unchecked.add(document.parse(shapes.Placement).metadata.namespace)
     except FleetnsError as error:
         found.errors += error.problems
 

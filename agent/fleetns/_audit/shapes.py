@@ -142,10 +142,13 @@ class _Scale(_Exact):
     replicas: _Whole | None = None
 
 
-class Envelope(_Exact):
+class Placement(_Exact):
+    metadata: _Metadata
+
+
+class Envelope(Placement):
     """What every workload has around its pod."""
 
-    metadata: _Metadata
     spec: _Scale
 
 

@@ -1,6 +1,6 @@
 """What each namespace is held to, and how its workloads then stand."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 
 from fleetns._config.syntax import listed
@@ -29,9 +29,11 @@ class Standards:
         """Empty, and ready to judge each namespace at its version."""
         return Workloads(self._version_of, self.policy.exempt_runtime_classes)
 
-    def audit(self, workloads: Workloads, names: Iterable[str], is_whole: Callable[[str], bool]) -> Audit:
-        """`is_whole` says whether all of a namespace's workloads were read."""
-        namespaces = tuple(self._judged(name, workloads, is_whole(name)) for name in sorted(set(names)))
+    def audit(
+        self, workloads: Workloads, names: Set[str], unread: Set[str], unchecked: Set[str] = frozenset()
+    ) -> Audit:
+        """An error may hide workloads in the `unread` namespaces, and a chart or the like in `unchecked`."""
+        namespaces = tuple(self._judged(name, workloads, unread, unchecked) for name in sorted(names))
         warnings = (*self._about_versions(namespaces), *_about_rollbacks(namespaces, workloads))
         return Audit(namespaces=namespaces, warnings=warnings)
 
@@ -39,14 +41,17 @@ class Standards:
         label = self.version or self.policy.effective(ENFORCE_VERSION, self.labels.get(namespace, {}))
         return policy_version(label, self.server)
 
-    def _judged(self, name: str, workloads: Workloads, is_whole: bool) -> NamespaceAudit:
+    def _judged(
+        self, name: str, workloads: Workloads, unread: Set[str], unchecked: Set[str]
+    ) -> NamespaceAudit:
         found, exempt = workloads.of(name), self.policy.ignores(name)
         enforce = LEVELS[int(strictness(ENFORCE, self.policy.effective(ENFORCE, self.labels.get(name, {}))))]
         required = self.level or enforce
         strictest = min((each.strictest for each in found), key=LEVELS.index, default=LEVELS[-1])
-        is_certain = is_whole or strictest == LEVELS[0]
+        complete = name not in unread and name not in unchecked
+        is_known = complete or strictest == LEVELS[0] or (bool(found) and name not in unread)
         passes: bool | None = exempt or LEVELS.index(strictest) >= LEVELS.index(required)
-        if passes and not (is_whole or exempt or required == LEVELS[0]):
+        if passes and not (complete or exempt or required == LEVELS[0]):
             passes = None
         return NamespaceAudit(
             namespace=name,
@@ -54,7 +59,8 @@ class Standards:
             required=required,
             version=f"v1.{min(self._version_of(name), NEWEST)}",
             exempt=exempt,
-            strictest=strictest if is_certain else None,
+            complete=complete,
+            strictest=strictest if is_known else None,
             passes=passes,
             workloads=found,
         )

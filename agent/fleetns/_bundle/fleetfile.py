@@ -23,6 +23,7 @@ from fleetns._config.syntax import Fault, name_fault, quoted
 from fleetns._config.yaml import Documents, Map, fold
 from fleetns._model.problems import FleetnsError
 from fleetns._model.reasons import Reason
+from fleetns._podsecurity.levels import LABELS
 
 MAX_ENTRIES = 10_000
 MODES = ("FirstMatch", "AllMatches")
@@ -41,6 +42,12 @@ class BundleOptions:
     is_rendered: bool
     """Whether it names a chart or a kustomization."""
     overlays: tuple[str, ...]
+
+    @property
+    def bears_on_pod_security(self) -> bool:
+        """Whether it sets a level or a namespace, or changes which plain manifests are deployed."""
+        places = self.namespace or self.default_namespace
+        return bool(places or self.overlays or self.is_rendered or self.labels.keys() & LABELS)
 
 
 @dataclass(frozen=True, slots=True)

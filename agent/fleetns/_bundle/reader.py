@@ -62,6 +62,8 @@ class _ReadBundle(NamedTuple):
     namespace: str | None = None
     """The one that the file names at present, if that can be made out."""
     deployment: _Deployment = _Deployment()
+    differs_elsewhere: bool = False
+    """Whether Pod Security may judge it otherwise on another cluster."""
 
 
 class _Parsed(NamedTuple):
@@ -143,6 +145,11 @@ class RepoReader:
         )
         if with_contents:
             reading = self._with_contents(reading, tree, found)
+        if with_contents and not (cluster.name or cluster.labels or cluster.groups):
+            varying = (each.candidate for each in found if each.differs_elsewhere)
+            reading = replace(
+                reading, varying=tuple(join(c.path, c.file) if c.file else c.path for c in varying)
+            )
         return self._with_manifests(reading, tree, found)
 
     def fleet_files(self, tree: Tree, spec: GitRepoSpec, scope: tuple[str, ...]) -> list[FleetFile]:
@@ -323,7 +330,11 @@ def _resolved(
     bundle = _ReadBundle(
         candidate, report.bundle, sound, warnings, errors, weight=weight, notes=notes, namespace=named
     )
-    bundle = bundle._replace(deployment=_deployment([file.options, *(e.options for e in applied)], context))
+    others = (each.options for each in file.customizations if each not in applied)
+    bundle = bundle._replace(
+        deployment=_deployment([file.options, *(each.options for each in applied)], context),
+        differs_elsewhere=not matched.is_targeted or any(each.bears_on_pod_security for each in others),
+    )
     if not (errors or report.has_near_miss):
         return bundle
     words, namespace = holds.words_in(content), declaration.namespace if declaration else None

@@ -62,8 +62,10 @@ class NamespaceAudit:
     """The policy version that it was judged by."""
     exempt: bool
     """Whether the API server ignores its level, so that it always passes."""
+    complete: bool
+    """Whether nothing there was left unread or unchecked, so that there is no weaker workload."""
     strictest: str | None
-    """That of its weakest workload. None if a weaker one may be among what could not be read."""
+    """That of its weakest workload. None after an error that may hide one, or if nothing was checked."""
     passes: bool | None
     """Whether every workload passes `required`. None if that is not known."""
     workloads: tuple[Workload, ...]

@@ -85,6 +85,8 @@ class Reading:
     """By namespace."""
     contents: Mapping[str, Contents] = field(default_factory=dict, compare=False)
     """By bundle, for those in git, and only if they were asked for."""
+    varying: tuple[str, ...] = field(default=(), compare=False)
+    """With `contents`, if the cluster is not known: fleet files whose workloads or levels depend on which."""
     broken: Mapping[str, str] = field(default_factory=dict)
     """The path of each bundle that has errors, by name."""
     namespaces: Mapping[str, str] = field(default_factory=dict)

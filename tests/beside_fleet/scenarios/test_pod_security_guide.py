@@ -52,7 +52,11 @@ def test_the_guide_ends_at_the_strictest_levels_with_every_workload_still_admitt
             **{k: v for k, v in git_environment().items() if k.startswith("GIT_")}, **kubeconfig
         )
         return subprocess.run(
-            ["bash", "-ec", home + script], cwd=checkout, env=env, capture_output=True, text=True
+            ["bash", "-ec", home + script.replace("my-repo", repo.name)],
+            cwd=checkout,
+            env=env,
+            capture_output=True,
+            text=True,
         )
 
     def pushed(script):
@@ -91,6 +95,6 @@ def test_the_guide_ends_at_the_strictest_levels_with_every_workload_still_admitt
         for _, name, _ in WORKLOADS[ns]:
             answer = create(ns, pod_of(yaml.safe_load((checkout / ns / f"{name}.yaml").read_text())))
             assert (answer.status, answer.warnings) == (201, ()), answer.body
-    assert typed("fleetns suggest . --enforce").returncode == typed(check).returncode == 0
+    assert typed("fleetns suggest . --name my-repo --enforce").returncode == typed(check).returncode == 0
     backup.write_text(backup.read_text().replace(new, old))
-    assert typed(check).returncode == 1
+    assert typed(check).returncode == 2

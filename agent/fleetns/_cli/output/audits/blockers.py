@@ -40,12 +40,14 @@ def namespace_row(namespace: NamespaceAudit, blockers: Blockers) -> Sequence[str
     if names := listed(map(str, blockers.workloads), _ROOM + 100 * (len(blockers.workloads) == 1)):
         how = f"FAILS {blockers.level}:" if blockers.fails else f"from {blockers.level} by"
         blocked = f"{how} {names}"
-    elif namespace.strictest is None:
+    elif not namespace.complete:
         blocked = "(not all was checked)"
     else:
         blocked = "" if namespace.workloads else "(no workloads)"
     now = "exempt" if namespace.exempt else namespace.enforce
-    return namespace.namespace, now, namespace.strictest or "unknown", blocked
+    is_bound = not namespace.complete and namespace.strictest not in (None, LEVELS[0])
+    possible = f"at most {namespace.strictest}" if is_bound else namespace.strictest or "unknown"
+    return namespace.namespace, now, possible, blocked
 
 
 def cluster_row(context: str, audit: Audit) -> Sequence[str]:
@@ -101,7 +103,7 @@ def _counts(namespaces: Iterable[NamespaceAudit]) -> tuple[int, int]:
     failing = raisable = 0
     for each in namespaces:
         failing += each.passes is False
-        if each.workloads and each.strictest and not each.exempt:
+        if each.workloads and each.complete and each.strictest and not each.exempt:
             raisable += LEVELS.index(each.strictest) > LEVELS.index(each.enforce)
     return failing, raisable
 

@@ -8,7 +8,7 @@ from fleetns._config.syntax import shortened
 from fleetns._model.audits import Audit
 
 _HEADINGS = (
-    *("context", "namespace", "enforce", "required", "version", "exempt", "strictest", "passes"),
+    *("context", "namespace", "enforce", "required", "version", "exempt", "complete", "strictest", "passes"),
     *("workloads", "blockedFrom", "blockedBy", "blockers", "error"),
 )
 _LONGEST_CELL = 32_000
@@ -32,6 +32,7 @@ def _rows(context: str, audit: Audit) -> Iterator[dict[str, object]]:
             "required": each.required,
             "version": each.version,
             "exempt": each.exempt,
+            "complete": each.complete,
             "strictest": each.strictest or "",
             "passes": "" if each.passes is None else each.passes,
             "workloads": len(each.workloads),
