@@ -18,7 +18,8 @@ test-long: bytecode
 test-fast: bytecode
 	$(BIN)/python -m pytest -q -p tests.serverless -m "not slow" \
 		tests/model tests/config tests/podsecurity tests/bundle tests/plan \
-		tests/git/test_urls.py tests/identity/test_decision.py tests/doctor/test_judgements.py
+		tests/git/test_urls.py tests/identity/test_decision.py tests/doctor/test_judgements.py \
+		tests/suggest/test_edits.py tests/suggest/test_suggestions.py
 
 # FLEETNS_TEST_FLEET has a folder for each release, such as v0.16.1, with fleet, fleetcontroller, fleetagent and crds.yaml.
 # FLEETNS_TEST_KUBERNETES, such as 1.30.3, runs it on that version with default feature gates.

@@ -8,7 +8,7 @@ from codecs import BOM_UTF8
 import pytest
 import yaml
 
-from fleetns._audit.edits import with_label
+from fleetns._audit.suggest.edits import with_label
 from fleetns._model.problems import FleetnsError
 from tests.support.suggestions import differing
 

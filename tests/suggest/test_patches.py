@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from fleetns._audit.patches import patch
+from fleetns._audit.suggest.patches import patch
 from tests.support.repos import Repo
 
 NAMES = ["plain", "a b", "é", 'q"\\', "tab\t", "new\nline", "\x1b[2J", "-x", "a b/é", os.fsdecode(b"\xff")]

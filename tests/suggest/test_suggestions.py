@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 import pytest
 import yaml
 
-from fleetns._audit.links import Links
-from fleetns._audit.namespaces import LiveCluster, ReachedCluster
-from fleetns._audit.reach import SOURCE, Selection
-from fleetns._audit.suggestions import suggest
+from fleetns._audit.suggest.links import Links
+from fleetns._audit.suggest.namespaces import LiveCluster, ReachedCluster
+from fleetns._audit.suggest.reach import SOURCE, Selection
+from fleetns._audit.suggest.suggestions import suggest
 from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.deployments import AGENT_REPO
 from fleetns._bundle.policy import admit
@@ -28,6 +28,7 @@ from fleetns._podsecurity.policy import ClusterAdmission, PodSecurity
 from tests.support.scene import fleet_yaml
 from tests.support.suggestions import AUDIT, WARN, cron_job
 from tests.support.trees import Link, MemoryTree, git_repo
+from tests.support.workloads import template, workload
 
 P, B, R = LEVELS
 SERVER = 34
@@ -161,13 +162,13 @@ def test_warn_that_follows_enforce_is_not_set_below_it():
 def test_baseline_over_an_unknown_default_has_a_warning():
     assert "defaults are not given" in str(run(bundle(), on(web=Ns(B))).warnings)
     assert not run(bundle(), on(web=Ns(B), options=with_defaults())).warnings
-    assert not run(bundle({ENFORCE: P}), on(web=Ns(B))).warnings
+    assert "defaults" not in str(run(bundle({ENFORCE: P}), on(web=Ns(B))).warnings)
     assert not run(bundle(), on(web=Ns())).warnings
 
 
 def test_enforce_over_a_chart_has_a_warning():
     chart = bundle(helm={"chart": "c"})
-    assert "charts and kustomizations are judged only" in str(run(chart, on(web=Ns())).warnings)
+    assert "are judged only by what is on the cluster" in str(run(chart, on(web=Ns())).warnings)
     assert not run(chart, on(web=Ns()), keys=(WARN,)).warnings
 
 
@@ -413,3 +414,42 @@ def test_generated_repos():
                         assert live.labels.keys() <= new.labels.keys(), seed
         assert not run(after, *clusters, keys=keys).raised, seed
     assert count > 30
+
+
+def test_an_overlay_that_an_unidentified_cluster_may_get_stops_the_raise():
+    files = bundle(targetCustomizations=[for_cluster("prod", yaml={"overlays": ["prod"]})])
+    assert raised(run(files, on(known=False, web=Ns())))
+    files["a/overlays/prod/job.yaml"] = yaml.safe_dump(workload("Job", "new", template(P)))
+    assert "a/overlays/prod/job.yaml" in why(run(files, on(known=False, web=Ns())))
+
+
+def test_a_custom_resource_that_makes_pods_is_a_warning_and_a_blocker_in_git_is_named():
+    rollout = "apiVersion: argoproj.io/v1alpha1\nkind: Rollout\nmetadata: {name: a}\nspec: {containers: []}\n"
+    result = run(bundle() | {"a/rollout.yaml": rollout}, on(web=Ns()))
+    assert raised(result) and "custom resources" in result.warnings[-1].message
+    job = yaml.safe_dump(workload("Job", "new", template(P)))
+    assert "a/job.yaml" in why(run(bundle() | {"a/job.yaml": job}, on(web=Ns())))
+
+
+@pytest.mark.parametrize(
+    ("labels", "says"),
+    [({WARN: B}, "stricter than warn"), ({ENFORCE: P}, "declared privileged"), ({WARN: R}, None)],
+)
+def test_enforcing_what_was_not_tried_or_was_ruled_out_is_a_warning(labels, says):
+    result = run(bundle(labels), on(web=Ns()))
+    assert raised(result) == {"a": {ENFORCE: R}}
+    assert [says in each.message for each in result.warnings] == [True] * bool(says)
+
+
+def test_fleet_deploys_a_directory_with_only_fleet_yml_so_its_first_label_would_delete_others():
+    files = {"a/fleet.yml": fleet_yaml("web")}
+    assert "Fleet would delete team" in why(run(files, on(web=Ns(labels={"team": "a"}))))
+
+
+def test_overriding_a_merged_level_leaves_a_file_with_no_near_miss():
+    text = (
+        f"x-common: &common\n  {ENFORCE}: baseline\ndefaultNamespace: web\nnamespaceLabels:\n  <<: *common\n"
+    )
+    files, cluster = {"a/fleet.yaml": text}, on(web=Ns())
+    after = read(patched(files, run(files, cluster)), cluster)
+    assert after.bundles[0].labels == {ENFORCE: R} and not after.warnings and not after.holds

@@ -7,14 +7,14 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from fleetns._api.safeguards import safeguards
-from fleetns._audit import suggestions
-from fleetns._audit.identities import Identities
-from fleetns._audit.live import declared_versions, list_cluster
 from fleetns._audit.manifests import parse_manifests
-from fleetns._audit.namespaces import LiveCluster, ReachedCluster
-from fleetns._audit.patches import patch
-from fleetns._audit.reach import Selection
-from fleetns._audit.repos import Repos
+from fleetns._audit.suggest import suggestions
+from fleetns._audit.suggest.identities import Identities
+from fleetns._audit.suggest.live import declared_versions, list_cluster
+from fleetns._audit.suggest.namespaces import LiveCluster, ReachedCluster
+from fleetns._audit.suggest.patches import patch
+from fleetns._audit.suggest.reach import Selection
+from fleetns._audit.suggest.repos import Repos
 from fleetns._bundle.discovery import malformed
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags

@@ -1,6 +1,6 @@
 """Reads the files of one repo's bundles whole, and says which it leaves out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from fleetns._bundle.discovery import Candidate
@@ -28,13 +28,14 @@ class ContentsReader:
     ) -> Contents:
         """Never raises: problems are part of the result."""
         directory, name = candidate.directory.path, candidate.file
+        options = name if name and candidate.is_options else ""
         contents = Contents(fleet_file=None, fleet_deploys=True, is_confined=is_confined)
         try:
             contents = replace(contents, fleet_file=self._file(directory, name) if name else None)
             if not is_plain:
                 left_out = _left_out(join(directory, name or ""), "its chart or kustomization")
                 return replace(contents, warnings=(left_out,))
-            fleet_deploys = has_resources(self._files, directory, {"fleet.yaml", name or ""})
+            fleet_deploys = has_resources(self._files, directory, {"fleet.yaml", options})
             found = list(self._manifests(directory, Listing(self._tree, directory, overlays), name))
         except LimitError as error:
             return replace(contents, errors=unreadable(directory, str(error), "Give --path.").problems)
@@ -48,6 +49,11 @@ class ContentsReader:
             warnings=tuple(each for each in problems if each.reason == Reason.NOT_CHECKED),
             errors=tuple(each for each in problems if each.reason != Reason.NOT_CHECKED),
         )
+
+    def with_overlays(self, contents: Contents, candidate: Candidate, overlays: Iterable[str]) -> Contents:
+        others = [self.read(candidate, (each,), is_plain=True, is_confined=False) for each in overlays]
+        files = {file for each in others for file in each.manifests}.difference(contents.manifests)
+        return replace(contents, in_other_overlays=tuple(sorted(files)))
 
     def _manifests(self, directory: str, listing: Listing, besides: str | None) -> Iterator[File | Problem]:
         if not listing.is_whole:

@@ -65,7 +65,8 @@ def check_sections(sections: Sequence[tuple[Document, type[Model]]], report: Rep
     mappings = [(section, model) for section, model in sections if isinstance(section.value, Map)]
     used = [value for section, _ in mappings for key, value in section.value.items() if key.lower() in _USED]
     # An alias gives the very object of its anchor, which tells an anchor that is read from lost text.
-    read = {*map(id, used), *(id(item) for each in used if isinstance(each, Map) for item in each.values())}
+    maps = [merged for each in used if isinstance(each, Map) for merged in _with_merged(each)]
+    read = {*map(id, used), *(id(item) for each in maps for item in each.values())}
     for section, model in mappings:
         found = [*_repeats(section, model), *_strays(section, model, read, report)]
         if issubclass(model, Criteria) and not found and _is_for_no_cluster(section, model):
@@ -144,6 +145,12 @@ def _remedy(key: str, value: Any, meant: str | None, above: str | None) -> str |
     if meant:
         return f"Did you mean {meant}?"
     return f"Indent it under {above}." if is_scalar and above in _MAPS else None
+
+
+def _with_merged(fields: Map) -> Iterator[Map]:
+    yield fields
+    for source in fields.merged:
+        yield from _with_merged(source)
 
 
 def _buried(node: Any, path: FieldPath, read: set[int]) -> Iterator[tuple[FieldPath, Fault]]:

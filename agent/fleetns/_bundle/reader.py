@@ -64,6 +64,7 @@ class _ReadBundle(NamedTuple):
     deployment: _Deployment = _Deployment()
     differs_elsewhere: bool = False
     """Whether Pod Security may judge it otherwise on another cluster."""
+    other_overlays: tuple[str, ...] = ()
 
 
 class _Parsed(NamedTuple):
@@ -145,11 +146,8 @@ class RepoReader:
         )
         if with_contents:
             reading = self._with_contents(reading, tree, found)
-        if with_contents and not (cluster.name or cluster.labels or cluster.groups):
-            varying = (each.candidate for each in found if each.differs_elsewhere)
-            reading = replace(
-                reading, varying=tuple(join(c.path, c.file) if c.file else c.path for c in varying)
-            )
+        if with_contents and not (cluster.name or cluster.labels or cluster.groups or cluster.is_implied):
+            reading = _for_any_cluster(reading, tree, found)
         return self._with_manifests(reading, tree, found)
 
     def fleet_files(self, tree: Tree, spec: GitRepoSpec, scope: tuple[str, ...]) -> list[FleetFile]:
@@ -330,10 +328,12 @@ def _resolved(
     bundle = _ReadBundle(
         candidate, report.bundle, sound, warnings, errors, weight=weight, notes=notes, namespace=named
     )
-    others = (each.options for each in file.customizations if each not in applied)
+    taken = set(map(id, applied))
+    others = [each.options for each in file.customizations if id(each) not in taken]
     bundle = bundle._replace(
         deployment=_deployment([file.options, *(each.options for each in applied)], context),
         differs_elsewhere=not matched.is_targeted or any(each.bears_on_pod_security for each in others),
+        other_overlays=tuple({name: None for each in others for name in each.overlays})[:_MOST_OVERLAYS],
     )
     if not (errors or report.has_near_miss):
         return bundle
@@ -342,6 +342,19 @@ def _resolved(
         () if errors else holds.for_near_miss(context.repo, bundle.name, report.file or "", namespace, words)
     )
     return bundle._replace(words=words, holds=tuple(near_miss), weight=weight + 4 * len(words or ()))
+
+
+def _for_any_cluster(reading: Reading, tree: Tree, found: Iterable[_ReadBundle]) -> Reading:
+    """With what the contents leave out, for want of knowing which cluster this is."""
+    reader, contents, varying = ContentsReader(tree), dict(reading.contents), []
+    for bundle in (each for each in found if each.differs_elsewhere):
+        candidate = bundle.candidate
+        varying.append(join(candidate.path, candidate.file) if candidate.file else candidate.path)
+        if bundle.name in contents and bundle.deployment.is_plain:
+            contents[bundle.name] = reader.with_overlays(
+                contents[bundle.name], candidate, bundle.other_overlays
+            )
+    return replace(reading, contents=contents, varying=tuple(varying))
 
 
 def _deployment(layers: Sequence[BundleOptions], context: Context) -> _Deployment:

@@ -56,7 +56,7 @@ def _inert(patch: bytes) -> str:
 
 
 def _summary(suggested: "SuggestedPatch") -> list[str]:
-    from fleetns._audit.namespaces import short
+    from fleetns._audit.suggest.namespaces import short
     from fleetns._config.syntax import listed
 
     lines = []

@@ -33,11 +33,13 @@ _RESOLVED_TAGS = frozenset(_TAG + name for name in ("null", "bool", "int", "floa
 class Map(dict[str, Any]):
     """A mapping that knows the line of each key, and which keys were written twice."""
 
-    __slots__ = ("lines", "repeated")
+    __slots__ = ("lines", "merged", "repeated")
 
     def __init__(self) -> None:
         self.lines: dict[str, int] = {}
         self.repeated: tuple[str, ...] = ()
+        self.merged: tuple[Map, ...] = ()
+        """Those that `<<` has brought in, whether or not their values were then overridden."""
 
     def absorb(self, other: "Map") -> None:
         self.update(other)
@@ -204,7 +206,7 @@ class Documents:
     def _map(self, depth: int) -> Map:
         fields = Map()
         written: set[str] = set()
-        repeated = []
+        repeated, merged = [], []
         while type(event := self._next()) is not yaml.MappingEndEvent:
             key = self._value(event, depth)
             if not isinstance(key, str):
@@ -215,22 +217,24 @@ class Documents:
                 raise self._error(event, message, _SYNTAX_REMEDIES[_NO_BREAK_SPACE])
             value = self._value(self._next(), depth)
             if key == "<<" and not getattr(event, "style", None):
-                self._merge(fields, value, event)
+                merged += self._merge(fields, value, event)
                 continue
             if key in written:
                 repeated.append(key)
             written.add(key)
             fields[key] = value
             fields.lines[key] = event.start_mark.line + 1
-        fields.repeated = tuple(repeated)
+        fields.repeated, fields.merged = tuple(repeated), tuple(merged)
         return fields
 
-    def _merge(self, fields: Map, value: Any, event: Any) -> None:
+    def _merge(self, fields: Map, value: Any, event: Any) -> list[Map]:
+        sources = value[::-1] if isinstance(value, Items) else [value]
         # Unlike the YAML specification, Go lets a merge overwrite the keys above it.
-        for source in reversed(value) if isinstance(value, Items) else [value]:
+        for source in sources:
             if not isinstance(source, Map):
                 raise self._error(event, "<< takes a mapping or a list of mappings")
             fields.absorb(source)
+        return sources
 
     def _alias(self, event: Any, depth: int) -> Any:
         anchor = self._anchors.get(event.anchor)

@@ -2,13 +2,13 @@
 
 from fleetns._kube.client import ApiError, Kube
 from fleetns._podsecurity.evaluator import server_minor
-from fleetns._podsecurity.workloads import KINDS, WorkloadKind, Workloads
+from fleetns._podsecurity.workloads import KINDS, Collector, WorkloadKind
 
 # A pod is some ten times the size of a namespace.
 _PAGE = {"limit": "200"}
 
 
-def list_workloads(kube: Kube, into: Workloads, namespace: str | None = None) -> dict[WorkloadKind, ApiError]:
+def list_workloads(kube: Kube, into: Collector, namespace: str | None = None) -> dict[WorkloadKind, ApiError]:
     """Of one namespace, or all. Returns the kinds that may not be listed, and raises for other failures."""
     refused = {}
     for kind in KINDS.values():

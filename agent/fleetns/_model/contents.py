@@ -21,6 +21,8 @@ class Contents:
     """Whether Fleet puts every object in the bundle's namespace, whichever it names."""
     manifests: tuple[File, ...] = ()
     """Those that Fleet deploys as they stand."""
+    in_other_overlays: tuple[File, ...] = ()
+    """Those that only other clusters get. They are read only if it is not known which this one is."""
     warnings: tuple[Problem, ...] = ()
     """What Fleet renders first, such as a chart."""
     errors: tuple[Problem, ...] = ()

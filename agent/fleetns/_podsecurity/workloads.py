@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Set
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from fleetns._model.audits import Violation, Workload
 from fleetns._podsecurity.evaluator import Locator, strictest, violations
@@ -37,6 +37,10 @@ KINDS = {
         WorkloadKind("StatefulSet", "apps/v1", "statefulsets"),
     )
 }
+
+
+class Collector(Protocol):
+    def add(self, kind: WorkloadKind, resource: Json, namespace: str, /) -> None: ...
 
 
 class _Name(NamedTuple):

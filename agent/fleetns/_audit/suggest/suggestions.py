@@ -5,15 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from fleetns._audit.edits import with_label
-from fleetns._audit.namespaces import Labels, Planned, ReachedCluster, TargetNamespace
-from fleetns._audit.reach import Reach, Selection, Use, UsedFile
+from fleetns._audit.suggest.edits import with_label
+from fleetns._audit.suggest.namespaces import Labels, Planned, ReachedCluster, TargetNamespace
+from fleetns._audit.suggest.reach import Reach, Selection, Use, UsedFile
 from fleetns._bundle.lookups import has_lookup
 from fleetns._bundle.resolution import every_layer
 from fleetns._config.syntax import Fault, listed
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
-from fleetns._podsecurity.levels import ENFORCE, LEVELS, strictness
+from fleetns._podsecurity.evaluator import blocking
+from fleetns._podsecurity.levels import ENFORCE, LEVELS, WARN, strictness
 
 _Planned = Mapping[ReachedCluster, Planned]
 
@@ -112,7 +113,9 @@ class _Candidate:
             for use, each in self.namespaces
             if (weakest := each.weakest(key)).strictest == _PRIVILEGED
         )
-        return self.skip(Fault(f"{workload} does not pass {_BASELINE}", "`fleetns audit` says why."), use)
+        first = blocking(workload.violations, _BASELINE)[:1]
+        why = "".join(f"{each.file}: {each}" if each.file else str(each) for each in first)
+        return self.skip(Fault(f"{workload} does not pass {_BASELINE}", why), use)
 
     def outcome(self, labels: Labels, planned: _Planned) -> Suggestion | Problem:
         for use, each in self.namespaces:
@@ -204,14 +207,29 @@ def _caveats(plan: _Plan) -> Iterator[Problem]:
         n for n, each, key, level in raised if level == _BASELINE and each.is_left_to_default(key)
     ):
         yield Problem(
-            message=f"the cluster's defaults are not given, and {_BASELINE} would weaken a default of "
-            f"{_RESTRICTED} in {names}",
+            message=f"the cluster's defaults are not given: if its default is {_RESTRICTED}, then "
+            f"{_BASELINE} weakens {names}",
             remedy="To have that checked, name the API server's admissionConfiguration in the Settings.",
             reason=Reason.NOT_CHECKED,
         )
     if names := listed(name for name, each, key, _ in raised if key == ENFORCE and each.is_partly_rendered()):
         yield Problem(
-            message=f"charts and kustomizations are judged only by what is on the cluster now, in {names}",
+            message="charts, kustomizations and custom resources are judged only by what is on the cluster "
+            f"now, in {names}",
             remedy="To check their hooks and what is not deployed yet, render them for `fleetns audit -f`.",
             reason=Reason.NOT_CHECKED,
         )
+    enforced = [
+        (use.bundle, labels[ENFORCE])
+        for each, labels in plan.labels.items()
+        if ENFORCE in labels
+        for use in each.used.uses
+    ]
+    remedy = "Check that no pods come and go there. To leave a bundle out, give --path for the others."
+    untried = (b for b, level in enforced if not _is_at_least(WARN, b.labels.get(WARN, level), level))
+    if names := listed(each.namespace for each in untried):
+        message = f"enforce would be stricter than warn has been in {names}"
+        yield Problem(message=message, remedy=remedy, reason=Reason.NOT_CHECKED)
+    if names := listed(each.namespace for each, _ in enforced if each.labels.get(ENFORCE) == _PRIVILEGED):
+        message = f"the patch raises {names}, which somebody has declared {_PRIVILEGED}"
+        yield Problem(message=message, remedy=remedy, reason=Reason.NOT_CHECKED)

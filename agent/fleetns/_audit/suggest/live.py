@@ -3,13 +3,13 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 
-from fleetns._audit.namespaces import LiveCluster
 from fleetns._audit.standards import Standards
+from fleetns._audit.suggest.namespaces import LiveCluster
 from fleetns._kube.client import Kube
 from fleetns._kube.workloads import list_workloads, server_version
 from fleetns._model.readings import Reading
 from fleetns._plan.live import LiveNamespace
-from fleetns._podsecurity.evaluator import Locator, policy_version
+from fleetns._podsecurity.evaluator import policy_version
 from fleetns._podsecurity.levels import VERSION_LABELS
 from fleetns._podsecurity.pods import Json
 from fleetns._podsecurity.policy import PodSecurity
@@ -43,7 +43,7 @@ def list_cluster(kube: Kube, declared: Mapping[str, set[str]], policy: PodSecuri
     standards = {minor: Standards(policy=policy, version=f"v1.{minor}") for minor in names}
     judged = {minor: each.workloads() for minor, each in standards.items()}
     refused = list_workloads(kube, _Each(lambda name: (judged[m] for m in names if name in names[m])))
-    audits = {minor: standards[minor].audit(judged[minor], names[minor], lambda _: True) for minor in names}
+    audits = {minor: standards[minor].audit(judged[minor], names[minor], set()) for minor in names}
     return LiveCluster(
         server=server,
         namespaces=live,
@@ -59,12 +59,12 @@ def _versions_in(labels: Mapping[str, str]) -> set[str]:
     return {labels[key] for key in VERSION_LABELS if key in labels}
 
 
-class _Each(Workloads):
+class _Each:
     """Hands an object to the judges of its namespace, so that one listing serves every version."""
 
     def __init__(self, judges_of: Callable[[str], Iterable[Workloads]]) -> None:
         self._judges_of = judges_of
 
-    def add(self, kind: WorkloadKind, resource: Json, namespace: str, locate: Locator | None = None) -> None:
+    def add(self, kind: WorkloadKind, resource: Json, namespace: str) -> None:
         for judge in self._judges_of(namespace):
-            judge.add(kind, resource, namespace, locate)
+            judge.add(kind, resource, namespace)

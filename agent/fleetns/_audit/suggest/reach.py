@@ -7,8 +7,8 @@ from functools import cached_property
 from pathlib import PurePosixPath
 from typing import NamedTuple
 
-from fleetns._audit.links import Links
-from fleetns._audit.namespaces import ReachedCluster
+from fleetns._audit.suggest.links import Links
+from fleetns._audit.suggest.namespaces import ReachedCluster
 from fleetns._bundle.fleetfile import BundleOptions, FleetFile, parse_fleet_file
 from fleetns._bundle.report import Report
 from fleetns._bundle.resolution import named_namespace

@@ -5,8 +5,8 @@ from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from fleetns._audit.links import Links
-from fleetns._audit.reach import SOURCE, Selection
+from fleetns._audit.suggest.links import Links
+from fleetns._audit.suggest.reach import SOURCE, Selection
 from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.membership import Member, membership_of
 from fleetns._bundle.reader import RepoReader, SharedWork

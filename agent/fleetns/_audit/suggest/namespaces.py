@@ -1,6 +1,6 @@
 """One namespace of one cluster: the level that it could take, and what stands in the way."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -47,6 +47,7 @@ class LiveCluster:
 
 class _Manifested(NamedTuple):
     workloads: Mapping[str, Sequence[Workload]]
+    incomplete: Set[str]
     errors: Sequence[Problem]
 
 
@@ -71,9 +72,12 @@ class ReachedCluster:
         """The workloads in git, which need not be deployed yet."""
         if version not in self._manifested:
             standards = Standards(policy=self.policy, version=f"v1.{version}")
-            audit = audit_manifests(standards, self.readings, parse=self.parse)
+            audit = audit_manifests(
+                standards, list(map(_with_every_overlay, self.readings)), parse=self.parse
+            )
             workloads = {each.namespace: each.workloads for each in audit.namespaces}
-            self._manifested[version] = _Manifested(workloads, audit.errors)
+            incomplete = {each.namespace for each in audit.namespaces if not each.complete}
+            self._manifested[version] = _Manifested(workloads, incomplete, audit.errors)
         return self._manifested[version]
 
     @cached_property
@@ -131,9 +135,7 @@ class TargetNamespace:
 
     def is_partly_rendered(self) -> bool:
         """Whether a chart or the like may make workloads that neither git nor the cluster shows."""
-        readings = (each for each in self._cluster.readings if self._live.name in each.by_namespace)
-        contents = (r.contents.get(each.name) for r in readings for each in r.by_namespace[self._live.name])
-        return any(each is None or each.warnings for each in contents)
+        return self._live.name in self._cluster.manifested(min(self._versions(ENFORCE))).incomplete
 
     def is_left_to_default(self, key: str) -> bool:
         """Whether its level is a default that is only assumed."""
@@ -239,6 +241,14 @@ class TargetNamespace:
 
     def _holders(self, key: str) -> set[str]:
         return self._live.holders(Key(Field.LABEL, key))
+
+
+def _with_every_overlay(reading: Reading) -> Reading:
+    contents = {
+        name: replace(each, manifests=(*each.manifests, *each.in_other_overlays))
+        for name, each in reading.contents.items()
+    }
+    return replace(reading, contents=contents)
 
 
 def short(label: str) -> str:
