@@ -175,7 +175,8 @@ def test_an_error_that_stops_it_is_reported_everywhere(job, api):
     assert "cannot be read" in api.comments[0]["body"] and "No changes" not in api.comments[0]["body"]
     assert "no condition 'weaking'" in job.run(2, fail_on="weaking").out
     job.variables["GITHUB_EVENT_NAME"] = "pull_request_target"
-    assert "Run the action on pull_request" in job.run(2).out
+    assert "Run the action on pull_request" in job.run(2, comment="true").out
+    assert "cannot be read" in api.comments[0]["body"]
 
 
 @pytest.mark.long

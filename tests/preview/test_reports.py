@@ -118,8 +118,8 @@ def test_markdown_begins_with_weakenings_and_folds_the_long_tail():
     markdown = as_markdown(comparison(31))
     assert re.findall("### (.*)", markdown) == [
         "Weakenings",
-        "Changes",
         "Errors",
+        "Changes",
         "Warnings",
         "Not looked at",
     ]

@@ -259,3 +259,85 @@ class TestWarnings:
         assert preview().warnings == ()
         repo.bundle("apps/web", "web", {"a": "2"}, paused=True)
         assert [each.reason for each in preview().warnings] == ["Paused"]
+
+
+class TestAWeakeningIsNotMissed:
+    def gate(self, repo, *more, code, cwd="."):
+        arguments = "--base", "HEAD", "--config", repo.path / "config", "--fail-on", "weakening", *more
+        run = command("diff", *arguments, cwd=repo.path / cwd, code=code)
+        assert "No changes" not in run.text
+        return run.text
+
+    def test_from_the_wrong_directory_or_with_a_path_that_covers_nothing(self, repo):
+        repo.bundle("apps/web", "web", {ENFORCE: "privileged"})
+        repo.bundle("apps/db", "db")
+        assert "repo's root" in self.gate(repo, cwd="apps", code=2)
+        assert "--path" in self.gate(repo, "--path", "apps/wbe", code=2)
+        assert "apps/wbe" in self.gate(repo, "--path", "apps/wbe", "--path", "apps/db", code=0)
+
+    def test_behind_a_pause(self, repo):
+        repo.bundle("apps/web", "web", {ENFORCE: "privileged"}, paused=True)
+        assert "restricted -> privileged" in self.gate(repo, code=1)
+
+    def test_behind_a_hold_and_when_that_is_lifted(self, repo):
+        repo.bundle("apps/web", "web", namespaceLables={ENFORCE: "restricted"})
+        assert f"prune label {ENFORCE}" in self.gate(repo, code=1)
+        repo.commit()
+        repo.bundle("apps/web", "web")
+        assert "held back" in self.gate(repo, code=0)
+
+    def test_in_a_namespace_manifest(self, repo):
+        def manifest(level):
+            metadata = {"name": "own", "labels": {ENFORCE: level}}
+            write(repo, "apps/web/ns.yaml", {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
+
+        manifest("baseline")
+        repo.commit()
+        manifest("privileged")
+        assert "apps/web/ns.yaml" in self.gate(repo, code=1)
+        manifest("restricted")
+        assert "from baseline to restricted" in self.gate(repo, code=0)
+
+    @pytest.mark.parametrize("lower", [{}, {"floor": "baseline", "exemptNamespaces": ["a"]}])
+    def test_of_the_floor(self, repo, lower):
+        write(repo, "config/s.yaml", settings(podSecurity={"floor": "baseline"}))
+        repo.commit()
+        write(repo, "config/s.yaml", settings(podSecurity=lower))
+        assert "floor" in self.gate(repo, code=1)
+
+
+def test_a_sparse_checkout_invents_no_deletion(repo):
+    repo.bundle("apps/db", "db", {"a": "1"})
+    repo.commit()
+    repo.git("sparse-checkout", "set", "config", "apps/db")
+    assert [each.key for each in fleetns.compare(base="HEAD^", config=["config"]).changes] == ["a"]
+    repo.bundle("apps/db", "db", {"a": "2"})
+    with pytest.raises(fleetns.FleetnsError, match="sparse"):
+        preview()
+
+
+def test_an_error_names_its_clusters_and_a_warning_of_many_bundles_is_given_once(repo):
+    repo.bundle("apps/kept", "kept", {"a": "1"}, keepResources=True)
+    write(
+        repo,
+        "config/lab.yaml",
+        git_repo("lab", selector(env="dev"), paths=["apps"]),
+        cluster("lab", env="dev"),
+    )
+    write(repo, "config/east.yaml", cluster("east", env="prod", region="eu"))
+    repo.commit()
+    repo.remove("apps/kept")
+    assert [each.message for each in preview().warnings] == [
+        "it is gone, and keepResources leaves its keys (and 1 more bundle)"
+    ]
+    repo.bundle("apps/web", "web", {"region": "${ .ClusterLabels.region }"})
+    found = preview()
+    assert [each.message.rpartition(" (")[2] for each in found.errors] == ["on lab)"]
+    repo.write("apps/web/fleet.yaml", "{")
+    assert [each.namespace for each in preview().warnings if each.reason == "PruneHeld"] == ["kept", "web"]
+
+
+def test_markdown_has_the_errors_though_nothing_could_be_compared(repo):
+    repo.write("config/east.yaml", "{")
+    out = command("diff", "--base", "HEAD", "--config", "config", "-o", "markdown", cwd=repo.path, code=2).out
+    assert out.startswith("**Nothing could be compared; 1 error.**") and "config/east.yaml" in out

@@ -142,3 +142,12 @@ def test_a_copied_gitrepo_is_previewed_with_a_warning_but_two_in_one_file_are_an
     assert "GitRepo 'ash' is also given at config/dev/ash.yaml" in run.err and "+ label team: c" in run.out
     write(repo, "config/dev/copy.yaml", tree("oak", "dev"), tree("oak", "prod"))
     assert "Keep one" in fleetns("diff", "--base", "master", "--config", "config/dev", code=2).err
+
+
+def test_an_implied_cluster_can_be_picked_by_the_name_in_the_report(repo):
+    repo.bundle("lib/web", "web", {ENFORCE: "restricted", "team": "b", "old": "1"})
+    assert preview("--config", "config", "--cluster-name", "birch") == [("team", "b", ["birch"])]
+    typo = fleetns(
+        "diff", "--base", "master", "--config", "config", "--cluster-name", "brich", cwd=".", code=2
+    )
+    assert "birch" in typo.err

@@ -18,6 +18,7 @@ from fleetns._cli import flags
 from fleetns._cli.output.documents import as_json
 from fleetns._cli.output.summary import summary, warnings_of
 from fleetns._cli.process import log_format_option, log_to_stderr, stop_on_signals
+from fleetns._model.reasons import Reason
 
 OK, DIFFERS, FAILED = 0, 1, 2
 CONDITIONS = ("change", "weakening", "warning", "never")
@@ -188,9 +189,11 @@ ALL = (render, diff, sync, release, run, crds, schema, completion)
 
 
 def exit_code(result: "fleetns.Result | fleetns.Comparison", fail_on: Collection[str]) -> int:
+    gaps = result.unchecked if isinstance(result, fleetns.Comparison) else ()
+    indirect = [each for each in gaps if each.reason == Reason.UNCHECKED_WEAKENING]
     found = {
-        "change": result.changes,
-        "weakening": [each for each in result.changes if each.pod_security is fleetns.Effect.WEAKENING],
+        "change": result.changes or indirect,
+        "weakening": [c for c in result.changes if c.pod_security is fleetns.Effect.WEAKENING] or indirect,
         "warning": warnings_of(result),
     }
     return FAILED if result.errors else DIFFERS if any(map(found.get, fail_on)) else OK
@@ -220,9 +223,12 @@ def _failing_as(output: str, source: str | None) -> Iterator[None]:
     try:
         yield
     except fleetns.FleetnsError as error:
-        if output != "github":
+        if output == "markdown":  # Or a job would attach an empty report.
+            _show(fleetns.Comparison(errors=error.problems), output)
+        elif output == "github":
+            _annotate(fleetns.Result(errors=error.problems), source)
+        else:
             raise
-        _annotate(fleetns.Result(errors=error.problems), source)
         raise click.exceptions.Exit(FAILED) from None
 
 

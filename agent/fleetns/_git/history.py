@@ -52,6 +52,21 @@ def merge_base(directory: Path, base: str, head: str) -> str:
     return found
 
 
+def is_sparse(directory: Path) -> bool:
+    """Whether the working tree leaves out some of the files. If so, it must have no edits."""
+    git = partial(Runner(_TIMEOUT).run, Environment(personal=True), "-C", str(directory.absolute()))
+    if not (root := checkout_root(directory)):
+        return False
+    with trying_to(f"read the checkout at {root}"):
+        if git("config", "--type=bool", "--default=false", "core.sparseCheckout") == "false":
+            return False
+        if git("status", "--porcelain", "--untracked-files=no"):
+            raise FetchError(
+                "it is sparse, and has edits", "Commit them, or run `git sparse-checkout disable`."
+            )
+    return True
+
+
 def _too_shallow(base: str, git: Callable[..., str]) -> FetchError:
     """A shallow clone usually has one branch only, so the command fetches the base too."""
     name, remotes = re.split("[~^]", base)[0].removeprefix("refs/remotes/"), git("remote").split()

@@ -8,7 +8,7 @@ from fleetns._model.pins import Pin, pinned_labels
 from fleetns._model.problems import Problem
 from fleetns._model.readings import Reading
 from fleetns._model.reasons import Reason
-from fleetns._model.results import Action, Change, Result
+from fleetns._model.results import Action, Change, Effect, Result
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
@@ -37,6 +37,7 @@ def forecast(
     )
     olds, readings = [old for old, _ in pairs], tuple(_ungated(new) for _, new in pairs)
     after = DesiredState(readings=readings, pins=pins, pod_security=policy, managed_by=RUN)
+    lifted = replace(after, readings=tuple(map(_lifted, readings)))
     bundles = [bundle for pair in pairs for reading in pair for bundle in reading.bundles]
     accounts = Accounts("", {bundle.service_account for bundle in bundles if bundle.service_account})
     pinned = {name for pin in (*(pins or ()), *(old_pins or ())) for name in pin.namespaces}
@@ -52,10 +53,16 @@ def forecast(
         history = plan_namespace(live, (), before, accounts, Findings(), 0)
         for step in history.steps:
             live = step.write.applied_to(live)
-        plan = plan_namespace(live, filter(None, history.records.values()), after, accounts, Findings(), 0)
+        records = list(filter(None, history.records.values()))
+        plan = plan_namespace(live, records, after, accounts, Findings(), 0)
         changes += (_placed(change, before) for step in plan.steps for change in step.changes)
         errors += plan.errors
         warnings += plan.warnings if differs else ()
+        if plan.holding or any(each.paused for _, each in after.declared_in(name)):
+            later = plan_namespace(live, records, lifted, accounts, Findings(), 0)
+            now = [change for step in plan.steps for change in step.changes]
+            withheld = (change for step in later.steps for change in step.changes if change not in now)
+            warnings += (_withheld(each) for each in withheld if each.pod_security is Effect.WEAKENING)
     return Result(changes=tuple(changes), warnings=tuple(warnings), errors=tuple(errors), dry_run=True)
 
 
@@ -100,11 +107,27 @@ def _as_applied(reading: Reading) -> Reading:
     return replace(_ungated(reading), bundles=bundles)
 
 
+def _lifted(reading: Reading) -> Reading:
+    """As it will be once nothing is paused or held. What errors hide cannot be foreseen."""
+    return reading if reading.errors else replace(_as_applied(reading), holds=())
+
+
+def _withheld(change: Change) -> Problem:
+    """No later revision will show it, since none will change the declaration."""
+    return Problem(
+        message=f"once the pause or the hold ends: {change}",
+        reason=Reason.UNCHECKED_WEAKENING,
+        repo=change.repo,
+        bundle=change.bundle,
+        namespace=change.namespace,
+    )
+
+
 def _caveats(old: Reading, new: Reading) -> Iterator[Problem]:
     if old.bundles and not new.bundles and not new.errors:
         message = "no bundle is left for a cluster, so its prunes will wait for --allow-empty"
         if new.location is None:
-            message = "it is gone from a cluster's repos: `run` prunes its keys, and `sync` leaves them"
+            message = "it is gone from a cluster's repos: `run` prunes what is not kept, and `sync` nothing"
         yield Problem(message=message, reason=Reason.EMPTY, repo=new.repo)
     for name in sorted(old.broken.keys() - new.broken.keys()):
         message = "it has errors at the base revision, so all its keys show as new"

@@ -24,7 +24,7 @@ from fleetns._config.configuration import Configuration, Identity, identity
 from fleetns._config.flags import Flags
 from fleetns._config.fleet import GitRepo
 from fleetns._config.syntax import listed
-from fleetns._model.problems import Problem
+from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 from fleetns._preview.revision import Repo, Revision
 from fleetns._sources.specs import target_of
@@ -68,11 +68,10 @@ def coverage_of(flags: Flags, old: Revision, new: Revision) -> Coverage:
         found.subjects = [each for each in found.subjects if each.new == picked]
     if not (flags.cluster_name or is_described):
         _imply(unmatched, old, new, found)
+    elif unmatched and is_described and not (flags.cluster_labels or flags.cluster_groups):
+        found = _among_implied(flags.cluster_name or "", unmatched, old, new, found)
     elif unmatched:
-        names = listed(sorted(each.name for each in unmatched))
-        message = f"repos with targets that match no cluster given are not previewed for those: {names}"
-        remedy = "Leave out the --cluster flags, to preview the clusters that they imply."
-        found.unchecked.append(Problem(message=message, remedy=remedy, reason=Reason.NO_MATCH))
+        found.unchecked.append(_other_clusters(unmatched))
     if not found.subjects:  # Pins need no repo.
         anywhere = TargetCluster(is_implied=True)
         found.subjects.append(Subject("", anywhere, anywhere))
@@ -83,6 +82,32 @@ class _Unmatched(NamedTuple):
     workspace: str
     name: str
     targets: Targets
+
+
+def _other_clusters(unmatched: Sequence[_Unmatched]) -> Problem:
+    names = listed(sorted(each.name for each in unmatched))
+    return Problem(
+        message=f"the other clusters of these repos are not previewed: {names}",
+        remedy="Leave out the --cluster flags, to preview the clusters that their targets imply.",
+        reason=Reason.NO_MATCH,
+    )
+
+
+def _among_implied(
+    name: str, unmatched: Sequence[_Unmatched], old: Revision, new: Revision, described: Coverage
+) -> Coverage:
+    """A bare name meets no selector, so it is first taken for the name of an implied cluster."""
+    _imply(unmatched, old, new, implied := Coverage())
+    if picked := [each for each in implied.subjects if each.title == name]:
+        return Coverage(picked, described.unchecked)
+    (subject,) = described.subjects
+    if any(
+        r.may_reach(subject.new) for each in (old, new) for r in each.repos(subject.new.namespace).values()
+    ):
+        return Coverage(described.subjects, [*described.unchecked, _other_clusters(unmatched)])
+    remedy = f"Add --cluster-label, or give one of {listed(each.title for each in implied.subjects)}."
+    message = f"no target matches a cluster that has only the name {name}"
+    raise FleetnsError(Problem(message=message, remedy=remedy, reason=Reason.UNKNOWN_CLUSTER))
 
 
 def _given(flags: Flags, configuration: Configuration) -> Iterator[TargetCluster]:

@@ -1,6 +1,7 @@
 """Compares the two revisions on each cluster of each site, and makes one result of it."""
 
 from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -9,10 +10,11 @@ from fleetns._bundle.lookups import has_lookup
 from fleetns._bundle.reader import SharedWork
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
+from fleetns._config.syntax import listed
 from fleetns._kube.connections import Connections
 from fleetns._model.keys import Field
 from fleetns._model.pins import Pin
-from fleetns._model.problems import FleetnsError, Problem, usage
+from fleetns._model.problems import FleetnsError, Problem, in_full, usage
 from fleetns._model.readings import Reading
 from fleetns._model.reasons import Reason
 from fleetns._model.results import Change, ClusterChanges, Comparison, Effect
@@ -22,12 +24,14 @@ from fleetns._preview import blindspots
 from fleetns._preview.clusters import Subject, coverage_of
 from fleetns._preview.configuration import SiteConfiguration, read_configurations
 from fleetns._preview.names import Outcome, named
-from fleetns._preview.problems import distinct, introduced
+from fleetns._preview.problems import distinct, for_all_bundles, introduced
 from fleetns._preview.revision import Request, Revision
 from fleetns._preview.trees import Trees
 from fleetns._preview.workloads import WorkloadCheck, differs
 from fleetns._sources.namesakes import Namesakes
 from fleetns._sources.secrets import Secrets
+
+_GAPS = (Reason.BASE_BROKEN, Reason.UNCHECKED_WEAKENING)
 
 
 @dataclass(slots=True)
@@ -35,9 +39,12 @@ class _Findings:
     outcomes: list[Outcome] = field(default_factory=list)
     old_warnings: list[Problem] = field(default_factory=list)
     warnings: list[Problem] = field(default_factory=list)
-    errors: list[Problem] = field(default_factory=list)
+    errors: defaultdict[Problem, list[Outcome]] = field(default_factory=lambda: defaultdict(list))
+    """Each with its clusters, since a look-up or a level can fail on one and not on the next."""
     unchecked: list[Problem] = field(default_factory=list)
     workloads: WorkloadCheck = field(default_factory=WorkloadCheck)
+    paths: set[str] = field(default_factory=set)
+    """Of the bundles that were read."""
 
 
 def compare_revisions(flags: Flags, connections: Connections, base: str, *, is_default: bool) -> Comparison:
@@ -54,12 +61,15 @@ def compare_revisions(flags: Flags, connections: Connections, base: str, *, is_d
         sites = [_Site(request, each, trees, connections, found) for each in configured.sites]
         work = _subjects_of(sites)
         _check_name(flags.name, sites)
+        if flags.paths or not is_bare:
+            _check_source(flags, work)
         for done, (site, subject) in enumerate(work):
             flags.report("Comparing clusters", done, len(work))
             site.compare(subject, is_alone=len(work) == 1)
         for site in sites:
             found.warnings += site.new.warnings
             found.old_warnings += site.old.warnings if configured.has_history else ()
+    found.unchecked += blindspots.in_paths(flags.paths, found.paths)
     return _result(found)
 
 
@@ -82,6 +92,7 @@ class _Site:
         coverage = coverage_of(flags, self.old, self.new)
         remotes = blindspots.in_remotes(old, new, flags.name) if flags.source else ()
         self._found.unchecked += (*coverage.unchecked, *remotes, *blindspots.in_pins(old, new))
+        self._found.unchecked += blindspots.in_floor(old.pod_security, new.pod_security)
         return coverage.subjects
 
     def compare(self, subject: Subject, *, is_alone: bool) -> None:
@@ -109,10 +120,19 @@ class _Site:
             *expected.warnings,
             *skipped,
         )
-        found.errors += expected.errors
         found.unchecked += (*skipped, *(each for pair in pairs for each in blindspots.in_readings(*pair)))
-        found.unchecked += (each for each in expected.warnings if each.reason == Reason.BASE_BROKEN)
-        found.workloads.add((old, was), (new, now), partial(self._is_edited, subject.new.namespace))
+        found.unchecked += (
+            each for pair in pairs for each in blindspots.in_manifests(*pair, now.pod_security)
+        )
+        found.unchecked += (each for each in expected.warnings if each.reason in _GAPS)
+        found.paths.update(
+            path for each in (*old, *new) for path in (*each.broken.values(), *(b.path for b in each.bundles))
+        )
+        refusals = found.workloads.add(
+            (old, was), (new, now), partial(self._is_edited, subject.new.namespace)
+        )
+        for error in (*expected.errors, *refusals):
+            found.errors[error].append(found.outcomes[-1])
 
     def _is_edited(self, workspace: str, part: Problem) -> bool:
         old, new = (each.repos(workspace).get(part.repo or "") for each in (self.old, self.new))
@@ -156,9 +176,37 @@ def _check_name(name: str | None, sites: list[_Site]) -> None:
         raise usage(f"no repo is named {name}", remedy)
 
 
+def _check_source(flags: Flags, work: list[tuple[_Site, Subject]]) -> None:
+    """Otherwise a run in the wrong directory would find nothing on both sides, and so no change."""
+    places = {
+        (revision, subject.new.namespace) for site, subject in work for revision in (site.old, site.new)
+    }
+    read = [
+        repo for revision, workspace in places for repo in revision.repos(workspace).values() if repo.tree
+    ]
+    if read and not any(each.files for each in read):
+        remedy = "Run it at the repo's root, or give that as SOURCE."
+        raise usage(
+            f"no bundle was found {'under --path ' if flags.paths else ''}at either revision",
+            f"{remedy} {blindspots.PATHS_REMEDY}" if flags.paths else remedy,
+        )
+
+
+def _with_clusters(
+    errors: Mapping[Problem, list[Outcome]], outcomes: Mapping[str, Outcome]
+) -> Iterator[Problem]:
+    names = {id(outcome): name for name, outcome in outcomes.items()}
+    alike = defaultdict[str, list[Problem]](list)
+    for error in errors:
+        alike[in_full(error)].append(error)
+    for same in alike.values():
+        where = sorted({names[id(each)] for error in same for each in errors[error] if id(each) in names})
+        is_partial = 0 < len(where) < len(outcomes)
+        yield replace(same[0], message=f"{same[0].message} (on {listed(where)})") if is_partial else same[0]
+
+
 def _result(found: _Findings) -> Comparison:
     outcomes, verdicts = named(found.outcomes), found.workloads.verdicts
-    newly_refused = set(verdicts.errors)
     groups = defaultdict[tuple[Change, ...], list[str]](list)
     for name, outcome in outcomes.items():
         groups[outcome.changes].append(name)
@@ -166,8 +214,8 @@ def _result(found: _Findings) -> Comparison:
         unchanged_clusters=tuple(groups.pop((), ())),
         groups=tuple(ClusterChanges(clusters=tuple(names), changes=each) for each, names in groups.items()),
         implied_clusters=tuple(name for name, each in outcomes.items() if each.subject.new.is_implied),
-        warnings=introduced(found.old_warnings, found.warnings),
-        errors=distinct((*found.errors, *verdicts.errors)),
-        unchecked=distinct((*found.unchecked, *verdicts.unchecked)),
-        already_refused=distinct(each for each in verdicts.already_refused if each not in newly_refused),
+        warnings=for_all_bundles(introduced(found.old_warnings, found.warnings)),
+        errors=tuple(_with_clusters(found.errors, outcomes)),
+        unchecked=for_all_bundles(distinct((*found.unchecked, *verdicts.unchecked))),
+        already_refused=distinct(each for each in verdicts.already_refused if each not in found.errors),
     )

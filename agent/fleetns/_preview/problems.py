@@ -1,10 +1,12 @@
 """Which problems are the same: in two revisions, or in one file that many bundles share."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 
 from fleetns._model.problems import Problem, in_full
+from fleetns._model.text import counted
 
 _POSITION = re.compile(r"(?<=\[)\d+(?=])|(?<=[a-z]:)\d+|(?<=line )\d+")
 
@@ -15,6 +17,22 @@ def distinct(problems: Iterable[Problem]) -> tuple[Problem, ...]:
     for problem in problems:
         found.setdefault(in_full(problem), problem)
     return tuple(found.values())
+
+
+def for_all_bundles(problems: Iterable[Problem]) -> tuple[Problem, ...]:
+    """One for those that differ only in their bundle, as when each cluster's GitRepo reaches one file."""
+    alike = defaultdict[Problem, list[Problem]](list)
+    for each in problems:
+        said = each.message.replace(f"repo {each.repo}", "")
+        alike[
+            replace(each, message=said, repo=None, bundle=None, remedy="") if each.namespace else each
+        ].append(each)
+    return tuple(
+        replace(first, message=f"{first.message} (and {counted(len(rest), 'more bundle')})")
+        if rest
+        else first
+        for first, *rest in alike.values()
+    )
 
 
 def introduced(old: Iterable[Problem], new: Iterable[Problem]) -> tuple[Problem, ...]:

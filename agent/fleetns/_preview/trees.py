@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from fleetns._config.flags import Flags
 from fleetns._git.clone import Clone, Commit, local_commit
-from fleetns._git.history import checkout_root, merge_base
+from fleetns._git.history import checkout_root, is_sparse, merge_base
 from fleetns._model.problems import FleetnsError
 from fleetns._model.tree import Tree
 from fleetns._sources.directory import DirectoryTree
@@ -37,6 +37,10 @@ class Trees:
         self._pairs: dict[tuple[str, str, str], Pair] = {}
         self._merge_base = ""
         self._head = flags.revision or flags.branch
+        source = str(flags.source or "")
+        # The files that such a checkout leaves out would seem to have been deleted.
+        if source and not (self._head or is_remote(source)) and is_sparse(Path(source)):
+            self._head = "HEAD"
 
     def checkout(self) -> Checkout | None:
         """None unless SOURCE is a directory in one that also holds configuration."""

@@ -27,7 +27,6 @@ State = tuple[Sequence[Reading], Configuration]
 
 @dataclass(slots=True)
 class Verdicts:
-    errors: list[Problem] = field(default_factory=list)
     already_refused: list[Problem] = field(default_factory=list)
     unchecked: list[Problem] = field(default_factory=list)
 
@@ -39,14 +38,14 @@ class WorkloadCheck:
         self.verdicts = Verdicts()
         self._parse = cache(parse_manifests)
 
-    def add(self, old: State, new: State, is_edited: Callable[[Problem], bool]) -> None:
-        """For one cluster. `is_edited` says whether the part of a bundle that a problem names has changed."""
+    def add(self, old: State, new: State, is_edited: Callable[[Problem], bool]) -> list[Problem]:
+        """One cluster's errors. `is_edited` says whether the part that a problem names has changed."""
         if not _may_enforce(*new):
-            return
+            return []
         after, found = self._audit(*new), self.verdicts
         if all(each.passes for each in after.namespaces) and not (after.warnings or after.errors):
-            return
-        before = self._audit(*old)
+            return []
+        before, errors = self._audit(*old), list[Problem]()
         earlier, unknown = {each.namespace: each for each in before.namespaces}, _looked_up(new[0])
         held = {each.namespace: each for each in after.namespaces if _is_held(each)}
         for name, namespace in held.items():
@@ -55,9 +54,8 @@ class WorkloadCheck:
                 if violations := _refused_for(workload, namespace):
                     is_new = any(_identity(workload, each) not in known for each in violations)
                     refusal = _refusal(namespace, workload, violations)
-                    (found.errors if is_new else found.already_refused).append(refusal)
+                    (errors if is_new else found.already_refused).append(refusal)
         unreadable = introduced(before.errors, (each for each in after.errors if each.namespace in held))
-        found.errors += unreadable
         placed = {(each.repo, each.name, each.namespace) for reading in old[0] for each in reading.bundles}
         for gap in (*after.warnings, *after.errors):
             if gap.namespace in held and gap not in unreadable:
@@ -67,6 +65,7 @@ class WorkloadCheck:
         for name in sorted(unknown.intersection(name for name, each in held.items() if each.workloads)):
             message = "its workloads are not checked, since its level is a look-up that needs the Cluster"
             found.unchecked.append(Problem(message=message, reason=Reason.NOT_CHECKED, namespace=name))
+        return [*errors, *unreadable]
 
     def _audit(self, readings: Sequence[Reading], configuration: Configuration) -> Audit:
         standards = Standards(policy=configuration.pod_security)

@@ -37,7 +37,7 @@ def main() -> int:
     report = f"## Namespace labels and annotations\n\n{as_markdown(result)}\n"
     with Path(os.environ["GITHUB_STEP_SUMMARY"]).open("a", encoding="utf-8") as job_summary:
         job_summary.write(report)
-    if _input("comment").lower() == "true":
+    if _input("comment").lower() == "true" and not _is_privileged():
         is_news = bool(result.changes or result.warnings or result.errors or result.unchecked)
         _comment(report, token, is_news=is_news)
     return exit_code(result, fail_on)
@@ -51,8 +51,12 @@ def _lines(name: str) -> list[str]:
     return [line.strip() for line in _input(name).splitlines() if line.strip()]
 
 
+def _is_privileged() -> bool:
+    return os.environ.get("GITHUB_EVENT_NAME") == "pull_request_target"
+
+
 def _check(fail_on: Sequence[str]) -> None:
-    if os.environ.get("GITHUB_EVENT_NAME") == "pull_request_target":
+    if _is_privileged():
         message = "pull_request_target would give a fork's files a job that holds secrets"
         raise usage(message, "Run the action on pull_request.")
     if unknown := [each for each in fail_on if each not in CONDITIONS]:

@@ -33,8 +33,8 @@ def as_markdown(result: Result | Comparison) -> str:
     changes = merged(result)
     sections = [
         _table("Weakenings", [each for each in changes if each.is_weakening]),
-        _table("Changes", [each for each in changes if not each.is_weakening]),
         _problems("Errors", result.errors),
+        _table("Changes", [each for each in changes if not each.is_weakening]),
         _problems("Warnings", warnings_of(result)),
     ]
     if isinstance(result, Comparison):

@@ -45,7 +45,10 @@ def summary(result: Result | Comparison) -> str:
     parts = [f"{counts} in {namespaces}" if counts else "No changes"]
     if isinstance(result, Comparison):
         if not counts and (result.unchecked or result.errors):
-            parts[0] = "No difference in what could be compared"
+            is_compared = result.unchanged_clusters
+            parts[0] = (
+                "No difference in what could be compared" if is_compared else "Nothing could be compared"
+            )
         parts[0] += _on_clusters(result)
     else:
         parts += [f"{len(result.created):,} {'created' if done else 'to create'}"] * bool(result.created)
