@@ -15,6 +15,7 @@ from tests.support.witness import Witnesses  # noqa: E402
 # The other folders follow. No worker should begin a long file when the rest are nearly done.
 SLOWEST_FIRST = [
     "chaos",
+    "conformance",
     "sidecar",
     "holds",
     "doctor",
