@@ -45,6 +45,9 @@ def test_the_demo_tells_its_story_and_the_readme_quotes_it():
         f"cost-center=42\n  {ENFORCE}=baseline",
         f"The server answers:\n  name=checkout\n  {ENFORCE}=restricted",
         'violates PodSecurity "restricted:latest"',
+        "from restricted by CronJob/settle",
+        f"+  {ENFORCE}: baseline",
+        'violates PodSecurity "baseline:latest"',
         "below the floor",
     ):
         assert moment in out
