@@ -23,7 +23,6 @@ from fleetns._model.results import (
     Result,
 )
 from fleetns._model.version import __version__
-from fleetns._status.rows import BundleStatus, KeyStatus, NamespaceStatus, RepoStatus, Status
 
 # Imported on first use: the Kubernetes client alone takes half a second.
 _LAZY = {
@@ -39,6 +38,7 @@ _LAZY = {
     "sync": "_api.online",
     "Diagnosis": "_doctor.remarks",
     "Remark": "_doctor.remarks",
+    **dict.fromkeys(("BundleStatus", "KeyStatus", "NamespaceStatus", "RepoStatus", "Status"), "_status.rows"),
 }
 
 if TYPE_CHECKING:
@@ -50,6 +50,7 @@ if TYPE_CHECKING:
     from fleetns._api.offline import compare, render
     from fleetns._api.online import diff, release, sync
     from fleetns._doctor.remarks import Diagnosis, Remark
+    from fleetns._status.rows import BundleStatus, KeyStatus, NamespaceStatus, RepoStatus, Status
 else:
 
     def __getattr__(name: str) -> object:

@@ -33,6 +33,9 @@ def notes_on(file: FleetFile, matched: Match, context: Context, report: Report) 
     """One for each cause and namespace. Of a file with errors too little is sure."""
     if report.failed or not has_keys(every_layer(file)):
         return ()
+    names_two = file.ignored_namespaces or (file.options.namespace and file.options.default_namespace)
+    if matched.is_targeted and not (file.customizations or names_two or context.target_namespace):
+        return ()  # Most bundles: the keys have only one place to go.
     return tuple(
         Problem(
             message=fault.message,

@@ -79,12 +79,11 @@ def has_keys(layers: Iterable[BundleOptions]) -> bool:
     return any(each.labels or each.annotations for each in layers)
 
 
-def _last(values: Iterable[Value | None]) -> Value | None:
-    return next(filter(None, reversed(list(values))), None)
-
-
 def named_namespace(layers: Sequence[BundleOptions]) -> Value | None:
-    return _last(each.namespace for each in layers) or _last(each.default_namespace for each in layers)
+    namespace = default = None
+    for each in layers:
+        namespace, default = each.namespace or namespace, each.default_namespace or default
+    return namespace or default
 
 
 def _namespace(layers: Sequence[BundleOptions], report: Report) -> str:
@@ -110,7 +109,7 @@ def _account(
                 unlisted("service account", named.text, context.policy.allowed_accounts),
                 Reason.POLICY_VIOLATION,
             )
-    replacement = _last(each.options.service_account for each in applied)
+    replacement = next(filter(None, (each.options.service_account for each in reversed(applied))), None)
     if replacement is None:
         return given or (file.options.service_account.text if file.options.service_account else None)
     if given and replacement.text != given and not context.policy.allowed_accounts:

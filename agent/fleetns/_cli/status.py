@@ -55,7 +55,7 @@ def _one(namespace: str | None, output: str, options: dict[str, Any]) -> int:
     return OK if overview.ready else DIFFERS
 
 
-def _print_csv(overview: fleetns.Status, options: dict[str, Any]) -> None:
+def _print_csv(overview: "fleetns.Status", options: dict[str, Any]) -> None:
     from fleetns._cli.output.spreadsheet import as_csv
     from fleetns._cli.output.text import Printer
     from fleetns._kube.connect import current_context
@@ -65,7 +65,7 @@ def _print_csv(overview: fleetns.Status, options: dict[str, Any]) -> None:
 
 
 def _many(
-    clusters: Sequence[fleetns.ContextResult[fleetns.Status]], namespace: str | None, output: str
+    clusters: Sequence["fleetns.ContextResult[fleetns.Status]"], namespace: str | None, output: str
 ) -> int:
     from fleetns._cli.output.clusters import clusters_as_json, print_clusters, print_problems, status_of
     from fleetns._cli.output.spreadsheet import as_csv

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import NamedTuple
 
 from fleetns._config.scalars import Unquoted
@@ -108,6 +109,7 @@ def annotation_fault(key: str) -> Fault | None:
     return _key_fault(key, key.lower() if key.isascii() else key, "annotation")
 
 
+@lru_cache(maxsize=256)  # Every bundle has the same few keys.
 def _key_fault(typed: str, key: str, of: str) -> Fault | None:
     if key.rpartition("/")[0] == "fleetns.io":
         return Fault("the prefix fleetns.io/ is reserved", "Use a prefix of your own.")

@@ -136,6 +136,9 @@ class Resolver:
 
     def _share_with_helm(self, key: Key, value: str, claims: list[Claim]) -> None:
         """Sets the key, unless Helm may have it and has applied another value."""
+        if not self._manifests.bear_on(key):
+            self._set(key, value, claims)
+            return
         is_helms = self._manifests.may_have(key, value)
         if is_helms and (contradiction := self._manifests.contradiction(key, value)):
             self._decisions.settled.add(key)

@@ -27,9 +27,12 @@ class Manifests:
     def value_in_git(self, key: Key) -> str | None:
         return next((each.value for each in self._known.get(key, ()) if each.value is not None), None)
 
+    def bear_on(self, key: Key) -> bool:
+        return key in self._known or self._is_applied(key)
+
     def may_have(self, key: Key, value: str) -> bool:
         """Whether a key that is declared as `value` is Helm's to hold. Managers can be forged."""
-        if key not in self._known and not self._is_applied(key):
+        if not self.bear_on(key):
             return False
         return not any(_may_be_weaker(key, theirs, value) for theirs in self._values(key))
 

@@ -15,6 +15,7 @@ from fleetns._model.unreadable import too_large, unreadable
 
 _SUBMODULE_PATH = re.compile(rb'^[ \t]*path[ \t]*=[ \t]*"?([^"\r\n]*[^"\s])', re.MULTILINE | re.IGNORECASE)
 _GITMODULES_LIMIT = 1 << 20
+_ENTRIES = {kind: Entry(kind) for kind in Kind}
 
 
 class DirectoryTree:
@@ -22,6 +23,7 @@ class DirectoryTree:
 
     def __init__(self, root: Path) -> None:
         self._given = root.absolute()
+        self._listings: dict[str, Mapping[str, Entry]] = {}
         try:
             self._root = Path(os.path.realpath(root, strict=True))
             with os.scandir(self._root):
@@ -36,6 +38,11 @@ class DirectoryTree:
             ) from error
 
     def entries(self, directory: str) -> Mapping[str, Entry]:
+        if directory not in self._listings:
+            self._listings[directory] = self._listed(directory)
+        return self._listings[directory]
+
+    def _listed(self, directory: str) -> Mapping[str, Entry]:
         with _reading(directory):
             with os.scandir(f"{self._root}/{directory}") as children:
                 kinds = {child.name: self._kind(child) for child in children if child.name != ".git"}
@@ -43,7 +50,7 @@ class DirectoryTree:
             # after the swap may therefore lack bundles, and acting on it would prune them.
             if not os.path.samestat(self._given.stat(), self._identity):
                 raise unreadable(directory, f"{self._given} was replaced while it was read", "Try again.")
-        return {name: Entry(kind) for name, kind in sorted(kinds.items()) if kind}
+        return {name: _ENTRIES[kind] for name, kind in sorted(kinds.items()) if kind}
 
     def read(self, path: str, limit: int) -> bytes:
         with _reading(path), open(f"{self._root}/{path}", "rb", opener=_open_plainly) as file:
