@@ -181,6 +181,7 @@ class TestEitherKind:
         (warning,) = read(declaring(kind, namespaceLabels={}, targets=[{"clusterName": "west"}])).warnings
         assert "no HelmOp or Bundle with keys for this cluster" in warning.message
 
+    @pytest.mark.slow
     def test_its_repos_name_is_shown_and_suggested(self, read, kind, tmp_path):
         with pytest.raises(
             fleetns.FleetnsError, match=rf"(?s)no repo is named web.*mean {kind.lower()}\.web"

@@ -384,6 +384,7 @@ def random_world(rng):
     )
 
 
+@pytest.mark.slow
 def test_generated_repos():
     """Whatever is raised passes, weakens nothing, starts no conflict, and is all that there is to raise."""
     count = 0

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,11 +37,12 @@ class Trees:
         self._flags, self._base, self._cleanup = flags, base, cleanup
         self._pairs: dict[tuple[str, str, str], Pair] = {}
         self._merge_base = ""
-        self._head = flags.revision or flags.branch
-        source = str(flags.source or "")
-        # The files that such a checkout leaves out would seem to have been deleted.
-        if source and not (self._head or is_remote(source)) and is_sparse(Path(source)):
-            self._head = "HEAD"
+
+    @cached_property
+    def _head(self) -> str | None:
+        """None is the working tree. The files that a sparse one leaves out would seem to be deleted."""
+        flags = self._flags
+        return flags.revision or flags.branch or ("HEAD" if is_sparse(Path(flags.source or ".")) else None)
 
     def checkout(self) -> Checkout | None:
         """None unless SOURCE is a directory in one that also holds configuration."""
