@@ -13,6 +13,7 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
+from benchmarks import bounds
 from benchmarks.suite import EXTRAS, VARIANTS, WORKS, Suite
 from benchmarks.table import markdown
 from fleetns.testing import find_program
@@ -29,6 +30,8 @@ names for --only:
   shield              the webhook's update reviews, during a push that changes every bundle
   audit               `audit` of ten pods in each namespace: time and memory
   large               ten times the bundles: time and memory. It runs only when named
+  bounds              hanging hosts, huge inputs and slow namespaces. It runs only when named, and so does
+                      each of its cases: {cases}
 """
 _METHOD = """\
 Times are medians, with their range and sample count. fleetns and its peer take turns, each on its own
@@ -39,7 +42,7 @@ a row says so."""
 
 def main():
     options = _options()
-    only = set(options.only or {*WORKS, *EXTRAS} - {"large"})
+    only = set(options.only or {*WORKS, *EXTRAS} - {"large", "bounds"})
     works = only & set(WORKS) or (set(WORKS) if only & set(VARIANTS) else set())
     suite = Suite(options.bundles, options.repeats, options.profile)
     setting, start = _setting(), time.monotonic()
@@ -60,6 +63,9 @@ def main():
         suite.audit()
     if "large" in only:
         suite.large()
+    for name, case in bounds.cases().items():
+        if only & {"bounds", name}:
+            suite.add_all(case())
     print(f"measured in {time.monotonic() - start:.0f} s\n", file=sys.stderr)
     print(setting, _METHOD, markdown(suite.rows), sep="\n\n")
 
@@ -68,10 +74,11 @@ def _options():
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,
-        epilog=_NAMES,
+        epilog=_NAMES.format(cases=", ".join(bounds.cases())),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--only", nargs="+", choices=[*WORKS, *VARIANTS, *EXTRAS], metavar="NAME")
+    names = [*WORKS, *VARIANTS, *EXTRAS, *bounds.cases()]
+    parser.add_argument("--only", nargs="+", choices=names, metavar="NAME")
     parser.add_argument("--bundles", type=int, default=1000, metavar="N", help="default: 1000")
     parser.add_argument("--repeats", type=int, default=3, metavar="N", help="default: 3")
     parser.add_argument("--profile", type=Path, metavar="DIR", help="for py-spy's profiles of extra runs")

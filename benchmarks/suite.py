@@ -17,7 +17,7 @@ from tests.support.shield_webhook import Certificates
 
 VARIANTS = ("plain", "impersonated", "repos")
 WORKS = ("first", "sync", "diff", "push", "one", "drift")
-EXTRAS = ("status", "memory", "idle", "contexts", "shield", "audit", "large")
+EXTRAS = ("status", "memory", "idle", "contexts", "shield", "audit", "large", "bounds")
 
 _APPLY = "`kubectl apply --server-side`"
 _BARE = f"bare applies on {CONNECTIONS} connections"
@@ -99,6 +99,10 @@ class Suite:
             row = Timing(f"`audit`, {size}", "`kubectl get pods -A -o json`", 2)
             self._compare(row, lambda: cluster, Audited.audit, Audited.kubectl_get)
             self._add(Memory(f"Peak memory of `audit`, {size}", cluster.peak_mebibytes, 150))
+
+    def add_all(self, rows):
+        for row in rows:
+            self._add(row)
 
     def large(self):
         """Ten times the bundles, with fleetns itself as the peer."""

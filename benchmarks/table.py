@@ -43,6 +43,20 @@ class Memory:
 
 
 @dataclass
+class Amount:
+    """A count or a cost that has no peer, such as requests or seconds of CPU."""
+
+    work: str
+    value: float
+    unit: str
+    target: float | None
+
+    def cells(self):
+        verdict = _judged(self.value, self.target, f" {self.unit}")
+        return self.work, f"{round(self.value, 1):g} {self.unit}", "", "", "", *verdict
+
+
+@dataclass
 class Idle:
     """`requests` counts those to the API server by (verb, resource)."""
 

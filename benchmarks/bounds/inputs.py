@@ -1,0 +1,3 @@
+"""Fleet files and Fleet objects that are large or many."""
+
+CASES = ()

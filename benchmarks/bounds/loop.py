@@ -1,0 +1,3 @@
+"""Namespaces that are large, slow or crowded."""
+
+CASES = ()

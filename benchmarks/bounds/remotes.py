@@ -1,0 +1,3 @@
+"""Git hosts and repos that are slow, large or many."""
+
+CASES = ()

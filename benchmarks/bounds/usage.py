@@ -1,0 +1,80 @@
+"""What a process and all that it has started use, which is what a container's limits count."""
+
+import os
+import re
+import threading
+from contextlib import suppress
+from pathlib import Path
+
+MEMORY_LIMIT = 192
+SCRATCH_LIMIT = 1024
+"""The chart's, in MiB."""
+
+_INTERVAL = 0.05
+
+
+class Usage:
+    """Use it in a `with` block, during which it keeps the peaks. Shared pages count once."""
+
+    def __init__(self, pid, scratch=None):
+        self.mebibytes = self.scratch_mebibytes = self.processes = self.cpu_seconds = 0
+        self._pid = pid
+        self._scratch = scratch
+        self._stop = threading.Event()
+        self._sampler = threading.Thread(target=self._keep_sampling)
+
+    def __enter__(self):
+        self._cpu_before = _cpu_seconds(self._pid)
+        self._sampler.start()
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+        self._sampler.join()
+        self._sample()
+
+    def _keep_sampling(self):
+        while not self._stop.wait(_INTERVAL):
+            self._sample()
+
+    def _sample(self):
+        family = _family(self._pid)
+        self.processes = max(self.processes, len(family))
+        self.mebibytes = max(self.mebibytes, sum(map(_proportional_mebibytes, family)))
+        self.cpu_seconds = max(self.cpu_seconds, sum(map(_cpu_seconds, family)) - self._cpu_before)
+        if self._scratch:
+            self.scratch_mebibytes = max(self.scratch_mebibytes, _disk_mebibytes(self._scratch))
+
+
+def _read(path):
+    """Empty for a process that has just ended."""
+    with suppress(FileNotFoundError, ProcessLookupError):
+        return Path(path).read_text()
+    return ""
+
+
+def _family(pid):
+    children = []
+    with suppress(FileNotFoundError, ProcessLookupError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            children += map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
+    return [pid, *(each for child in children for each in _family(child))]
+
+
+def _proportional_mebibytes(pid):
+    return sum(map(int, re.findall(r"^Pss:\s*(\d+)", _read(f"/proc/{pid}/smaps_rollup"), re.MULTILINE))) / 1024
+
+
+def _cpu_seconds(pid):
+    """With those of the children that it has waited for."""
+    ticks = _read(f"/proc/{pid}/stat").rpartition(")")[2].split()[11:15]
+    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+
+
+def _disk_mebibytes(directory):
+    blocks = 0
+    for parent, _, names in os.walk(directory):
+        for name in names:
+            with suppress(FileNotFoundError):
+                blocks += os.lstat(os.path.join(parent, name)).st_blocks
+    return blocks / 2048
