@@ -3,6 +3,7 @@
 import os
 import re
 import threading
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,7 +11,7 @@ MEMORY_LIMIT = 192
 SCRATCH_LIMIT = 1024
 """The chart's, in MiB."""
 
-_INTERVAL = 0.05
+_INTERVAL = 0.1
 
 
 class Usage:
@@ -54,21 +55,30 @@ def _read(path):
 
 
 def _family(pid):
-    children = []
-    with suppress(FileNotFoundError, ProcessLookupError):
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            children += map(int, _read(f"/proc/{pid}/task/{thread}/children").split())
-    return [pid, *(each for child in children for each in _family(child))]
+    children = defaultdict(list)
+    for each in Path("/proc").glob("[0-9]*"):
+        if stat := _stat(each.name):
+            children[int(stat[1])].append(int(each.name))
+    family = [pid]
+    for member in family:
+        family.extend(children[member])
+    return family
+
+
+def _stat(pid):
+    """The fields that follow the name."""
+    return _read(f"/proc/{pid}/stat").rpartition(")")[2].split()
 
 
 def _proportional_mebibytes(pid):
-    return sum(map(int, re.findall(r"^Pss:\s*(\d+)", _read(f"/proc/{pid}/smaps_rollup"), re.MULTILINE))) / 1024
+    return (
+        sum(map(int, re.findall(r"^Pss:\s*(\d+)", _read(f"/proc/{pid}/smaps_rollup"), re.MULTILINE))) / 1024
+    )
 
 
 def _cpu_seconds(pid):
     """With those of the children that it has waited for."""
-    ticks = _read(f"/proc/{pid}/stat").rpartition(")")[2].split()[11:15]
-    return sum(map(int, ticks)) / os.sysconf("SC_CLK_TCK")
+    return sum(map(int, _stat(pid)[11:15])) / os.sysconf("SC_CLK_TCK")
 
 
 def _disk_mebibytes(directory):
@@ -76,5 +86,5 @@ def _disk_mebibytes(directory):
     for parent, _, names in os.walk(directory):
         for name in names:
             with suppress(FileNotFoundError):
-                blocks += os.lstat(os.path.join(parent, name)).st_blocks
+                blocks += Path(parent, name).lstat().st_blocks
     return blocks / 2048
