@@ -259,3 +259,23 @@ class TestSuccession:
         cluster.delete(f"/apis/coordination.k8s.io/v1/namespaces/{cluster.agent_namespace}/leases/fleetns")
         eventually(lambda: "elected" in standby.calls)
         assert standby.calls == ["taking_over", "elected"]
+
+
+def test_large_objects_are_listed_in_short_pages_and_small_ones_in_long(shelf, kube):
+    large, small = {f"a{n:02}": "x" * 300_000 for n in range(20)}, {f"b{n:02}": "x" for n in range(40)}
+    shelf.put(**large, **small)
+    pages = [page["items"] for page in kube.pages(shelf.path)]
+    assert {
+        item["metadata"]["name"]: item["data"]["value"] for page in pages for item in page
+    } == large | small
+    assert max(len(json.dumps(page)) for page in pages) < 4 * 2**20
+    assert len(pages[-1]) > 20
+
+
+def test_the_pages_of_a_list_share_a_connection(plane, shelf, monkeypatch):
+    kube = connect(plane.kubeconfig)
+    monkeypatch.setattr(client, "_PAGE_SIZE", 2)
+    shelf.put(**dict.fromkeys("abcdef", "x" * 5000))
+    assert len(list(kube.pages(shelf.path))) == 3
+    assert kube._last_route[1].num_connections == 1
+    kube.close()

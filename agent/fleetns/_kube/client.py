@@ -30,11 +30,15 @@ MERGE = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 
 CONCURRENCY = 16
-_TIMEOUT = urllib3.Timeout(connect=5, read=15)
+_READ_SECONDS = 15
+_TIMEOUT = urllib3.Timeout(connect=5, read=_READ_SECONDS)
 _ATTEMPTS = 5
 _LONGEST_WAIT = 30
 _CREDENTIAL_SECONDS = 1.0
 _PAGE_SIZE = 500
+# Parsed, a page takes several times its size. It should have the first size, and is cut off at the second.
+_PAGE_BYTES = 2**20
+_MOST_PAGE_BYTES = 4 * 2**20
 _LONGEST_REMARK = 300
 _WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 _WEBHOOK_ANSWER = re.compile(r'webhook "([^"]+)"(?: denied|: failed to call webhook: an error on the server)')
@@ -171,16 +175,26 @@ class Kube:
     def pages(
         self, path: str, params: Mapping[str, str] | None = None, *, metadata_only: bool = False
     ) -> Iterator[Json]:
-        """A list, a page at a time, so that only what the caller keeps of it stays in memory."""
+        """A list, a page at a time, so that only what the caller keeps of it stays in memory.
+
+        The server counts objects and not bytes, so the larger they turn out to be, the fewer are asked for.
+        """
         accept = _metadata_as("PartialObjectMetadataList") if metadata_only else JSON
-        query = {"limit": str(_PAGE_SIZE), **(params or {})}
+        query = dict(params or {})
+        longest = limit = int(query.get("limit", _PAGE_SIZE))
         while True:
-            page = self.request("GET", path, params=query, accept=accept).body
+            query["limit"] = str(limit)
+            data = self._read(path, query, accept, _MOST_PAGE_BYTES if limit > 1 else None)
+            if limit > 1 and len(data) == _MOST_PAGE_BYTES:
+                limit = max(1, limit // 8)
+                continue
+            page = self._decode(data)
             if "items" not in page:
                 raise self._foreign_answer()
             page["items"] = page["items"] or []
-            yield page
+            limit = min(longest, max(1, limit * _PAGE_BYTES // len(data)))
             query["continue"] = page["metadata"].get("continue", "")
+            yield page
             if not query["continue"]:
                 return
 
@@ -190,6 +204,17 @@ class Kube:
         """An unread response, whose reads fail after `silence` seconds without data."""
         headers = {"accept": _metadata_as("PartialObjectMetadata") if metadata_only else JSON}
         return self._send("GET", path, params, headers, None, None, False, lambda _: None, silence)
+
+    def _read(self, path: str, params: Mapping[str, str], accept: str, most: int | None) -> bytes:
+        headers = {"accept": accept}
+        response = self._send("GET", path, params, headers, None, None, False, lambda _: None, _READ_SECONDS)
+        try:
+            return response.read(most)
+        except (urllib3.exceptions.HTTPError, OSError) as cause:
+            raise self.unreachable(cause) from cause
+        finally:
+            response.close()  # If it was read to its end, the connection is back in the pool by now.
+            response.release_conn()
 
     def _send(
         self,
