@@ -4,7 +4,7 @@ from fleetns._bundle.checks import checked_maps
 from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.fleetfile import parse_fleet_file
 from fleetns._bundle.report import Report, Value
-from fleetns._config.yaml import Documents
+from fleetns._bundle.usedparts import fleet_documents
 
 ENFORCE = "pod-security.kubernetes.io/enforce"
 ENTRY = "targetCustomizations:\n- clusterName: east\n  "
@@ -12,7 +12,7 @@ ENTRY = "targetCustomizations:\n- clusterName: east\n  "
 
 def parsed(text):
     report = Report("repo", "web", "fleet.yaml")
-    file = parse_fleet_file(Documents(text.encode(), "fleet.yaml"), report)
+    file = parse_fleet_file(fleet_documents(text.encode(), "fleet.yaml"), report)
     checked_maps(file.options.labels, file.options.annotations, TargetCluster(), report)
     return file, report
 

@@ -33,6 +33,10 @@ class Candidate(NamedTuple):
     """Whether the file is a regular one in the directory, whose digest then covers it."""
 
 
+CandidateKey = tuple[str, str | None]
+"""Its path, and the options file if it has one."""
+
+
 class Folder(NamedTuple):
     """What a walk found in and below one directory."""
 
@@ -52,13 +56,21 @@ class _Match(NamedTuple):
     is_link: bool = False
 
 
+class _Alike(NamedTuple):
+    """Directories with the same content, by the first of them."""
+
+    place: Place
+    earlier: Folder | None = None
+    number: int = 1
+
+
 class Discovery:
     def __init__(self, files: Files, earlier: Mapping[str, Folder]) -> None:
         self._files = files
         self._earlier = earlier
         self.folders: dict[str, Folder] = {}
         """By the path that a pattern matched, for the next discovery."""
-        self.candidates: dict[tuple[str, str | None], Candidate] = {}
+        self.candidates: dict[CandidateKey, Candidate] = {}
         self.submodules: list[str] = []
         """By the path that the GitRepo reaches them by."""
         self.misnamed: list[str] = []
@@ -76,9 +88,9 @@ class Discovery:
             )
             message = f"the path {quoted(pattern)} matches no directory"
             self.warnings.append(Problem(message=message, remedy=remedy, reason=Reason.NO_MATCH))
+        self._take_census([_Alike(place, self._known(path)) for path, place, _ in matches])
         for path, place, is_link in matches:
-            earlier = self.folders.get(path) or self._earlier.get(path)
-            self.folders[path] = folder = self._walk(path, place, earlier)
+            self.folders[path] = folder = self._walk(path, place, self._known(path))
             found = folder.candidates
             if is_link and not pattern.endswith("/"):
                 # Go's walk takes a symlink for a leaf, even the one that it starts at.
@@ -109,6 +121,28 @@ class Discovery:
         except FleetnsError as error:
             self.errors += error.problems
 
+    def _known(self, path: str) -> Folder | None:
+        return self.folders.get(path) or self._earlier.get(path)
+
+    def _take_census(self, level: list[_Alike]) -> None:
+        """Refuses a walk that would pass a limit. Level by level, most directories are counted unlisted."""
+        directories, names, bundles = len(level), 0, 0
+        while level:
+            below = []
+            for place, earlier, number in _distinct(level):
+                entries = self._files.peek(place.path) if place.path.count("/") < MAX_DEPTH else {}
+                for name, entry in entries.items():
+                    if entry.kind is Kind.DIRECTORY:
+                        known = earlier.children.get(name) if earlier else None
+                        below.append(_Alike(Place(join(place.path, name), entry), known, number))
+                        directories += number
+                names += number * len(entries)
+                bundles += number * ("fleet.yaml" in entries)
+                self._files.foresee(Limit.DIRECTORIES, directories)
+                self._files.foresee(Limit.ENTRIES, names)
+                self._files.foresee(Limit.BUNDLES, bundles)
+            level = below
+
     def _add(self, candidates: Iterable[Candidate]) -> None:
         for candidate in candidates:
             self.candidates[candidate.path, candidate.file if candidate.is_options else None] = candidate
@@ -135,8 +169,19 @@ class Discovery:
             return []
         matches = [_Match(".", ROOT)]
         for segment in cleaned.split("/") if cleaned != "." else ():
+            self._foresee_step(matches, segment)
             matches = [match for path, place, _ in matches for match in self._step(path, place, segment)]
         return matches
+
+    def _foresee_step(self, matches: list[_Match], segment: str) -> None:
+        visits = 0
+        for place, _, number in (
+            () if globs.is_literal(segment) else _distinct(_Alike(m.place) for m in matches)
+        ):
+            entries = self._files.peek(place.path).items()
+            matched = sum(e.kind is not Kind.FILE and globs.matches(segment, name) for name, e in entries)
+            visits += number * (1 + matched)
+            self._files.foresee(Limit.DIRECTORIES, visits)
 
     def _step(self, path: str, directory: Place, segment: str) -> list[_Match]:
         """The subdirectories that one segment of a pattern matches, symlinks to directories included."""
@@ -176,7 +221,7 @@ class Discovery:
         return place
 
     def _walk(self, path: str, place: Place, earlier: Folder | None) -> Folder:
-        if earlier and earlier.is_whole and place.entry.digest and earlier.directory == place:
+        if earlier and _is_current(earlier, place):
             return earlier
         try:
             if place.path.count("/") >= MAX_DEPTH:
@@ -219,6 +264,20 @@ class Discovery:
         )
         # Walking the inside of one changed bundle again costs less than remembering that of all.
         return folder if not children or candidates == [own] else folder._replace(children=children)
+
+
+def _is_current(earlier: Folder, place: Place) -> bool:
+    return earlier.is_whole and place.entry.digest is not None and earlier.directory == place
+
+
+def _distinct(level: Iterable[_Alike]) -> Iterable[_Alike]:
+    """Those that a walk would list."""
+    found: dict[str, _Alike] = {}
+    for each in level:
+        if not (each.earlier and _is_current(each.earlier, each.place)):
+            first = found.get(key := each.place.entry.digest or each.place.path)
+            found[key] = _Alike(first.place, first.earlier, first.number + each.number) if first else each
+    return found.values()
 
 
 def malformed(pattern: str, field: str) -> Problem:

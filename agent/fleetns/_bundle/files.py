@@ -9,6 +9,8 @@ from fleetns._model.tree import Entry, Kind, Tree
 
 MAX_FILE_BYTES = 1024 * 1024
 MAX_LINKS = 40
+_MOST_READ_AHEAD = 4 * 1024 * 1024
+"""Bytes. The files beyond are read twice."""
 
 
 class Limit(Enum):
@@ -20,6 +22,8 @@ class Limit(Enum):
     BYTES = 64 * 1024 * 1024, "bytes of fleet files"
     MANIFEST_BYTES = 128 * 1024 * 1024, "bytes of manifests"
     VALUES = 10_000_000, "values in fleet files, with aliases and look-ups expanded"
+
+    __hash__ = object.__hash__  # Enum's own is slow, and one is looked up for each directory.
 
 
 class LimitError(Exception):
@@ -56,11 +60,34 @@ class Files:
         """The target of each symlink that was followed, by digest, for the next reading."""
         self._listings: dict[str, Mapping[str, Entry]] = {}
         self._left = {limit: limit.value[0] for limit in Limit}
+        self._ahead: dict[str, bytes] = {}
+        self._bytes_ahead = 0
 
     def spend(self, limit: Limit, amount: int = 1) -> None:
         self._left[limit] = left = self._left[limit] - amount
         if left < 0:
             raise LimitError(limit)
+
+    def foresee(self, limit: Limit, amount: int) -> None:
+        """Raises at once if spending this much would."""
+        if amount > self._left[limit]:
+            raise LimitError(limit)
+
+    def peek(self, directory: str) -> Mapping[str, Entry]:
+        """The entries of one that is yet to be accounted for. Empty if that fails, which is reported then."""
+        try:
+            return self._tree.entries(directory)
+        except FleetnsError:
+            return {}
+
+    def read_ahead(self, path: str) -> bytes:
+        """A file that `read` will be asked for."""
+        content = self._ahead.get(path) or self._tree.read(path, MAX_FILE_BYTES)
+        self._bytes_ahead += len(content)
+        self.foresee(Limit.BYTES, self._bytes_ahead)
+        if self._bytes_ahead <= _MOST_READ_AHEAD:
+            self._ahead[path] = content
+        return content
 
     def visit(self, path: str) -> None:
         """Accounts for a directory whose path may be kept. A very long path counts as several."""
@@ -73,7 +100,7 @@ class Files:
         return entries
 
     def read(self, path: str) -> bytes:
-        content = self._tree.read(path, MAX_FILE_BYTES)
+        content = self._ahead.pop(path, None) or self._tree.read(path, MAX_FILE_BYTES)
         self.spend(Limit.BYTES, len(content))
         return content
 

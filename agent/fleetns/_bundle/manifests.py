@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from fleetns._bundle.files import Place, join
 from fleetns._bundle.listing import ACCESS_COST, VALUE_COST, Listing, is_template
 from fleetns._config.kinds import objects_in
+from fleetns._config.parts import UNUSED, WHOLE, Part
 from fleetns._config.schema import Document
 from fleetns._config.syntax import namespace_fault
 from fleetns._config.yaml import Documents, Map
@@ -25,6 +26,8 @@ _KEY_COST = 512
 
 KIND = re.compile(rb"""kind["']?[ \t]*+:\s*+["']?Namespace\b""")
 _SEPARATOR = b"\n---"
+_METADATA = Part(lambda key: WHOLE if key in ("labels", "annotations") else UNUSED)
+_OBJECT: Part = Part(lambda key: {"items": _OBJECT, "metadata": _METADATA}.get(key.lower(), UNUSED))
 
 
 class Manifest(NamedTuple):
@@ -93,7 +96,7 @@ def _parse(content: bytes) -> _File:
         lines, counted = lines + content.count(b"\n", counted, start), start
         if end - start > _MAX_DOCUMENT_BYTES:
             continue
-        documents = Documents(content[start:end], "")
+        documents = Documents(content[start:end], "", part=_OBJECT)
         with suppress(FleetnsError):
             for document in objects_in(Document(next(documents, None))):
                 if cost < MAX_BUNDLE_COST and (manifest := _manifest(document.value, lines)):

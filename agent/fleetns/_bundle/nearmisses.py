@@ -22,14 +22,14 @@ _NAMESPACES = ("namespace", "defaultNamespace")
 _DESTINATIONS = (*_NAMESPACES, "serviceAccount")
 _LISTS = ("targets", "overrideTargets", "targetCustomizations", "targetRestrictions")
 _SWITCHES = ("keepResources", "paused", "doNotDeploy", "targetCustomizationMode")
-_USED = {name.lower(): name for name in (*_MAPS, *_DESTINATIONS, *_LISTS, *_SWITCHES, *CRITERIA)}
+USED = {name.lower(): name for name in (*_MAPS, *_DESTINATIONS, *_LISTS, *_SWITCHES, *CRITERIA)}
 _FLEETS_OWN = frozenset(
     {"name", "labels", "annotations", "helm", "kustomize", "yaml", "diff", "dependson", "ignore", "resources"}
     | {"createnamespace", "deletenamespace", "correctdrift", "rolloutstrategy", "imagescans", "overwrites"}
     | {"forcesyncgeneration", "deletecrdresources", "downstreamresources", "contentsid"}
     | {"allowedtargetnamespaceselector", "helmopoptions", "valueshash"}
 )
-_FREE_FORM = ("values", "templatevalues", "matchlabels")
+FREE_FORM = ("values", "templatevalues", "matchlabels")
 """Any key may stand under these."""
 _REWORDINGS = {
     "namespaceLabels": "(namespace|^ns).*lab|label.*(namespace|ns$)",
@@ -63,7 +63,7 @@ def check_later_documents(documents: Documents, report: Report) -> None:
 def check_sections(sections: Sequence[tuple[Document, type[Model]]], report: Report) -> None:
     """The sections are the top level and the entries of its lists, each with the model that reads it."""
     mappings = [(section, model) for section, model in sections if isinstance(section.value, Map)]
-    used = [value for section, _ in mappings for key, value in section.value.items() if key.lower() in _USED]
+    used = [value for section, _ in mappings for key, value in section.value.items() if key.lower() in USED]
     # An alias gives the very object of its anchor, which tells an anchor that is read from lost text.
     maps = [merged for each in used if isinstance(each, Map) for merged in _with_merged(each)]
     read = {*map(id, used), *(id(item) for each in maps for item in each.values())}
@@ -80,20 +80,20 @@ def ignored_namespaces(section: Document) -> Iterator[Value]:
     for key, value in section.value.items() if isinstance(section.value, Map) else ():
         if key.lower() == "helm" and isinstance(value, Map):
             for name, text in value.items():
-                if isinstance(text, str) and _USED.get(name.lower()) in _NAMESPACES:
+                if isinstance(text, str) and USED.get(name.lower()) in _NAMESPACES:
                     yield _at(section, (key, name))._replace(text=str(text))
-        elif isinstance(value, str) and key.lower() not in _USED and _meant(key) in _NAMESPACES:
+        elif isinstance(value, str) and key.lower() not in USED and _meant(key) in _NAMESPACES:
             yield _at(section, (key,))._replace(text=str(value))
 
 
 def _repeats(section: Document, model: type[Model]) -> Iterator[tuple[FieldPath, Fault]]:
     for path in section.repeated(model):
-        if len(path) > 1 or str(path[0]).lower() in _USED:
+        if len(path) > 1 or str(path[0]).lower() in USED:
             yield path, WRITTEN_TWICE
     spellings: dict[str, str] = {}
     for key, value in section.value.items():
         # Mappings under two spellings of a name are merged, so they lose nothing.
-        if key.lower() in _USED and spellings.setdefault(key.lower(), key) != key and type(value) is not Map:
+        if key.lower() in USED and spellings.setdefault(key.lower(), key) != key and type(value) is not Map:
             yield (key,), WRITTEN_TWICE
 
 
@@ -111,20 +111,20 @@ def _strays(
             unread.add(stray.name)
     if not unread:
         return
-    given = {_USED.get(key): value for key, value in fold(section.value).items() if value is not None}
+    given = {USED.get(key): value for key, value in fold(section.value).items() if value is not None}
     above = None
     for key, value in section.value.items():
         name = key.lower()
-        above = _USED.get(name) if name in _USED or name in _FLEETS_OWN else above
+        above = USED.get(name) if name in USED or name in _FLEETS_OWN else above
         if key not in unread:
             continue
-        if name in _USED:
+        if name in USED:
             yield (key,), Fault("this is ignored here", "Check its indentation, or remove it.")
         elif name in _FLEETS_OWN:
             yield from _buried(value, (key,), set())
             if name == "helm" and isinstance(value, Map):
                 yield from _helm_options(key, value, given)
-        elif (meant := closest(key, _USED.values())) in set(
+        elif (meant := closest(key, USED.values())) in set(
             _DESTINATIONS
         ) - given.keys() and given.keys() & _MAPS:
             message = "unknown field; ignoring it would write the keys elsewhere, or as somebody else"
@@ -160,12 +160,12 @@ def _buried(node: Any, path: FieldPath, read: set[int]) -> Iterator[tuple[FieldP
             yield from _buried(item, (*path, index), read)
     elif isinstance(node, Map):
         for key, value in node.items():
-            if id(value) in read or key.lower() in _FREE_FORM:
+            if id(value) in read or key.lower() in FREE_FORM:
                 continue
             if key.startswith(PREFIX):
                 message = f"keys under {field_name(path[:1])} do not go on the namespace"
                 yield (*path, key), Fault(message, "Move this to namespaceLabels.")
-            elif _USED.get(key.lower()) in (*_MAPS, *_LISTS) and not isinstance(value, str):
+            elif USED.get(key.lower()) in (*_MAPS, *_LISTS) and not isinstance(value, str):
                 yield _too_deep((*path, key))
             else:
                 yield from _buried(value, (*path, key), read)
@@ -174,7 +174,7 @@ def _buried(node: Any, path: FieldPath, read: set[int]) -> Iterator[tuple[FieldP
 def _helm_options(key: str, helm: Map, given: dict[str | None, Any]) -> Iterator[tuple[FieldPath, Fault]]:
     """The other used fields, right under helm. Elsewhere, Fleet has fields of its own by these names."""
     for name, value in helm.items():
-        meant = _USED.get(name.lower())
+        meant = USED.get(name.lower())
         is_redundant = value in (given.get(meant), given.get("defaultNamespace"))
         if meant in (*_DESTINATIONS, *_SWITCHES, *CRITERIA) and not is_redundant:
             yield _too_deep((key, name))
@@ -185,12 +185,12 @@ def _too_deep(path: FieldPath) -> tuple[FieldPath, Fault]:
 
 
 def _is_for_no_cluster(entry: Document, model: type[Model]) -> bool:
-    given = {_USED.get(key.lower()) for key, value in entry.value.items() if value not in (None, "")}
+    given = {USED.get(key.lower()) for key, value in entry.value.items() if value not in (None, "")}
     return given.isdisjoint(CRITERIA) and (model is Criteria or not given.isdisjoint(_MAPS + _DESTINATIONS))
 
 
 def _meant(key: str) -> str | None:
-    return None if key.lower() in _FLEETS_OWN else closest(key, _USED.values()) or _reworded(key)
+    return None if key.lower() in _FLEETS_OWN else closest(key, USED.values()) or _reworded(key)
 
 
 def _reworded(key: str) -> str | None:

@@ -7,10 +7,18 @@ from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from typing import NamedTuple
 
-from fleetns._bundle import holds, manifests
+from fleetns._bundle import holds, manifests, weights
 from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.contents import ContentsReader
-from fleetns._bundle.discovery import Candidate, Discovery, Folder, malformed, misnamed_file, unread_submodule
+from fleetns._bundle.discovery import (
+    Candidate,
+    CandidateKey,
+    Discovery,
+    Folder,
+    malformed,
+    misnamed_file,
+    unread_submodule,
+)
 from fleetns._bundle.files import ROOT, Files, Limit, LimitError, Place, join
 from fleetns._bundle.fleetfile import BundleOptions, FleetFile, parse_fleet_file
 from fleetns._bundle.lookups import has_lookup
@@ -22,8 +30,8 @@ from fleetns._bundle.report import Report
 from fleetns._bundle.resolution import every_layer, has_keys, named_namespace, resolve
 from fleetns._bundle.resources import has_resources
 from fleetns._bundle.targeting import Context, Match, match
+from fleetns._bundle.usedparts import fleet_documents
 from fleetns._config.fleet import MADE_BY, GitRepoSpec
-from fleetns._config.yaml import Documents
 from fleetns._model import globs
 from fleetns._model.contents import Contents
 from fleetns._model.declarations import Declaration
@@ -74,7 +82,7 @@ class _Parsed(NamedTuple):
 
 
 def _parse(content: bytes, path: str | None) -> _Parsed:
-    report, documents = Report("", "", path), Documents(content, path or "")
+    report, documents = Report("", "", path), fleet_documents(content, path or "")
     return _Parsed(parse_fleet_file(documents, report), report, documents.weight)
 
 
@@ -98,7 +106,7 @@ class RepoReader:
         self._context: Context | None = None
         self._links: Mapping[str, str] = {}
         self._folders: Mapping[str, Folder] = {}
-        self._bundles: Mapping[tuple[str, str | None], _ReadBundle] = {}
+        self._bundles: Mapping[CandidateKey, _ReadBundle] = {}
         self._scans: Mapping[tuple[str, tuple[str, ...]], manifests.Scan] = {}
 
     def read(
@@ -131,10 +139,7 @@ class RepoReader:
         earlier = self._bundles if context == self._context else {}
         try:
             discovery = self._discover(tree, files, repo.repo.spec, scope)
-            bundles = {
-                key: self._bundle(files, candidate, context, earlier.get(key))
-                for key, candidate in _within(scope, discovery).items()
-            }
+            bundles = self._bundles_of(files, _within(scope, discovery), context, earlier)
         except LimitError as error:
             remedy = "Narrow spec.paths, or split the repo among several GitRepos."
             return _assemble(empty, [Problem(message=str(error), remedy=remedy, reason=Reason.TOO_LARGE)])
@@ -154,7 +159,9 @@ class RepoReader:
         """Those that can be read. `read` reports the rest."""
         files, found = Files(tree, self._links), []
         with suppress(LimitError):
-            for candidate in _within(scope, self._discover(tree, files, spec, scope)).values():
+            candidates = _within(scope, self._discover(tree, files, spec, scope)).values()
+            _foresee_values(files, candidates)
+            for candidate in candidates:
                 with suppress(FleetnsError):
                     path, _ = _file_of(files, candidate)
                     found.append(self._parse(files.read(path) if path else b"", path).file)
@@ -221,11 +228,29 @@ class RepoReader:
                 contents[bundle.name] = known[key]
         return replace(reading, contents=contents)
 
+    def _bundles_of(
+        self,
+        files: Files,
+        candidates: Mapping[CandidateKey, Candidate],
+        context: Context,
+        earlier: Mapping[CandidateKey, _ReadBundle],
+    ) -> dict[CandidateKey, _ReadBundle]:
+        unchanged = {
+            key: bundle
+            for key, bundle in earlier.items()
+            if key in candidates and _is_unchanged(bundle, files, candidates[key])
+        }
+        files.spend(Limit.VALUES, sum(each.weight for each in unchanged.values()))
+        _foresee_values(files, (each for key, each in candidates.items() if key not in unchanged))
+        return {
+            key: unchanged.get(key) or self._bundle(files, candidate, context, earlier.get(key))
+            for key, candidate in candidates.items()
+        }
+
     def _bundle(
         self, files: Files, candidate: Candidate, context: Context, earlier: _ReadBundle | None
     ) -> _ReadBundle:
-        bundle = earlier if earlier and _is_unchanged(earlier, files, candidate) else None
-        bundle = bundle or self._read_bundle(files, candidate, context)
+        bundle = self._read_bundle(files, candidate, context)
         if bundle.errors and earlier and earlier.declaration:
             # It goes on as it last was, and under that name, which the file may be too broken to give.
             errors = tuple(replace(error, bundle=earlier.name) for error in bundle.errors)
@@ -281,7 +306,7 @@ def _has_lookups(file: FleetFile) -> bool:
     return any(has_lookup(value.text) for values in maps for value in values.values())
 
 
-def _within(scope: tuple[str, ...], discovery: Discovery) -> dict[tuple[str, str | None], Candidate]:
+def _within(scope: tuple[str, ...], discovery: Discovery) -> dict[CandidateKey, Candidate]:
     found = discovery.candidates
     return {key: each for key, each in found.items() if globs.covers(scope, each.path)} if scope else found
 
@@ -292,6 +317,18 @@ def _file_of(files: Files, candidate: Candidate) -> tuple[str | None, Place | No
         return candidate.file and join(candidate.directory.path, candidate.file), None
     linked = _linked_file(files, candidate)
     return linked.path, linked
+
+
+def _foresee_values(files: Files, candidates: Iterable[Candidate]) -> None:
+    """Refuses a repo with too many before any is parsed."""
+    values = 0
+    for candidate in candidates:
+        try:
+            path, _ = _file_of(files, candidate)
+            values += weights.estimated(files.read_ahead(path)) if path else 0
+        except FleetnsError:
+            continue  # Its bundle will say so.
+        files.foresee(Limit.VALUES, values)
 
 
 def _is_alike(old: Declaration | None, new: Declaration | None) -> bool:
@@ -322,7 +359,7 @@ def _resolved(
     warnings, errors = report.warnings, report.errors
     notes = notes_on(file, matched, context, report) if with_notes else ()
     applied = matched.applied
-    weight = _weight(file, declaration, len(warnings) + len(errors), len(notes))
+    weight = weights.beyond_parsing(file, declaration, len(warnings) + len(errors), len(notes))
     sound = None if errors else declaration
     named = sound.namespace if sound else meant_namespace(file, applied, context, content)
     bundle = _ReadBundle(
@@ -365,19 +402,6 @@ def _deployment(layers: Sequence[BundleOptions], context: Context) -> _Deploymen
         names_namespace=bool(context.target_namespace or named_namespace(layers)),
         is_confined=bool(context.target_namespace or any(layer.namespace for layer in layers)),
     )
-
-
-def _weight(file: FleetFile, declaration: Declaration | None, problems: int, notes: int) -> int:
-    """What a bundle costs in time and memory beyond its parsing, as a number of YAML values."""
-    weight = (
-        30 * (len(file.customizations) + len(file.override_targets or ()) + len(file.restrictions))
-        + 50 * problems
-        + 20 * notes
-    )
-    if declaration:
-        weight += 4 * (len(declaration.labels) + len(declaration.annotations))
-        weight += sum(map(len, declaration.annotations.values())) // 8
-    return weight
 
 
 def _linked_file(files: Files, candidate: Candidate) -> Place:

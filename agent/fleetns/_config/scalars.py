@@ -24,6 +24,7 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,19}")
 class Unquoted(str):
     """The text, as typed, of a scalar that YAML reads as a boolean or a number."""
 
+    __slots__ = ("value",)
     value: bool | int | float
 
     def __new__(cls, text: str, value: bool | int | float) -> Self:

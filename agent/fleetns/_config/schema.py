@@ -1,7 +1,7 @@
 """The base of every model, its field types, and validation that reports file, line and field."""
 
 import dataclasses
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cache
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args
 
@@ -94,6 +94,11 @@ class _Field(NamedTuple):
 def _fields(model: type[Model]) -> dict[str, _Field]:
     fields = (_Field(f.alias or name, _model_in(f.annotation)) for name, f in model.model_fields.items())
     return {field.name.lower(): field for field in fields}
+
+
+def field_names(model: type[Model]) -> Iterable[str]:
+    """In lower case."""
+    return _fields(model).keys()
 
 
 def _model_in(annotation: Any) -> type[Model] | None:

@@ -4,12 +4,15 @@ Values are built from the C parser's events, because its composer recurses and d
 """
 
 import json
+import re
 from base64 import b64decode
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import yaml
 
+from fleetns._config.parts import WHOLE, Part
 from fleetns._config.scalars import Unquoted, resolve
 from fleetns._model.problems import FleetnsError, Problem
 
@@ -26,6 +29,7 @@ _SYNTAX_REMEDIES = {
     "```": "Remove the Markdown fence.",
     "": "Check the indentation and the quotes.",
 }
+_ALIAS = re.compile(rb"\*([\w-]+)")
 _TAG = "tag:yaml.org,2002:"
 _RESOLVED_TAGS = frozenset(_TAG + name for name in ("null", "bool", "int", "float"))
 
@@ -123,6 +127,10 @@ def _syntax_problem(error: yaml.MarkedYAMLError, content: bytes, file: str) -> P
     return Problem(message=message, remedy=remedy, file=file, line=line)
 
 
+def _has_entries(value: Any) -> bool:
+    return not isinstance(value, str) and bool(value)
+
+
 class _Anchor(NamedTuple):
     value: Any
     weight: int
@@ -132,8 +140,19 @@ class _Anchor(NamedTuple):
 class Documents:
     """A file's documents, as `Map`, `Items`, `str`, `Unquoted` and None. Each is parsed when asked for."""
 
-    def __init__(self, content: bytes, file: str, max_values: int = MAX_VALUES) -> None:
+    def __init__(
+        self,
+        content: bytes,
+        file: str,
+        max_values: int = MAX_VALUES,
+        *,
+        part: Part = WHOLE,
+        max_kept: int | None = None,
+    ) -> None:
         self._max_values = max_values
+        self._max_kept = max_kept or max_values
+        self._kept = 0
+        self._part = part
         self.content = content
         self._file = file
         self._next: Any = yaml.CBaseLoader(content).get_event
@@ -151,7 +170,7 @@ class Documents:
             while (event := self._next()) is not None:
                 if type(event) is yaml.DocumentStartEvent:
                     self._anchors.clear()
-                    value = self._value(self._next(), 0)
+                    value = self._value(self._next(), 0, self._part)
                     self._next()
                     return value
         except yaml.MarkedYAMLError as error:
@@ -163,29 +182,39 @@ class Documents:
             ) from None
         raise StopIteration
 
-    def _value(self, event: Any, depth: int) -> Any:
-        if event.anchor is None:
-            return self._build(event, depth)
-        if type(event) is yaml.AliasEvent:
-            return self._alias(event, depth)
-        self._anchors[event.anchor] = None
-        weight, deepest, self._deepest = self.weight, self._deepest, depth
-        value = self._build(event, depth)
-        self._anchors[event.anchor] = _Anchor(value, self.weight - weight, self._deepest - depth)
-        self._deepest = max(deepest, self._deepest)
-        return value
+    @cached_property
+    def _alias_names(self) -> set[bytes]:
+        """With whatever looks like one. They are ASCII, so UTF-16 differs only by its zeros."""
+        return {found[1] for found in _ALIAS.finditer(self.content.replace(b"\0", b""))}
 
-    def _build(self, event: Any, depth: int) -> Any:
+    def _value(self, event: Any, depth: int, part: Part) -> Any:
+        if event.anchor is not None:
+            if type(event) is yaml.AliasEvent:
+                return self._alias(event, depth)
+            if event.anchor.encode() in self._alias_names:
+                return self._anchored(event, depth)
         self.weight += 1
         if self.weight > self._max_values:
             raise self._error(event, f"the file holds more than {self._max_values:,} values", "Split it.")
         if type(event) is yaml.ScalarEvent:
-            self.weight += len(event.value) // 32
+            text = event.value
+            self.weight += len(text) // 32
             if event.tag is not None:
                 return self._tagged(event)
-            return event.value if event.style else resolve(event.value)
+            return text if event.style else resolve(text)
         self._reach(event, depth + 1)
-        return self._map(depth + 1) if type(event) is yaml.MappingStartEvent else self._items(depth + 1)
+        build = self._map if type(event) is yaml.MappingStartEvent else self._items
+        return build(depth + 1, part)
+
+    def _anchored(self, event: Any, depth: int) -> Any:
+        """It is kept whole, since its aliases may stand anywhere."""
+        name, event.anchor = event.anchor, None
+        self._anchors[name] = None
+        weight, deepest, self._deepest = self.weight, self._deepest, depth
+        value = self._value(event, depth, WHOLE)
+        self._anchors[name] = _Anchor(value, self.weight - weight, self._deepest - depth)
+        self._deepest = max(deepest, self._deepest)
+        return value
 
     def _tagged(self, event: Any) -> str | None:
         if event.tag == f"{_TAG}binary":
@@ -196,29 +225,45 @@ class Documents:
         text: str = event.value
         return resolve(text) if event.tag in _RESOLVED_TAGS else text
 
-    def _items(self, depth: int) -> Items:
-        items = Items()
+    def _items(self, depth: int, part: Part) -> Items:
+        items, left_out = Items(), 0
         while type(event := self._next()) is not yaml.SequenceEndEvent:
+            value = self._value(event, depth, part)
+            if part.is_sifted and not _has_entries(value):
+                left_out += 1
+                continue
+            if left_out:
+                items += [None] * left_out
+                items.lines += [0] * left_out
+                left_out = 0
+            self._keep(event, 1)
             items.lines.append(event.start_mark.line + 1)
-            items.append(self._value(event, depth))
+            items.append(value)
         return items
 
-    def _map(self, depth: int) -> Map:
+    def _map(self, depth: int, part: Part) -> Map:
         fields = Map()
         written: set[str] = set()
         repeated, merged = [], []
         while type(event := self._next()) is not yaml.MappingEndEvent:
-            key = self._value(event, depth)
+            key = self._value(event, depth, part)
             if not isinstance(key, str):
                 raise self._error(event, "a key must be text", "Quote it, or the value that it is part of.")
             if key.startswith(_NO_BREAK_SPACE):
                 # It would pass for a field of its own, and leave the mapping above it empty.
                 message = "this line is indented with no-break spaces"
                 raise self._error(event, message, _SYNTAX_REMEDIES[_NO_BREAK_SPACE])
-            value = self._value(self._next(), depth)
             if key == "<<" and not getattr(event, "style", None):
-                merged += self._merge(fields, value, event)
+                # A key that it brings overrides one that is kept, whatever its value.
+                source = part._replace(is_sifted=False)
+                merged += self._merge(fields, self._value(self._next(), depth, source), event)
+                self._keep(event, 2)
                 continue
+            below = WHOLE if part is WHOLE else part.below(key)
+            value = self._value(self._next(), depth, below)
+            if part.is_sifted and below.is_sifted and not (_has_entries(value) or key in fields):
+                continue
+            self._keep(event, 2)
             if key in written:
                 repeated.append(key)
             written.add(key)
@@ -226,6 +271,12 @@ class Documents:
             fields.lines[key] = event.start_mark.line + 1
         fields.repeated, fields.merged = tuple(repeated), tuple(merged)
         return fields
+
+    def _keep(self, event: Any, count: int) -> None:
+        self._kept += count
+        if self._kept > self._max_kept:
+            message = f"the fields that fleetns reads hold more than {self._max_kept:,} values"
+            raise self._error(event, message, "Split the file.")
 
     def _merge(self, fields: Map, value: Any, event: Any) -> list[Map]:
         sources = value[::-1] if isinstance(value, Items) else [value]

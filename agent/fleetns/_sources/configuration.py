@@ -28,6 +28,7 @@ from fleetns._model.holds import Hold
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 from fleetns._sources.storage import Disk
+from fleetns._sources.usedparts import OBJECT
 
 MAX_FILE_BYTES = 16 * 1024 * 1024
 
@@ -186,7 +187,7 @@ class ConfigurationFiles:
         self._files.append(path)
         kinds, content = [], _read(path, self._disk)
         self._digest = hash((self._digest, content))
-        values = [value for value in Documents(content, str(path)) if value is not None]
+        values = [value for value in Documents(content, str(path), part=OBJECT) if value is not None]
         if not values and (named or not content.strip()):
             remedy = "If an export wrote it, check that the export worked. Otherwise remove it."
             raise FleetnsError(Problem(message="the file is empty", remedy=remedy, file=str(path)))

@@ -12,9 +12,9 @@ from fleetns._audit.suggest.namespaces import ReachedCluster
 from fleetns._bundle.fleetfile import BundleOptions, FleetFile, parse_fleet_file
 from fleetns._bundle.report import Report
 from fleetns._bundle.resolution import named_namespace
+from fleetns._bundle.usedparts import fleet_documents
 from fleetns._config.schema import FieldPath
 from fleetns._config.syntax import Fault, listed
-from fleetns._config.yaml import Documents
 from fleetns._model import globs
 from fleetns._model.contents import Contents, File
 from fleetns._model.declarations import Declaration
@@ -159,7 +159,7 @@ class Reach:
 
 
 def _parse(file: File) -> FleetFile:
-    return parse_fleet_file(Documents(file.content, file.path), Report("", "", file.path))
+    return parse_fleet_file(fleet_documents(file.content, file.path), Report("", "", file.path))
 
 
 def _deciding(file: FleetFile) -> list[BundleOptions]:
