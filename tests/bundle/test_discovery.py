@@ -154,7 +154,7 @@ def test_a_few_git_objects_that_stand_for_billions_of_files_are_refused():
     class Endless:
         def __init__(self):
             self.files = {str(number): Entry(Kind.FILE) for number in range(50_000)}
-            self.directories = {str(number): Entry(Kind.DIRECTORY) for number in range(1_000)}
+            self.directories = {str(number): Entry(Kind.DIRECTORY) for number in range(30)}
 
         def entries(self, directory):
             return self.files if directory.count("/") == 2 else self.directories

@@ -169,15 +169,14 @@ class Discovery:
             return []
         matches = [_Match(".", ROOT)]
         for segment in cleaned.split("/") if cleaned != "." else ():
-            self._foresee_step(matches, segment)
+            if not globs.is_literal(segment):
+                self._foresee_step(matches, segment)
             matches = [match for path, place, _ in matches for match in self._step(path, place, segment)]
         return matches
 
     def _foresee_step(self, matches: list[_Match], segment: str) -> None:
         visits = 0
-        for place, _, number in (
-            () if globs.is_literal(segment) else _distinct(_Alike(m.place) for m in matches)
-        ):
+        for place, _, number in _distinct(_Alike(each.place) for each in matches):
             entries = self._files.peek(place.path).items()
             matched = sum(e.kind is not Kind.FILE and globs.matches(segment, name) for name, e in entries)
             visits += number * (1 + matched)

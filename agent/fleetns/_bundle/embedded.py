@@ -16,15 +16,15 @@ _GZIP = 16 + zlib.MAX_WBITS
 
 
 def telling_resources(resources: Any) -> list[dict[str, str]]:
-    """The same list, decoded, with only the content that names the kind. Empty if none does."""
+    """The same list, decoded, with only the documents that name the kind. Empty if none does."""
     found, left = [], manifests.MAX_BUNDLE_COST
     for index, each in enumerate(resources if isinstance(resources, list) else ()):
         name = isinstance(each, dict) and (each.get("name") or f"manifests/file{index:03}.yaml")
         if isinstance(name, str) and len(name) <= _LONGEST_NAME:
             content = _decoded(each) if left > 0 and name.endswith((".yaml", ".yml", ".json")) else b""
             left -= len(content)
-            tells = len(content) <= manifests.MAX_FILE_BYTES and manifests.KIND.search(content)
-            found.append({"name": name, "content": content.decode(errors="replace") if tells else ""})
+            part = manifests.telling_part(globs.clean(name), content)
+            found.append({"name": name, "content": part.decode(errors="replace")})
     return found if any(each["content"] for each in found) else []
 
 

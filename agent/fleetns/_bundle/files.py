@@ -60,6 +60,7 @@ class Files:
         """The target of each symlink that was followed, by digest, for the next reading."""
         self._listings: dict[str, Mapping[str, Entry]] = {}
         self._left = {limit: limit.value[0] for limit in Limit}
+        self._peeked: dict[str, Mapping[str, Entry]] = {}
         self._ahead: dict[str, bytes] = {}
         self._bytes_ahead = 0
 
@@ -76,9 +77,10 @@ class Files:
     def peek(self, directory: str) -> Mapping[str, Entry]:
         """The entries of one that is yet to be accounted for. Empty if that fails, which is reported then."""
         try:
-            return self._tree.entries(directory)
+            self._peeked[directory] = entries = self._peeked.get(directory) or self._tree.entries(directory)
         except FleetnsError:
             return {}
+        return entries
 
     def read_ahead(self, path: str) -> bytes:
         """A file that `read` will be asked for."""
@@ -95,7 +97,8 @@ class Files:
 
     def entries(self, directory: str) -> Mapping[str, Entry]:
         self.visit(directory)
-        entries = self._listings.get(directory) or self._tree.entries(directory)
+        known = self._peeked.pop(directory, None) or self._listings.get(directory)
+        entries = known or self._tree.entries(directory)
         self.spend(Limit.ENTRIES, len(entries))
         return entries
 

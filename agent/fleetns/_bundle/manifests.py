@@ -1,7 +1,7 @@
 """The Namespace objects among a bundle's plain manifests. What cannot be read is Fleet's to report."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -24,7 +24,7 @@ MAX_REPO_COST = 64 << 20
 _MAX_DOCUMENT_BYTES = 300 << 10
 _KEY_COST = 512
 
-KIND = re.compile(rb"""kind["']?[ \t]*+:\s*+["']?Namespace\b""")
+_KIND = re.compile(rb"""kind["']?[ \t]*+:\s*+["']?Namespace\b""")
 _SEPARATOR = b"\n---"
 _METADATA = Part(lambda key: WHOLE if key in ("labels", "annotations") else UNUSED)
 _OBJECT: Part = Part(lambda key: {"items": _OBJECT, "metadata": _METADATA}.get(key.lower(), UNUSED))
@@ -86,16 +86,36 @@ def _read(tree: Tree, directory: str, name: str) -> _File:
     return _File((), ACCESS_COST + len(content)) if is_template(name, content) else _parse(content)
 
 
-def _parse(content: bytes) -> _File:
-    """Only the documents that mention the kind are parsed."""
-    manifests: list[Manifest] = []
-    cost, end, counted, lines = ACCESS_COST + len(content), 0, 0, 0
-    while cost < MAX_BUNDLE_COST and (mention := KIND.search(content, end)):
+def telling_part(name: str, content: bytes) -> bytes:
+    """The documents that `scan` would parse, on their own lines, and nothing of the others."""
+    if len(content) > MAX_FILE_BYTES or is_template(name, content):
+        return b""
+    kept, last = bytearray(), 0
+    for start, end in _mentions(content):
+        if start > last:
+            kept += b"---" + b"\n" * content.count(b"\n", last, start)
+        kept += content[start:end]
+        last = end
+    return bytes(kept)
+
+
+def _mentions(content: bytes) -> Iterator[tuple[int, int]]:
+    """Where each document that mentions the kind starts and ends, unless it is too large for a Namespace."""
+    end = 0
+    while mention := _KIND.search(content, end):
         start = content.rfind(_SEPARATOR, 0, mention.start()) + 1
         end = content.find(_SEPARATOR, mention.end()) + 1 or len(content)
+        if end - start <= _MAX_DOCUMENT_BYTES:
+            yield start, end
+
+
+def _parse(content: bytes) -> _File:
+    manifests: list[Manifest] = []
+    cost, counted, lines = ACCESS_COST + len(content), 0, 0
+    for start, end in _mentions(content):
+        if cost >= MAX_BUNDLE_COST:
+            break
         lines, counted = lines + content.count(b"\n", counted, start), start
-        if end - start > _MAX_DOCUMENT_BYTES:
-            continue
         documents = Documents(content[start:end], "", part=_OBJECT)
         with suppress(FleetnsError):
             for document in objects_in(Document(next(documents, None))):

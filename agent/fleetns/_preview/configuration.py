@@ -57,7 +57,7 @@ def read_configurations(flags: Flags, connections: Connections, checkout: Checko
             message = "the base revision has no Clusters, so these count as having been there"
             found.unchecked.append(Problem(message=message, reason=Reason.NOT_CHECKED))
             before = replace(before, clusters=after.clusters)
-        live = workspace.read(after) if workspace else after
+        live = workspace.read(after, before) if workspace else after
         was, now = (_over(live, before, after, each) if workspace else each for each in (before, after))
         found.sites.append(SiteConfiguration(site.name, Configured(was, before), Configured(now, after)))
     return found

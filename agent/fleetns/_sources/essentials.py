@@ -21,6 +21,8 @@ _METADATA = {
     **dict.fromkeys(("HelmOp", "Bundle"), ("labels", "generation")),
     **dict.fromkeys(("GitRepo", "Namespace"), ("labels",)),
 }
+_COPIES = frozenset({"kubectl.kubernetes.io/last-applied-configuration", "objectset.rio.cattle.io/applied"})
+"""Annotations that hold the whole object once more."""
 _OPTIONS = frozenset(
     {
         *("namespace", "defaultNamespace", "namespaceLabels", "namespaceAnnotations", "serviceAccount"),
@@ -36,10 +38,14 @@ def only(mapping: Json | None, wanted: Container[str]) -> Json:
 
 def essentials(kind: str, obj: Json) -> Json:
     metadata = only(obj["metadata"], ("name", "namespace", *_METADATA.get(kind, ())))
+    if annotations := metadata.get("annotations"):
+        metadata["annotations"] = only(annotations, annotations.keys() - _COPIES)
     slim = {**obj, "apiVersion": API_VERSIONS[kind], "kind": kind, "metadata": metadata}
     status = only(slim.pop("status", None), ("commit", "webhookCommit"))
     if kind == "GitRepo":
         slim["status"] = status
+    elif kind == "Cluster":
+        slim["spec"] = only(obj.get("spec"), ("paused", "templateValues"))
     elif kind == "Secret":
         slim["data"] = only(obj.get("data"), _SECRET_KEYS)
     elif kind in ("HelmOp", "Bundle"):

@@ -12,7 +12,7 @@ from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.membership import Membership, membership_of
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
-from fleetns._config.fleet import GitRepo, GitRepoStatus, Resource, Secret
+from fleetns._config.fleet import GitRepo, GitRepoStatus, Resource
 from fleetns._kube.connections import Connections
 from fleetns._model.holds import Hold
 from fleetns._model.problems import Problem, usage
@@ -256,10 +256,9 @@ class GitRepoSource(ConfiguredSource):
         if configuration.secrets != old.secrets:
             self._secrets = Secrets(self._flags, configuration, self._connections)
         leaving, repos, new = dict(self._repos), {}, []
-        credentials_changed = _credentials(old) != _credentials(configuration)
         for spec in specs:
             if source := leaving.pop(spec.name, None):
-                source.update(spec, self._secrets, credentials_changed=credentials_changed)
+                source.update(spec, self._secrets)
             else:
                 new.append(source := repo_source(spec, self._secrets, next(self._directories), self._slots))
             repos[spec.name] = source
@@ -278,7 +277,3 @@ def _statuses(membership: Membership) -> dict[str, GitRepoStatus]:
     return {
         name: repo.status for name, (repo, _, _) in membership.members.items() if isinstance(repo, GitRepo)
     }
-
-
-def _credentials(configuration: Configuration) -> list[Secret]:
-    return [secret for secret in configuration.secrets if secret.values]

@@ -96,14 +96,14 @@ class RepoSource(Source):
             self._fetched, self._reader = None, RepoReader()
             self._withdraw()
 
-    def update(self, spec: RepoSpec, secrets: Secrets, *, credentials_changed: bool) -> None:
+    def update(self, spec: RepoSpec, secrets: Secrets) -> None:
         """A reading made under another spec is withdrawn at once: a Policy may have just forbidden it."""
         with self._lock:
-            self._secrets = secrets
+            earlier, self._secrets = self._secrets, secrets
             if spec != self._spec:
                 self._spec = spec
                 self._withdraw()
-            elif credentials_changed:
+            elif secrets is not earlier and secrets.configured_for(spec) != earlier.configured_for(spec):
                 self._access = None
                 self._wake.set()
 

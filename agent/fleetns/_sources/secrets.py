@@ -20,11 +20,14 @@ from fleetns._sources.upstream import advised
 
 _log = logging.getLogger("fleetns.webhook")
 
+DEFAULT_CREDENTIAL = "gitcredential"
+WEBHOOK = "gitjob-webhook"
+
 _WebhookSecret = Mapping[str, bytes] | None
 
 # Anybody can send a delivery, so one must not cost a request to the API server.
 _WEBHOOK_SECRET_SECONDS = 10.0
-_WEBHOOK = "gitjob-webhook"
+_RANCHER = "cattle-system"
 _RANCHER_AUTHORITIES = {"tls-ca": "cacerts.pem", "tls-ca-additional": "ca-additional.pem"}
 
 
@@ -50,7 +53,7 @@ class Secrets:
         if repo.spec.client_secret_name:
             secret: Secret | None = self._required(repo.metadata.namespace, repo.spec.client_secret_name)
         else:
-            secret = self._optional(repo.metadata.namespace, "gitcredential")
+            secret = self._optional(repo.metadata.namespace, DEFAULT_CREDENTIAL)
         if secret is None:
             return access
         known_hosts = None
@@ -58,6 +61,14 @@ class Secrets:
             shared = self._get(f"{FLEET_NAMESPACE}/configmaps/known-hosts", optional=True) or {}
             known_hosts = shared.get("data", {}).get("known_hosts", "").encode() or None
         return replace(access, secret_type=secret.type, secret=secret.values, known_hosts=known_hosts)
+
+    def configured_for(self, spec: RepoSpec) -> list[Secret | None]:
+        """What `access` takes from the configuration."""
+        if spec.admitted is None:
+            return []
+        repo = spec.admitted.repo
+        own = self._configured(repo.metadata.namespace, repo.spec.client_secret_name or DEFAULT_CREDENTIAL)
+        return [own, *(self._configured(_RANCHER, name) for name in _RANCHER_AUTHORITIES)]
 
     def for_webhook(self, spec: RepoSpec) -> _WebhookSecret:
         """None if there is no secret, and so, as in Fleet, no authentication."""
@@ -84,21 +95,21 @@ class Secrets:
     def _webhook_secret(self, repo: GitRepo) -> _WebhookSecret:
         if repo.spec.webhook_secret:
             return self._required(repo.metadata.namespace, repo.spec.webhook_secret).values
-        if configured := self._configured("", _WEBHOOK):
+        if configured := self._configured("", WEBHOOK):
             return configured.values
         # In our own namespace a refusal is an error: taking it for absence would switch authentication off.
         if own := self._connections.kube.get(
-            f"/api/v1/namespaces/{self._flags.agent_namespace}/secrets/{_WEBHOOK}"
+            f"/api/v1/namespaces/{self._flags.agent_namespace}/secrets/{WEBHOOK}"
         ):
             return Secret.model_validate(own).values
-        fleets = self._stored(FLEET_NAMESPACE, _WEBHOOK, optional=True)
+        fleets = self._stored(FLEET_NAMESPACE, WEBHOOK, optional=True)
         return fleets.values if fleets else None
 
     def _rancher_authority(self, url: str) -> bytes | None:
         """Fleet trusts Rancher's own certificate authorities where a GitRepo names none."""
         if not (self._flags.from_fleet and url.startswith("https://")):
             return None
-        found = ((self._optional("cattle-system", name), key) for name, key in _RANCHER_AUTHORITIES.items())
+        found = ((self._optional(_RANCHER, name), key) for name, key in _RANCHER_AUTHORITIES.items())
         return b"\n".join(secret.values.get(key, b"") for secret, key in found if secret).strip() or None
 
     def _required(self, namespace: str, name: str) -> Secret:
@@ -127,7 +138,7 @@ class Secrets:
 
     def _stored(self, namespace: str, name: str, *, optional: bool) -> Secret | None:
         if namespace == self._flags.from_fleet:
-            return None  # That namespace's Secrets are all in the configuration.
+            return None  # Those that are named there are all in the configuration.
         found = self._get(f"{namespace or self._flags.agent_namespace}/secrets/{name}", optional=optional)
         return Secret.model_validate(found) if found else None
 

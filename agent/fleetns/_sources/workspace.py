@@ -17,6 +17,7 @@ from fleetns._model.problems import FleetnsError, Problem, usage
 from fleetns._model.reasons import Reason
 from fleetns._model.repos import MAPPED, repo_name
 from fleetns._sources.essentials import essentials
+from fleetns._sources.namedsecrets import NamedSecrets, secret_names
 from fleetns._sources.upstream import advised
 
 MAX_MAPPED_NAMESPACES = 50
@@ -27,7 +28,8 @@ _RULES = ("Policy", "GitRepoRestriction")
 _MAPPING = "BundleNamespaceMapping"
 _RELISTED = (*_DECLARING, _MAPPING)
 """A repo can leave by way of any of these, and is pruned only after a new list."""
-_NEEDED = ("GitRepo", *_RULES, "Cluster", "ClusterGroup", "Secret")
+_CLUSTERS = ("Cluster", "ClusterGroup")
+_NEEDED = ("GitRepo", *_RULES, *_CLUSTERS, "Secret")
 """In the workspace itself. A right on anything else may be lacking."""
 
 _Check = Callable[[Mirror[Json]], None]
@@ -36,6 +38,8 @@ _Check = Callable[[Mirror[Json]], None]
 class _Collection(NamedTuple):
     kind: str
     namespace: str = ""
+    names: frozenset[str] = frozenset()
+    """Of Secrets, those that are wanted."""
 
     @property
     def plural(self) -> str:
@@ -53,7 +57,8 @@ class Workspace:
         self._closed = False
         self._follow: Callable[[str, Mirror[Json]], object] = lambda *_: None
         # Policies are listed after what they govern, so that none is missed that came before it.
-        self._own = [_Collection(kind, namespace) for kind in dict.fromkeys((*_DECLARING, *_NEEDED))]
+        self._own = [_Collection(kind, namespace) for kind in (*_DECLARING, *_RULES, *_CLUSTERS)]
+        self._secrets = NamedSecrets(kube, namespace)
         self._mirrors: dict[_Collection, Mirror[Json]] = {}
 
     def watch(self, follow: Callable[[str, Mirror[Json]], object]) -> None:
@@ -62,9 +67,10 @@ class Workspace:
         for collection, mirror in self._mirrors.items():
             follow(collection.kind, mirror)
 
-    def read(self, files: Configuration) -> Configuration:
-        configuration, _ = self._gather(files, Mirror.load)
-        if not any(self._mirrors[each].snapshot() for each in self._own):
+    def read(self, files: Configuration, base: Configuration | None = None) -> Configuration:
+        """`base` is another revision of the files, whose Secrets are needed too."""
+        configuration, _ = self._gather(files, Mirror.load, base)
+        if not any(m.snapshot() for c, m in self._mirrors.items() if c.namespace == self._namespace):
             message = f"Fleet has no GitRepo, Cluster or anything else in the namespace {self._namespace}"
             raise usage(message, "Check --from-fleet. It is usually fleet-default or fleet-local.")
         return configuration
@@ -92,10 +98,18 @@ class Workspace:
             for mirror in self._mirrors.values():
                 mirror.close()
 
-    def _gather(self, files: Configuration, check: _Check) -> tuple[Configuration, float]:
-        """In three rounds, since each says what the next needs."""
+    def _gather(
+        self, files: Configuration, check: _Check, base: Configuration | None = None
+    ) -> tuple[Configuration, float]:
+        """In rounds, since each says what the next needs."""
         own = self._granted([*self._own, _Collection(_MAPPING)], check)
         configuration = files.with_objects(_objects(own.values()))
+        names = secret_names(self._namespace, (configuration, files, base or files))
+        secrets = _Collection("Secret", self._namespace, names)
+        mirror = self._mirror(secrets)
+        self._is_granted(secrets, mirror, check)
+        # Unlike `snapshot`, this does not wait for a Secret that is being fetched.
+        configuration = configuration.with_objects(filter(None, map(mirror.get, sorted(names))))
         has_mappings = any(each.metadata.namespace != self._namespace for each in configuration.mappings)
         # If this is refused, a mapping that needs the workspace's labels says so.
         labelled = self._granted([_Collection("Namespace")] if has_mappings else [], check)
@@ -108,7 +122,7 @@ class Workspace:
         theirs = self._granted(
             (_Collection(k, n) for n in mapped[:MAX_MAPPED_NAMESPACES] for k in kinds), check
         )
-        self._keep({*own, *labelled, *theirs})
+        self._keep({*own, secrets, *labelled, *theirs})
 
         asked = own | theirs
         refused = [each for each, mirror in asked.items() if mirror is None]
@@ -140,7 +154,7 @@ class Workspace:
         try:
             check(mirror)
         except ApiError as error:
-            kind, namespace = collection
+            kind, namespace, _ = collection
             if error.status == 403 and not (namespace == self._namespace and kind in _NEEDED):
                 return False
             problem = advised(error.problems[0], self._flags)
@@ -188,8 +202,10 @@ class Workspace:
                 self._mirrors.pop(collection).close()
 
     def _new_mirror(self, collection: _Collection) -> Mirror[Json]:
-        kind, namespace = collection
-        group = "/api/v1" if kind in ("Secret", "Namespace") else f"/apis/{API_VERSION}"
+        kind, namespace, names = collection
+        if kind == "Secret":
+            return self._secrets.mirror(names)
+        group = "/api/v1" if kind == "Namespace" else f"/apis/{API_VERSION}"
         params: Mapping[str, Mapping[str, str]] = {
             "Bundle": {"labelSelector": ",".join(f"!{label}" for label in MADE_BY.values())},
             "Namespace": {"fieldSelector": f"metadata.name={self._namespace}"},
