@@ -11,6 +11,7 @@ demo: $(ENV)
 test: bytecode
 	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder -m "not long"
 
+# The tests that `make test` leaves out for time. FLEETNS_TEST_GITEA=1 adds one against a real Gitea to any run.
 test-long: bytecode
 	$(BIN)/pytest -n 2 --dist loadfile -m long
 
@@ -22,6 +23,7 @@ test-fast: bytecode
 		tests/suggest/test_edits.py tests/suggest/test_suggestions.py
 
 # FLEETNS_TEST_FLEET has a folder for each release, such as v0.16.1, with fleet, fleetcontroller, fleetagent and crds.yaml.
+# It needs Linux with user namespaces. `make test` runs the same scenarios beside a double of Fleet.
 # FLEETNS_TEST_KUBERNETES, such as 1.30.3, runs it on that version with default feature gates.
 test-fleet: bytecode
 	$(BIN)/pytest tests/beside_fleet -k real_fleet
@@ -47,6 +49,7 @@ chart:
 	cp -R deploy/crds deploy/chart
 	cp agent/fleetns/_admission/*.yaml deploy/chart/files
 
+# Builds the image that IMAGE names, and runs the command in it.
 image:
 	PYTHON=$(PYTHON) deploy/build-image.sh
 

@@ -14,13 +14,15 @@ inputs:
     description: Only the bundles under these globs. One on each line.
     default: ""
   base:
-    description: The revision to compare with. By default, the base of the pull request.
+    description: The revision to compare with. By default, the base of the pull request, which is fetched if need be.
     default: ""
   fail-on:
     description: What fails the step besides an error. One or more of change, weakening, warning and never.
     default: weakening
   comment:
-    description: "Whether to keep the report in one comment. It needs the permission pull-requests: write."
+    description: >-
+      Whether to keep the report in one comment, which is made once there is something to say. It needs the permission
+      pull-requests: write. A fork's token cannot write, so there the step leaves no comment and does all the rest.
     default: "false"
   comment-key:
     description: Any text that tells this step's comment from that of another.

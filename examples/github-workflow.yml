@@ -11,6 +11,7 @@ jobs:
   preview:
     runs-on: ubuntu-24.04
     steps:
+      # If you set persist-credentials: false in a private repository, also set fetch-depth: 0.
       - uses: actions/checkout@v4
       - uses: example/fleetns@main
         with:

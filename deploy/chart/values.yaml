@@ -26,7 +26,8 @@ source:
   upstreamKubeconfigSecret: ""
   # For fromFleet on the management cluster: the namespaces that BundleNamespaceMappings bring bundles from.
   mappedNamespaces: []
-  # Which of Fleet's Clusters this is. For `files`, global.fleet.clusterLabels gives its labels.
+  # Which of Fleet's Clusters this is. For `files`, global.fleet.clusterLabels gives its labels, though
+  # Fleet 0.16.1 does not fill that in by itself.
   clusterName: ""
 
 # GitRepo, Policy, GitRepoRestriction, Cluster and ClusterGroup documents: a list, or the text of a YAML file
@@ -44,12 +45,15 @@ admissionConfiguration: ""
 createNamespaces: false
 
 rbac:
-  # The service accounts of this namespace that fleetns may write as.
+  # The service accounts of this namespace that fleetns may write as. In Fleet's pod with no identity, fleetns is
+  # cluster admin whatever these values say.
   impersonate: [fleet-default]
-  # Let fleetns patch any namespace as itself, for bundles that resolve to no account.
+  # Let fleetns patch any namespace as itself, for bundles that resolve to no account. With false such a bundle
+  # fails, and fleetns may patch only the pinned namespaces, or all of them if a pin has a glob.
   writeAsSelf: true
   # Secrets that GitRepos in `config` name: NAME in this namespace, or NAMESPACE/NAME.
-  # `gitcredential` and `gitjob-webhook` in this namespace are always readable.
+  # `gitcredential` and `gitjob-webhook` in this namespace are always readable. One that may not be read counts as
+  # absent, so list NAMESPACE/gitcredential if a GitRepo of another namespace relies on it.
   secrets: []
 
 # The Service `fleetns`, port 8090, for /webhook and /metrics.
@@ -76,6 +80,8 @@ shield:
     # The API server must be able to reach the pods on it.
     port: 8443
     # The chart makes a certificate for ten years, and keeps it. Change this to any other text to get a new one.
+    # The previous one stays trusted until the next renewal, so if a key has leaked, renew twice, minutes apart.
+    # The key is in the Secret fleetns-shield, and in Helm's record of the release.
     renewal: ""
     # Have cert-manager issue it instead. Do so if you deploy the output of `helm template`.
     certManager:
@@ -84,6 +90,8 @@ shield:
       issuerRef: {}
 
 # For the shield's policy and the injector. Kubernetes serves v1 from 1.36, and v1beta1, if switched on, from 1.34.
+# That takes --feature-gates=MutatingAdmissionPolicy=true and
+# --runtime-config=admissionregistration.k8s.io/v1beta1=true on the API server.
 mutatingPolicyVersion: v1
 
 # Makes the API server hold the floor and the pins against every account of this namespace.
@@ -95,20 +103,24 @@ guard:
   allowUnlabelled: false
 
 # Admits a pod under the account `fleetns` only as this chart describes it, and lets fleetns write no ConfigMap but
-# its ledger. Standalone only.
+# its ledger. Standalone only. It also refuses `kubectl debug`, and a pod to which a webhook has added a proxy or a
+# variable. It cannot stop `kubectl exec`, a token requested for the account, an edit of the ConfigMap fleetns-config,
+# or a tag that moves, so name the image by digest.
 podContract:
   enabled: false
 
 # Use the pod's account only to ask for a client certificate, and do all else as this user.
 identity:
   enabled: false
+  # Kubernetes cannot tell it from a person of the same name.
   user: fleetns
 
 # A second Deployment, with its own account, that approves those requests.
 approver:
   enabled: false
 
-# Further arguments of `fleetns run`, such as --prune-leftovers.
+# Further arguments of `fleetns run`, such as --prune-leftovers. Neither these, nor the variables, volumes and
+# resources below, reach a container that you patch in.
 extraArgs: []
 # Environment variables by name, such as HTTPS_PROXY.
 env: {}

@@ -30,7 +30,10 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: A report on one bundle, written by fleetns. Editing it changes no namespace.
+          description: >-
+            A report on one bundle that declares or owns keys, or is broken, written by fleetns. Editing it changes no
+            namespace. It has Fleet's name for the bundle, with a suffix if another repo has taken that. The lists in
+            its status are cut at 50 entries.
           type: object
           properties:
             spec:
@@ -72,8 +75,8 @@ spec:
                 identity:
                   description: The user that writes for this bundle, or "fleetns" for fleetns itself.
                   type: string
-                heldLabels: {type: array, items: {type: string}}
-                heldAnnotations: {type: array, items: {type: string}}
+                heldLabels: {description: The labels that the bundle owns., type: array, items: {type: string}}
+                heldAnnotations: {description: The annotations that it owns., type: array, items: {type: string}}
                 changes:
                   description: Changes that are still to be made.
                   type: array
@@ -121,6 +124,9 @@ spec:
                       reason: {type: string}
                       message: {type: string}
                 conditions:
+                  description: >-
+                    Ready is True once the API server has shown the keys, and Unknown while the bundle is paused. While
+                    it is False there is also Reconciling, if the cause may pass by itself, or Stalled, if somebody must act.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

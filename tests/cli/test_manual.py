@@ -1,6 +1,7 @@
 """The demo, the docs' examples, and the package as it is installed."""
 
 import dataclasses
+import inspect
 import os
 import re
 import subprocess
@@ -12,14 +13,15 @@ import pytest
 
 import fleetns as library
 from fleetns._cli import fleetns as command
+from fleetns._model.reasons import Reason
 from fleetns._plan.desired import DesiredState
-from fleetns._sidecar.metrics import Metrics
+from fleetns._sidecar.metrics import Metrics, ShieldMetrics
 from fleetns._status.health import Health
 from fleetns.testing import find_program
 from tests.support.repos import Repo
-from tests.support.scene import COMMAND, ENFORCE, ROOT, environment, fleet_object, fleetns, installed_fleetns
+from tests.support.scene import COMMAND, ENFORCE, ROOT, environment, fleetns, install_crds, installed_fleetns
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 
 
 def page(name):
@@ -30,9 +32,9 @@ def blocks(name, language):
     return re.findall(rf"```{language}\n(.*?)```", page(name), re.DOTALL)
 
 
-def test_the_demo_tells_its_story_and_the_readme_quotes_it():
+def test_the_demo_tells_its_story_and_the_guide_quotes_it():
     out = installed_fleetns("demo", code=0).out
-    assert blocks("README.md", "console")[0] in out
+    assert blocks("docs/try-it.md", "console")[0] in out
     for moment in (
         '403 pods "node-exporter" is forbidden',
         "201 Created",
@@ -54,60 +56,116 @@ def test_the_demo_tells_its_story_and_the_readme_quotes_it():
         out = out.partition(moment)[2]
 
 
-def test_the_shell_examples(scene, cluster):
-    """Typed as they stand, with the default agent namespace."""
-    repo = scene.repo
-    for name in ("cattle-fleet-system", "web"):
-        cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-    repo.bundle("web", "web", {"a": "1"})
-    repo.bundle("db", cluster.namespace(), {"a": "1"})
-    repo.write("fleet-config/cluster.yaml", str(fleet_object("Cluster", "one")))
-    repo.git("update-ref", "refs/remotes/origin/main", repo.commit())
+@pytest.fixture
+def typed(scene, cluster):
+    """Runs a line as it stands, in a repo, with the default agent namespace."""
     path = os.pathsep.join([str(COMMAND.parent), str(find_program("kubectl").parent), os.environ["PATH"]])
     env = environment(PATH=path, KUBECONFIG=str(cluster.plane.kubeconfig))
-    script = [
-        "fleetns crds | kubectl apply --server-side --force-conflicts -f -",
-        "kubectl wait --for=condition=Established crd --all",
-        *blocks("README.md", "sh")[1].splitlines(),
-        *"".join(blocks("docs/status.md", "sh") + blocks("docs/commands.md", "sh")).splitlines(),
-    ]
-    for line in script:
-        done = subprocess.run(["bash", "-c", line], cwd=repo.path, env=env, capture_output=True, text=True)
-        assert done.returncode == (1 if line.startswith("fleetns diff . --name") else 0), line + done.stderr
-    assert (cluster.labels("web"), cluster.owners("web", "a")) == ({"a": "1"}, set())
-    assert "No changes" in (repo.path / "comment.md").read_text()
+
+    def run(line, code=0):
+        done = subprocess.run(
+            ["bash", "-c", line], cwd=scene.repo.path, env=env, capture_output=True, text=True
+        )
+        assert done.returncode == code, line + done.stderr
+        return done.stdout
+
+    for name in ("cattle-fleet-system", "web"):
+        cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
+    install_crds(cluster)
+    return run
+
+
+def test_the_guide_to_trying_it(scene, cluster, typed):
+    scene.repo.write("web/fleet.yaml", *blocks("docs/try-it.md", "yaml"))
+    scene.repo.commit()
+    *trial, undo = "".join(blocks("docs/try-it.md", "sh")).splitlines()
+    for line in trial:
+        typed(line, code=1 if line.startswith("fleetns diff . --name") else 0)
+    assert cluster.owners("web", "team") == {"fleetns/my-repo/my-repo-web"}
+    for line in "".join(blocks("docs/missing-label.md", "sh")).splitlines():
+        assert "my-repo-web" in typed(line)
+    typed(undo)
+    assert (cluster.labels("web")["team"], cluster.owners("web", "team")) == ("storefront", set())
+
+
+def test_the_guide_to_a_missing_label_quotes_status(scene, typed):
+    scene.repo.write(
+        "web/fleet.yaml",
+        f"defaultNamespace: web\nnamespaceLabels:\n  team: web\n  {ENFORCE}: restricted\n"
+        "targetCustomizations:\n  - name: prod\n    clusterSelector: {matchLabels: {env: prod}}\n"
+        "    namespaceLabels: {tier: gold}\n",
+    )
+    typed("fleetns sync . --name shop --cluster-label env=dev")
+    typed(f"kubectl label --overwrite namespace web {ENFORCE}=privileged")
+    printed = typed(blocks("docs/missing-label.md", "sh")[0], code=1)
+    typed("fleetns release shop")
+    assert printed.startswith(blocks("docs/missing-label.md", "console")[0])
+    named = re.findall(r"`([A-Z]\w+)`", "".join(re.findall(r"^\|.*", page("docs/missing-label.md"), re.M)))
+    assert named and set(named) <= set(Reason)
 
 
 def test_the_python_examples():
-    script = "".join(blocks("docs/library.md", "python"))
+    script = "".join(blocks("docs/reference/library.md", "python"))
     assert "'tier': 'critical'" in subprocess.check_output(
         [sys.executable, "-c", script], cwd=ROOT, text=True
     )
 
 
-def test_every_command_flag_field_and_metric_is_documented():
-    commands, manual = page("docs/commands.md"), "".join(each.read_text() for each in PAGES)
-    for name, each in command.commands.items():
-        assert f"`{name}`" in commands
-        if name in ("render", "diff", "sync", "run", "status"):
-            assert all(any(spelling in manual for spelling in flag.opts) for flag in each.params)
+def test_help_groups_every_command_by_job():
+    sections = re.findall(r"^(\w.*):\n((?:  .*\n)+)", fleetns("--help", code=0).out, re.M)
+    jobs = {job: re.findall(r"^  (\w+)", rows, re.M) for job, rows in sections if job != "Options"}
+    assert jobs["Roll out Pod Security"] == ["audit", "suggest"]
+    assert jobs["Find out what is wrong"] == ["status", "doctor"]
+    assert sorted(name for names in jobs.values() for name in names) == sorted(command.commands)
+    assert not any("..." in rows for _, rows in sections)
+
+
+def test_every_command_flag_result_and_metric_describes_itself():
+    """The manual sends its readers to --help, help() and /metrics."""
+    for each in command.commands.values():
+        flags = [flag for flag in each.params if isinstance(flag, click.Option) and not flag.hidden]
+        assert all(described.help for described in (each, *flags)), each.name
     for name in library.__all__:
-        if dataclasses.is_dataclass(kind := getattr(library, name)):
-            fields = ", ".join(f"`{field.name}`" for field in dataclasses.fields(kind))
-            assert f"| `{name}` | {fields} |" in page("docs/library.md")
-    metrics = Metrics(DesiredState, Health, dry_run=False).registry.collect()
-    ours = [metric.name for metric in metrics if metric.name.startswith("fleetns_")]
-    assert ours and all(name in page("docs/alerts.md") for name in ours)
+        if inspect.isfunction(kind := getattr(library, name)) or dataclasses.is_dataclass(kind):
+            # A dataclass with no docstring is given its signature as one.
+            assert not kind.__doc__.startswith(f"{kind.__name__}("), name
+    registry = Metrics(DesiredState, Health, dry_run=False).registry
+    ShieldMetrics(registry)
+    ours = [metric for metric in registry.collect() if metric.name.startswith("fleetns_")]
+    assert ours and all(metric.documentation.endswith(".") for metric in ours)
+
+
+@pytest.mark.parametrize("file", PAGES, ids=lambda file: file.name)
+def test_the_commands_and_flags_that_a_page_names_exist(file):
+    for name, rest in re.findall(r"(?:`|^|\$ |\| )fleetns ([a-z]+)([^`|\n]*)(?=`|\||$)", code_of(file), re.M):
+        known = {"--help", *(spelling for flag in command.commands[name].params for spelling in flag.opts)}
+        assert set(re.findall(r"(?<= )--?[a-z][\w-]*", rest)) <= known, name + rest
+
+
+def code_of(file):
+    text = file.read_text()
+    typed = re.findall(r"```sh\n(.*?)```", text, re.DOTALL) + re.findall(r"^\$ .*", text, re.M)
+    return "\n".join(typed + re.findall(r"`fleetns [^`\n]*`", text))
+
+
+def links(file):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", file.read_text()):
+        yield (file.parent / path).resolve() if path else file, anchor
 
 
 @pytest.mark.parametrize("file", PAGES, ids=lambda file: file.name)
 def test_links_lead_somewhere(file):
-    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", file.read_text()):
-        target = file.parent / path if path else file
-        assert target.exists(), path
+    for target, anchor in links(file):
+        assert target.exists(), target
         if anchor:
-            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            prose = re.sub(r"```.*?```", "", target.read_text(), flags=re.DOTALL)
+            headings = re.findall(r"^#+ (.*)", prose, re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_readme_leads_to_every_page():
+    readme, *others = PAGES
+    assert {each.resolve() for each in others} <= {target for target, _ in links(readme)}
 
 
 def test_it_installs_from_a_git_url_and_runs_outside_the_checkout(tmp_path):

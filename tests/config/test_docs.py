@@ -8,7 +8,7 @@ from fleetns._bundle.reader import RepoReader
 from fleetns._sources.configuration import load_configuration
 from tests.support.trees import MemoryTree
 
-DOCS = Path(__file__).parents[2] / "docs"
+DOCS = Path(__file__).parents[2] / "docs/reference"
 
 
 def examples(page):

@@ -1,10 +1,10 @@
-"""The chart's page as typed, and the examples that the RBAC and security pages show."""
+"""The pages on the chart and on removal as typed, and the examples of those on accounts and security."""
 
+import json
 import os
 import re
 import subprocess
 import sys
-from functools import reduce
 from pathlib import Path
 
 import pytest
@@ -24,6 +24,7 @@ HOME = "cattle-fleet-system"
 DEPLOYMENTS = f"/apis/apps/v1/namespaces/{HOME}/deployments"
 GUARD = f"/apis/{GROUP}/v1/validatingadmissionpolicybindings/fleetns-guard.{HOME}"
 INJECTOR = f"/apis/{GROUP}/v1beta1/mutatingadmissionpolicies/fleetns-injector.{HOME}"
+REPORTS = f"/apis/fleetns.io/v1alpha1/namespaces/{HOME}/namespacebundles"
 NO_FLOOR = "there is no floor"
 TOKEN_PATH = "/var/run/secrets/kubernetes.io/serviceaccount"
 
@@ -88,12 +89,13 @@ def floor(cluster):
     return yaml.safe_load(text)["spec"].get("podSecurity", {}).get("floor")
 
 
-def test_the_chart_page(cluster, shell):
-    install, read, write, guard, inject, patch, upgrade, uninstall = blocks("chart.md", "sh")
-    assert NO_FLOOR not in shell(install + read)
+def test_the_pages_on_the_chart_and_on_removal(cluster, shell, tmp_path):
+    install, write, upgrade, inject, patch = blocks("reference/chart.md", "sh")
+    _, uninstall, clean_up = blocks("remove.md", "sh")
+    assert NO_FLOOR not in shell(install)
     assert {"--dry-run", "--from-agent"} <= set(containers(cluster, "fleetns")[0]["args"])
     assert floor(cluster) == "baseline"
-    shell(guard)  # Out of turn: no step but its own lets it write.
+    shell(upgrade)  # Out of turn: no step but its own lets it write.
     assert is_dry(cluster)
     shell(write)
     assert not is_dry(cluster)
@@ -116,7 +118,15 @@ def test_the_chart_page(cluster, shell):
     assert is_dry(cluster)
     shell(uninstall)
     assert cluster.get(GUARD) is None
-    assert cluster.get(f"/apis/fleetns.io/v1alpha1/namespaces/{HOME}/namespacebundles")
+    assert cluster.get(REPORTS)
+
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop/fleet.yaml").write_text("{namespace: team-a, namespaceLabels: {team: a}}")
+    shell("fleetns sync shop --name shop")
+    assert "fleetns-ledger" in shell(f"kubectl --namespace {HOME} get configmaps")
+    shell(clean_up)
+    assert (cluster.labels("team-a"), cluster.owners("team-a", "team")) == ({"team": "a"}, set())
+    assert "fleetns" not in shell(f"kubectl --namespace {HOME} get configmaps,leases,crds")
 
 
 def test_a_dry_run_lasts_until_it_is_told_to_end(cluster, shell):
@@ -146,15 +156,16 @@ def test_the_contract_admits_the_token_that_the_server_really_mounts(cluster):
 
 
 def test_the_security_page(cluster, shell, tmp_path):
-    (tmp_path / "settings.yaml").write_text(*blocks("security.md", "yaml"))
-    shell(*blocks("security.md", "sh"))
+    (tmp_path / "settings.yaml").write_text(*blocks("reference/security.md", "yaml"))
+    shell(*blocks("reference/security.md", "sh"))
     assert cluster.get(GUARD)["spec"]["validationActions"] == ["Warn", "Audit"]
     shell(f"kubectl delete validatingadmissionpolicy,validatingadmissionpolicybinding fleetns-guard.{HOME}")
 
 
 def test_the_tenant_example_opens_one_namespace(cluster):
     stored = cluster.apply((DEPLOY / "examples/tenant-rbac.yaml").read_text())
-    assert find(stored, "ClusterRole")["rules"] == yaml.safe_load(*blocks("rbac.md", "yaml"))["rules"]
+    shown = yaml.safe_load(blocks("reference/accounts.md", "yaml")[0])
+    assert find(stored, "ClusterRole")["rules"][:1] == shown["rules"]
     user = f"system:serviceaccount:{HOME}:team-a"
     eventually(lambda: may(cluster, user, "patch", "namespaces", name="team-a"))
     assert not may(cluster, user, "patch", "namespaces", name="default")
@@ -177,11 +188,23 @@ def test_the_upstream_example_grants_what_the_chart_does_locally(cluster):
     assert not may(cluster, user, "get", "configmaps", namespace=HOME, name="fleet-controller")
 
 
-def test_the_tables_have_every_value_with_its_real_default():
-    values = yaml.safe_load((DEPLOY / "chart/values.yaml").read_text())
-    section = (DEPLOY.parent / "docs/chart.md").read_text().split("## Values")[1].split("### Rancher")[0]
-    for names, defaults in re.findall(r"^\| (`.*?) \|(.*?)\|", section, re.M):
-        stated = [yaml.safe_load(text) for text in re.findall("`(.*?)`", defaults)] or [""]
-        paths = [name.split(".") for name in re.findall("`(.*?)`", names)]
-        assert stated == [reduce(dict.get, groups, values).pop(key) for *groups, key in paths], names
-    assert all(line.endswith((":", "{}")) for line in yaml.safe_dump(values).splitlines()), values
+def test_the_values_file_has_every_value_under_a_comment():
+    """The manual sends its readers there."""
+    text = (DEPLOY / "chart/values.yaml").read_text()
+    assert all(paragraph.startswith("#") or "\n  #" in paragraph for paragraph in text.split("\n\n"))
+
+    def missing(schema, values):
+        for name, part in schema.get("properties", {}).items():
+            if name not in values:
+                yield name
+            elif isinstance(values[name], dict) and values[name]:
+                yield from missing(part, values[name])
+
+    schema = json.loads((DEPLOY / "chart/values.schema.json").read_text())
+    assert list(missing(schema, yaml.safe_load(text))) == ["global"]
+
+
+def test_the_guide_to_many_clusters_turns_on_the_alerts():
+    manifests = render_chart(HOME, yaml.safe_load(*blocks("many-clusters.md", "yaml")))
+    for kind in ("ServiceMonitor", "PrometheusRule"):
+        assert find(manifests, kind)["metadata"]["labels"]["release"] == "monitoring"

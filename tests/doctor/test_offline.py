@@ -126,5 +126,7 @@ def test_errors_exit_2(args, cause):
 
 
 def test_the_example_in_the_manual():
-    example = re.search(r"```console\n\$ (.*?)\n(.*?)```", (ROOT / "docs/doctor.md").read_text(), re.S)
+    example = re.search(
+        r"```console\n\$ (.*?)\n(.*?)```", (ROOT / "docs/reference/configuration.md").read_text(), re.S
+    )
     assert installed_fleetns(*shlex.split(example[1])[1:], code=1).out == example[2]

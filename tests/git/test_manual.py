@@ -9,7 +9,7 @@ from tests.support.gitservers import serve_https
 
 def test_the_example_in_the_manual_fetches(repo, clone, tmp_path):
     (example,) = re.findall(
-        r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs/git.md").read_text(), re.S
+        r"```yaml\n(.*?)```", (Path(__file__).parents[2] / "docs/reference/git.md").read_text(), re.S
     )
     (tmp_path / "config.yaml").write_text(example)
     configuration = load_configuration([tmp_path / "config.yaml"])

@@ -16,7 +16,7 @@ from tests.support.cluster import eventually
 from tests.support.identity import REQUESTS, conditions, request
 
 FLEETNS = Path(sys.executable).with_name("fleetns")
-MANUAL = (Path(__file__).parents[2] / "docs" / "identity.md").read_text()
+MANUAL = (Path(__file__).parents[2] / "docs/reference/accounts.md").read_text().split("## An identity")[1]
 GOOD = ["--requester=fleet/agent", "--user=fleetns"]
 
 

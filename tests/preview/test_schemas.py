@@ -86,6 +86,8 @@ def test_that_of_settings_agrees_with_the_reader(tmp_path, is_valid, spec):
 def test_the_shipped_bundles_and_the_manuals_settings_are_valid():
     files = list((ROOT / "bundles").rglob("fleet.yaml"))
     assert files and all(validator("fleet").is_valid(yaml.safe_load(each.read_text())) for each in files)
-    blocks = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/configuration.md").read_text(), re.DOTALL)
+    blocks = re.findall(
+        r"```yaml\n(.*?)```", (ROOT / "docs/reference/configuration.md").read_text(), re.DOTALL
+    )
     (example,) = (yaml.safe_load(each) for each in blocks if "kind: Settings" in each)
     validator("settings").validate(example)

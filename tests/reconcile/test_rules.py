@@ -1,4 +1,4 @@
-"""The rules of docs/rules.md, through the installed command on the real server."""
+"""The rules of docs/reference/rules.md, through the installed command on the real server."""
 
 import shlex
 

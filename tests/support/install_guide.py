@@ -1,4 +1,4 @@
-"""The commands of docs/install.md, and somebody who types them."""
+"""The commands of docs/install.md, the first of docs/remove.md, and somebody who types them."""
 
 import os
 import re
@@ -12,7 +12,8 @@ from tests.support.repos import Repo, git_environment
 from tests.support.scene import BundleRepo
 
 EXAMPLE_URL = "https://git.example.com/apps"
-_PAGE = (DEPLOY.parent / "docs/install.md").read_text()
+_PAGE, _REMOVAL = ((DEPLOY.parent / "docs" / name).read_text() for name in ("install.md", "remove.md"))
+_SHELL = re.compile(r"^```sh\n(.*?)^```", re.M | re.S)
 
 
 class Steps(NamedTuple):
@@ -31,7 +32,7 @@ class Steps(NamedTuple):
     remove: str
 
 
-STEPS = Steps(*re.findall(r"^```sh\n(.*?)^```", _PAGE, re.M | re.S))
+STEPS = Steps(*_SHELL.findall(_PAGE), remove=_SHELL.findall(_REMOVAL)[0])
 (DEPENDENT_BUNDLE,) = re.findall(r"^```yaml\n(.*?)^```", _PAGE, re.M | re.S)
 
 

@@ -38,6 +38,7 @@ def read_contexts(
 
     It is called on a thread of its own, with the keywords `api_client` and `agent_namespace`, and has
     `timeout` seconds. A cluster's failure is in its result. `FleetnsError` means that none was read.
+    When its time is up, the client is closed and the result ignored, so pass a function that only reads.
     """
     if isinstance(contexts, str) or not contexts:
         raise usage("contexts takes a list of globs", 'Give one such as ["prod-*"].')

@@ -13,28 +13,45 @@ from fleetns._model.version import __version__
 
 _INTERRUPTED = 130
 
+_COMMANDS_BY_JOB = {
+    "Try it": (demo.demo, commands.render),
+    "Preview and apply changes": (commands.diff, commands.sync, commands.run),
+    "Roll out Pod Security": (audit.audit, suggest.suggest),
+    "Find out what is wrong": (status.status, doctor.doctor),
+    "Install and remove": (
+        commands.crds,
+        policies.shield,
+        policies.guard,
+        approver.approver,
+        commands.release,
+    ),
+    "Set up your editor and shell": (commands.schema, commands.completion),
+}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+
+class _GroupedByJob(click.Group):
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for job, members in _COMMANDS_BY_JOB.items():
+            with formatter.section(job):
+                # The whole first sentence, which click would cut to the line.
+                formatter.write_dl(
+                    [(f"{each.name:{width}}", each.get_short_help_str(sys.maxsize)) for each in members]
+                )
+
+
+@click.group(
+    cls=_GroupedByJob,
+    commands=[each for members in _COMMANDS_BY_JOB.values() for each in members],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+)
 @click.version_option(__version__, prog_name="fleetns", message="%(prog)s %(version)s")
 def fleetns() -> None:
     """Keep Kubernetes namespaces labelled and annotated as the fleet.yaml files in git say.
 
     Start with `fleetns render .`, which needs no cluster, then `fleetns diff .`, which writes nothing.
+    Results go to stdout, and errors and progress to stderr. NO_COLOR and FORCE_COLOR are obeyed.
     """
-
-
-for _command in (
-    *commands.ALL,
-    status.status,
-    audit.audit,
-    suggest.suggest,
-    policies.guard,
-    policies.shield,
-    doctor.doctor,
-    approver.approver,
-    demo.demo,
-):
-    fleetns.add_command(_command)
 
 
 def main() -> None:

@@ -15,7 +15,9 @@ def approver(requester: str, user: str, kubeconfig: str | None, context: str | N
     """Approve the sidecar's certificate requests.
 
     Decides on the requests labelled app.kubernetes.io/name=fleetns, which `run --identity` makes, and
-    leaves all others alone. Runs until SIGTERM.
+    leaves all others alone. It approves one only if it comes from the requester, and asks for a client
+    certificate of at most 24 hours with the user's name and nothing else. Replicas must have the same
+    arguments, or they deny each other's requests. Needs the extra `identity`, and runs until SIGTERM.
     """
     stop = stop_on_signals()
     log_to_stderr(log_format)

@@ -34,10 +34,14 @@ from fleetns._cli.contexts import reads_many, side_by_side
 def audit(
     files: tuple[str, ...], contexts: tuple[str, ...], timeout: float | None, output: str, **options: Any
 ) -> int:
-    """Show the strictest Pod Security level that each namespace's workloads pass.
+    """Show the strictest Pod Security level that each namespace could have.
 
-    It lists the cluster's pods and workloads. With -f it reads those manifests instead, and with SOURCE a
-    repo's own, against the levels that its bundles declare. It writes nothing.
+    It judges the cluster's pods, finished ones too, and the templates of its workloads. It writes nothing,
+    and needs only the right to list those and namespaces. With --namespace, the role `view` is enough.
+
+    With -f it judges those manifests instead, against the Namespace manifests among them. With SOURCE it
+    judges a repo's plain manifests, against the pins and the levels that its bundles declare. With no
+    cluster to ask, `latest` is the newest version that fleetns knows, so give --version with your cluster's.
 
     Exits 0 if every workload passes its namespace's level, 1 if not, 2 on an error.
     """

@@ -31,7 +31,10 @@ CONDITIONS = ("change", "weakening", "warning", "never")
 def render(source: str | None, strict: bool, output: str, **options: Any) -> int:
     """Print what git declares for one cluster.
 
-    SOURCE is a directory or a git URL. It needs no cluster, so it also serves as a lint.
+    SOURCE is a directory or a git URL, by default the current directory. It needs no cluster, so it also
+    serves as a lint.
+
+    Exits 0, or 2 on an error.
     """
     from fleetns._cli.output.text import Printer
 
@@ -68,6 +71,14 @@ def diff(source: str | None, base: str | None, fail_on: tuple[str, ...], output:
     pull request in SOURCE, by default the current directory, for every cluster that the configuration
     gives or that targets imply.
 
+    SOURCE is a directory or a git URL. Given with a GitRepo, it stands in for that GitRepo's remote.
+
+    \b
+    + ~ -  a key is added, updated or pruned
+    !      a warning, such as a held prune or a workload that a stricter level would refuse
+    ?      something has to wait, which is not a difference
+    =      a key changes its owner but not its value, which is not a difference
+
     Exits 0 if nothing differs, 1 if something does (see --fail-on), 2 on an error.
     """
     from fleetns._cli.output.text import Printer
@@ -91,7 +102,10 @@ def diff(source: str | None, base: str | None, fail_on: tuple[str, ...], output:
 @click.option("--dry-run", "asked_for_dry_run", is_flag=True, hidden=True)
 @flags.output("text", "json")
 def sync(source: str | None, output: str, asked_for_dry_run: bool, **options: Any) -> int:
-    """Reconcile once.
+    """Make the namespaces as git declares, once.
+
+    SOURCE is a directory or a git URL. Given with a GitRepo, it stands in for that GitRepo's remote, whose
+    Secret is then used only if SOURCE is on the same host.
 
     Exits 2 if anything failed; everything else is applied all the same.
     """
@@ -120,7 +134,16 @@ def sync(source: str | None, output: str, asked_for_dry_run: bool, **options: An
 @flags.cluster
 @flags.output("text", "json")
 def release(repo: str | None, name: str | None, output: str, **options: Any) -> int:
-    """Give up a repo's keys, leaving them in place, and forget it."""
+    """Give up a repo's keys, leaving them in place, and forget it.
+
+    Its ledger and status objects are deleted. A sidecar that still reads the repo takes the keys again. The
+    writes change no value, and are made as each bundle's account, or as you if that account is gone.
+
+    If the cluster may have a second installation, --all leaves the pins, and the keys that are not on
+    record as this one's alone. Add --pins to release the pins regardless.
+
+    Exits 0, or 2 on an error.
+    """
     if repo and name and repo != name:
         raise click.UsageError("REPO and --name differ.")
     result = fleetns.release(repo or name, **options)
@@ -136,12 +159,17 @@ def release(repo: str | None, name: str | None, output: str, **options: Any) -> 
 )
 @click.option("--shield-listen", metavar="HOST:PORT", help="Serve the shield's webhook here, over TLS.")
 @click.option("--shield-certs", metavar="DIR", help="Its tls.crt and tls.key, read again when they change.")
-@click.option("--identity", metavar="NAME", help="Ask for a client certificate, and act as this user.")
+@click.option(
+    "--identity",
+    metavar="NAME",
+    help="Ask for a client certificate, and act as this user. Needs the extra `identity`.",
+)
 @log_format_option
 def run(source: str | None, log_format: str, **options: Any) -> int:
-    """Keep reconciling: on each push, and on drift.
+    """Keep the namespaces as git declares, after each push and each edit.
 
-    Serves /webhook, /healthz, /readyz and /metrics, and runs until SIGTERM.
+    This is the sidecar. It takes the same input as sync, serves /webhook, /healthz, /readyz and /metrics,
+    and runs until SIGTERM.
     """
     stop = stop_on_signals()
     log_to_stderr(log_format)
@@ -159,14 +187,21 @@ def run(source: str | None, log_format: str, **options: Any) -> int:
 
 @click.command()
 def crds() -> None:
-    """Print the CRDs of the status objects."""
+    """Print the CRDs of the status objects, for `kubectl apply -f -`."""
     click.echo("---\n".join(path.read_text() for path in sorted(shipped("crds").glob("*.yaml"))), nl=False)
 
 
 @click.command()
 @click.argument("kind", type=click.Choice(["fleet", "settings"]), default="fleet")
 def schema(kind: str) -> None:
-    """Print a JSON Schema for editors: of fleet.yaml, or of Settings."""
+    """Print a JSON Schema of fleet.yaml, or of Settings, for editors.
+
+    The first allows any field that fleetns does not read, so only render finds a misspelt one. For the YAML
+    language server, begin the file with a line such as:
+
+    \b
+    # yaml-language-server: $schema=../../fleet.schema.json
+    """
     from fleetns._bundle.editors import fleet_file_schema, settings_schema
 
     click.echo(as_json(fleet_file_schema() if kind == "fleet" else settings_schema()))
@@ -183,9 +218,6 @@ def completion(context: click.Context, shell: str) -> None:
     script = get_completion_class(shell)
     assert script
     sys.stdout.write(script(context.find_root().command, {}, "fleetns", "_FLEETNS_COMPLETE").source())
-
-
-ALL = (render, diff, sync, release, run, crds, schema, completion)
 
 
 def exit_code(result: "fleetns.Result | fleetns.Comparison", fail_on: Collection[str]) -> int:

@@ -46,6 +46,9 @@ def doctor(output: str, **options: Any) -> int:
     Looks at the CRDs, RBAC, Pod Security, the guard, the shield and the neighbouring Fleet, and writes
     nothing. With no SOURCE or GitRepo it checks the bundles that the cluster remembers.
 
+    A FINDING is something to fix, and a note may be intended. What you lack the right to check is marked
+    unchecked and leaves the exit code alone, so a pipeline should also look at `unchecked` in the JSON.
+
     Exits 0 if it finds nothing, 1 if it does, 2 on an error.
     """
     from fleetns._api.doctor import doctor

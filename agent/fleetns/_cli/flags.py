@@ -73,9 +73,15 @@ config = click.option(
 
 repos = _together(
     click.argument("source", required=False, type=click.Path(readable=False)),
-    click.option("--name", metavar="NAME", help="The repo's name, or which GitRepo of the configuration."),
-    click.option("--branch", metavar="NAME", help="The branch to read."),
-    click.option("--revision", metavar="REV", help="The tag or commit to read."),
+    click.option(
+        "--name",
+        metavar="NAME",
+        help="The repo's name, or which GitRepo of the configuration. Default: the last part of SOURCE.",
+    ),
+    click.option(
+        "--branch", metavar="NAME", help="The branch to read. Default for a URL: the remote's HEAD."
+    ),
+    click.option("--revision", metavar="REV", help="The tag or commit to read. It wins over --branch."),
     click.option(
         "--path", "paths", metavar="GLOB", multiple=True, help="Only bundles under here. Repeatable."
     ),
@@ -118,7 +124,7 @@ inputs = _together(
         default="60s",
         show_default=True,
         callback=_seconds,
-        help="How long a prune waits with --from-agent, or after a GitRepo has left `run`.",
+        help="How long a prune waits with --from-agent, or after a GitRepo has left `run`. A day at most.",
     ),
     cluster,
 )

@@ -40,7 +40,10 @@ def guard(
     allow_unlabelled: bool,
     identity: str | None,
 ) -> None:
-    """Print the admission policy that holds the floor and the pins."""
+    """Print the admission policy that applies the floor and the pins to Fleet.
+
+    The Settings in --config are written into it, so apply it again whenever they change.
+    """
     from fleetns._admission.guard import Guard
     from fleetns._api.options import default_agent_namespace
     from fleetns._sources.configuration import load_configuration
@@ -82,7 +85,19 @@ def shield(
     webhook_url: str | None,
     webhook_ca: BinaryIO | None,
 ) -> None:
-    """Print the admission policy or webhook that stops the Fleet agent deleting other people's keys."""
+    """Print the policy or webhook that stops Fleet deleting others' keys.
+
+    The output is for `kubectl apply -f -`. On Kubernetes 1.34 and 1.35 the policy needs the API server's
+    feature gate MutatingAdmissionPolicy, and admissionregistration.k8s.io/v1beta1 in its --runtime-config.
+
+    The webhook needs a sidecar that serves it, with a certificate for the URL's host:
+
+    \b
+    fleetns shield --webhook-url https://HOST:8443/shield --webhook-ca tls/tls.crt | kubectl apply -f -
+    fleetns run --from-agent --shield-listen :8443 --shield-certs tls
+
+    To change the authority, apply a configuration that has both before you change the certificate.
+    """
     from fleetns._admission.shield import client_config, shield, shield_webhook
     from fleetns._api.options import default_agent_namespace
     from fleetns._sources.configuration import load_configuration

@@ -23,7 +23,13 @@ from fleetns._cli.output.documents import as_json
 def status(
     namespace: str | None, contexts: tuple[str, ...], timeout: float | None, output: str, **options: Any
 ) -> int:
-    """Show repos and bundles, for one cluster or many.
+    """Show whether every namespace is as git declares, and if not, why.
+
+    It checks what run and sync have reported against the live namespaces and the Lease, and does not read
+    git. It needs the CRDs; without them only --namespace works. It needs the right to list namespaces and,
+    in the agent's namespace, to list the status objects and ConfigMaps and to get the Lease.
+
+    With --namespace, a target that leaves this cluster out may be meant to, so that alone is no failure.
 
     Exits 0 if all are ready, 1 if not, 2 on an error, such as a cluster that cannot be reached.
     """

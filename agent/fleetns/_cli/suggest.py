@@ -22,10 +22,14 @@ if TYPE_CHECKING:
 @flags.cluster
 @flags.contexts
 def suggest(enforce: bool, contexts: tuple[str, ...], timeout: float | None, **options: Any) -> int:
-    """Print a patch that raises each fleet.yaml to the strictest safe Pod Security level.
+    """Print a patch that raises each fleet.yaml to the strictest safe level.
 
-    It lists the clusters' workloads, and writes nothing. The patch is for `git apply`, and all else, such
-    as why a bundle is skipped, goes to stderr.
+    It judges the clusters' workloads and the bundles' plain manifests, and writes nothing. The patch is for
+    `git apply` at the repository's root, and all else, such as why a bundle is skipped, goes to stderr.
+    Give the GitRepo or its --name, or the levels that fleetns has set look like another repo's.
+
+    It needs the right to list namespaces, pods and workloads. It takes the shield to be absent unless you
+    also have the rights with which doctor checks that.
 
     Exits 0 if there is nothing to raise, 1 if there is, 2 on an error.
     """

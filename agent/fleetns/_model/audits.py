@@ -53,6 +53,8 @@ class Workload:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class NamespaceAudit:
+    """One namespace, with every workload in it."""
+
     namespace: str
     enforce: str
     """The level that is in force, or that is declared."""
@@ -73,6 +75,8 @@ class NamespaceAudit:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Audit:
+    """What `audit` found."""
+
     namespaces: tuple[NamespaceAudit, ...] = ()
     warnings: tuple[Problem, ...] = ()
     errors: tuple[Problem, ...] = ()

@@ -29,7 +29,9 @@ spec:
         - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
       schema:
         openAPIV3Schema:
-          description: A report on one repo, written by fleetns. Editing it changes no namespace.
+          description: >-
+            A report on one repo, written by fleetns. Editing it changes no namespace. While a pin cannot be written,
+            one named pins.fleetns.io has the error.
           type: object
           properties:
             spec:

@@ -64,6 +64,9 @@ spec:
                     privileged: {type: integer}
                     unset: {type: integer}
                 conditions:
+                  description: >-
+                    Ready becomes False 2 seconds after an error that needs somebody to act, with Stalled, or after 15
+                    seconds of one that may pass by itself, with Reconciling. Only the sidecar's own repos count.
                   type: array
                   x-kubernetes-list-type: map
                   x-kubernetes-list-map-keys: [type]

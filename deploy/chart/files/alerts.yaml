@@ -2,7 +2,11 @@
 #
 # An installation is known by the labels `cluster` and `namespace`, where its series have them. Every selector names
 # the job, and the chart narrows it there to one namespace. A look back over five minutes carries an alert through a
-# restart or a change of leader.
+# restart or a change of leader. A standby, a missing namespace, a paused bundle and a dry run's changes fire nothing.
+#
+# Without the Prometheus Operator, list this file under rule_files, and scrape port 8090 of every replica as the job
+# `fleetns`, at least every two minutes. Scrape the pods themselves, ready or not, since the Service may lead to a
+# standby. FleetnsDown for a target that has gone then ends after a day, if another installation is still scraped.
 groups:
   - name: fleetns
     rules:
@@ -151,7 +155,8 @@ groups:
           description: >-
             `fleetns status` says what it waits for. Look for a rollout of Fleet's that has stopped, or a long --prune-delay.
 
-      # cert-manager renews a certificate with 30 days left, unless it is told otherwise.
+      # cert-manager renews a certificate with 30 days left, unless it is told otherwise. If your issuer leaves
+      # fewer than 14, load a copy of this rule with a lower threshold.
       - alert: FleetnsShieldCertificateExpiring
         expr: |
           min by (cluster, namespace) (
@@ -165,7 +170,8 @@ groups:
             Change the chart's shield.webhook.renewal to get a new one, or see why cert-manager has not renewed it.
             If the Secret already has a new one, the replica's log says why it is not served.
 
-      # It looks back a whole day, since a restart sets the time of the loss back to 0.
+      # It looks back a whole day, since a restart sets the time of the loss back to 0. It misses a key that is
+      # deleted while no replica leads, or just before a crash.
       - alert: FleetnsForeignKeyLost
         expr: |
           time() - (

@@ -14,6 +14,7 @@ helm:
   templateValues:
     # With no such label on the Cluster this is null, and the installation stays as it is.
     dryRun: ${ get .ClusterLabels "fleetns.io/dry-run" }
+# Add one like this for any Cluster that has another agentNamespace.
 targetCustomizations:
   - name: rancher
     clusterSelector:

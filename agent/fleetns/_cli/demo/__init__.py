@@ -5,7 +5,7 @@ import click
 
 @click.command()
 def demo() -> None:
-    """Tell the whole story on a throwaway real control plane.
+    """Show what fleetns does, on a throwaway real control plane.
 
     The first run downloads etcd and kube-apiserver, which needs the extra `sandbox`.
     """
