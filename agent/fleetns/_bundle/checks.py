@@ -1,6 +1,7 @@
 """What a bundle may declare, whether it comes from git or from a BundleDeployment."""
 
 from collections.abc import Iterator, Mapping
+from functools import lru_cache
 
 from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.lookups import expand, has_failed_attempt, has_lookup
@@ -55,12 +56,18 @@ def _pod_security_slips(
 ) -> Iterator[tuple[str, Value, Fault]]:
     """Keys that Pod Security does not read, each with the label that was meant."""
     for key, value in labels.items():
-        prefix, _, name = key.rpartition("/")
-        if (meant := PREFIX + name) in LABELS and key != meant and closest(f"{prefix}/", [PREFIX]):
+        if meant := _label_meant(key):
             yield meant, value, Fault("this is not a Pod Security label", f"Did you mean {meant}?")
     for key, value in annotations.items():
         if key.startswith(PREFIX):
             yield key, value, Fault("Pod Security reads only labels", "Move this to namespaceLabels.")
+
+
+@lru_cache(maxsize=256)  # Every bundle has the same few keys.
+def _label_meant(key: str) -> str | None:
+    prefix, _, name = key.rpartition("/")
+    meant = PREFIX + name
+    return meant if meant in LABELS and key != meant and closest(f"{prefix}/", [PREFIX]) else None
 
 
 def _labels(values: Mapping[str, Value], cluster: TargetCluster | None, report: Report) -> dict[str, str]:
@@ -72,8 +79,14 @@ def _labels(values: Mapping[str, Value], cluster: TargetCluster | None, report: 
         if fault := label_fault(key, example):
             report.error(value, fault)
         else:
-            labels[key] = text
+            labels[key] = _shared(text)
     return labels
+
+
+@lru_cache(maxsize=256)
+def _shared(text: str) -> str:
+    """One object for a value that many bundles have."""
+    return text
 
 
 def _annotations(
@@ -105,7 +118,7 @@ def _is_open(text: str, cluster: TargetCluster | None) -> bool:
 
 
 def _expanded(value: Value, cluster: TargetCluster | None, report: Report) -> str | None:
-    if cluster is None:
+    if cluster is None or "${" not in value.text:
         return value.text
     if has_failed_attempt(value.text):
         remedy = (

@@ -31,6 +31,8 @@ class Candidate(NamedTuple):
     """Whether a `spec.bundles` entry named that file."""
     is_direct: bool = True
     """Whether the file is a regular one in the directory, whose digest then covers it."""
+    is_alone: bool = False
+    """Whether the directory is known to hold nothing else."""
 
 
 CandidateKey = tuple[str, str | None]
@@ -232,6 +234,8 @@ class Discovery:
             self.errors += error.problems
             return Folder(place, is_whole=False)
         own = _own_candidate(path, place, entries)
+        if own and own.is_alone and own.is_direct:
+            return Folder(place, (own,))
         candidates = [own] if own else []
         submodules: list[str] = []
         misnamed = [] if own else _misnamed(path, entries)
@@ -287,7 +291,7 @@ def malformed(pattern: str, field: str) -> Problem:
 def _own_candidate(path: str, place: Place, entries: Mapping[str, Entry]) -> Candidate | None:
     for name in ("fleet.yaml", "fleet.yml"):
         if entry := entries.get(name):
-            return Candidate(path, place, name, is_direct=entry.kind is Kind.FILE)
+            return Candidate(path, place, name, is_direct=entry.kind is Kind.FILE, is_alone=len(entries) == 1)
     return None
 
 

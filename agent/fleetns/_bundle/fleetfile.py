@@ -1,9 +1,9 @@
 """Parses one fleet.yaml. Nothing here depends on the cluster."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from sys import intern
-from typing import Annotated, Any, Generic
+from typing import Annotated, Any, Generic, NamedTuple
 
 from pydantic import Field
 
@@ -29,8 +29,7 @@ MAX_ENTRIES = 10_000
 MODES = ("FirstMatch", "AllMatches")
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class BundleOptions:
+class BundleOptions(NamedTuple):
     """What the top level and a customization can both set."""
 
     namespace: Value | None
@@ -50,8 +49,7 @@ class BundleOptions:
         return bool(places or self.overlays or self.is_rendered or self.labels.keys() & LABELS)
 
 
-@dataclass(frozen=True, slots=True)
-class Customization:
+class Customization(NamedTuple):
     name: str
     """Its `name`, or else where it stands, such as `targetCustomizations[0]`."""
     criteria: Criteria
@@ -60,8 +58,7 @@ class Customization:
     at: Value
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
-class FleetFile:
+class FleetFile(NamedTuple):
     options: BundleOptions
     paused: bool
     customizations: tuple[Customization, ...]
@@ -152,7 +149,7 @@ def _parse(
     for entry in every[1:]:
         refused = (entry.document.problem(path, fault) for path, fault in selector_faults(entry.parsed))
         report.add_warnings(*(replace(each, reason=Reason.FLEET_DIFFERS) for each in refused))
-    helms = [fold(helm) for each in sections if isinstance(helm := each.fields.get("helm"), Map)]
+    helms = [helm for each in sections if (helm := each.under("helm"))]
     suspect = sections if report.failed or report.has_near_miss else ()
     return FleetFile(
         options=_options(top, coerces=False),
@@ -198,7 +195,7 @@ def _customization(entry: "_Section[BundleTarget]", *, coerces: bool) -> Customi
 def _options(section: "_Section[Any]", *, coerces: bool) -> BundleOptions:
     """`coerces` is whether Fleet turns an unquoted boolean or number in these maps into text."""
     given: BundleDeploymentOptions = section.parsed
-    helm, kustomize, plain = (_fields_of(section.fields.get(name)) for name in ("helm", "kustomize", "yaml"))
+    helm, kustomize, plain = section.under("helm"), section.under("kustomize"), section.under("yaml")
     return BundleOptions(
         namespace=section.value("namespace", given.namespace),
         default_namespace=section.value("defaultNamespace", given.default_namespace),
@@ -207,12 +204,8 @@ def _options(section: "_Section[Any]", *, coerces: bool) -> BundleOptions:
         annotations=section.values("namespaceAnnotations", given.namespace_annotations, coerces=coerces),
         keep_resources=given.keep_resources,
         is_rendered=bool(helm.get("chart") or helm.get("repo") or kustomize.get("dir")),
-        overlays=tuple(_texts(plain.get("overlays"))),
+        overlays=tuple(_texts(plain.get("overlays"))) if plain else (),
     )
-
-
-def _fields_of(node: Any) -> Map:
-    return fold(node) if isinstance(node, Map) else Map()
 
 
 def _texts(node: Any) -> Iterator[str]:
@@ -229,13 +222,19 @@ class _Section(Generic[M]):
 
     def __init__(self, document: Document, model: type[M], report: Report) -> None:
         self.document = document
-        self.fields = _fields_of(document.value)
+        self.fields = fold(document.value) if isinstance(document.value, Map) else Map()
         self.parsed, errors = document.salvage(model)
         self._report = report
         report.add_errors(*errors)
 
+    def under(self, name: str) -> Mapping[str, Any]:
+        """By lower-case name, the fields of one that no model reads."""
+        return fold(node) if isinstance(node := self.fields.get(name), Map) else {}
+
     def entries(self, name: str, items: tuple[Any, ...], model: type[Model]) -> list["_Section[Any]"]:
-        lines, path = self.fields[name.lower()].lines if items else (), (*self.document.path, name)
+        if not items:
+            return []
+        lines, path = self.fields[name.lower()].lines, (*self.document.path, name)
         return [
             _Section(Document(item, self.document.file, (*path, index), lines[index]), model, self._report)
             for index, item in enumerate(items)
@@ -248,10 +247,11 @@ class _Section(Generic[M]):
         return self._at(name, text)
 
     def values(self, name: str, texts: Mapping[str, str], *, coerces: bool) -> dict[str, Value]:
-        node = self.fields[name.lower()] if texts else Map()
-        path = (*self.document.path, name)
-        values = {intern(key): Value(text, (*path, key), node.lines[key]) for key, text in texts.items()}
-        for key, value in values.items():
+        if not texts:
+            return {}
+        node, path, values = self.fields[name.lower()], (*self.document.path, name), {}
+        for key, text in texts.items():
+            values[intern(key)] = value = Value(text, (*path, key), node.lines[key])
             if isinstance(node[key], Unquoted) and not coerces:
                 self._warn_refused(value)
         for key in node.repeated:
@@ -260,7 +260,8 @@ class _Section(Generic[M]):
 
     def warn_if_unquoted(self, *names: str) -> None:
         for name in names:
-            for text in _texts(self.fields.get(name.lower())):
+            node = self.fields.get(name.lower())
+            for text in () if node is None else _texts(node):
                 if isinstance(text, Unquoted):
                     self._warn_refused(self._at(name, str(text)))
 

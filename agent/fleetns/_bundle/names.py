@@ -5,10 +5,13 @@ import re
 from hashlib import md5
 
 _MAX_LENGTH = 53
+_FINISHED = re.compile(r"[a-z0-9]+([-/][a-z0-9]+)*")
 
 
 def bundle_name(repo: str, path: str, options: str = "") -> str:
     """`options` is the file that a `spec.bundles` entry names, relative to `path`."""
+    if not options and len(plain := f"{repo}/{path}") <= _MAX_LENGTH and _FINISHED.fullmatch(plain):
+        return plain.replace("/", "-")
     stem = re.sub(r"\.[^./]*$", "", options)
     identifier = posixpath.normpath("/".join(filter(None, (repo, path, stem))))
     name = identifier.replace("/", "-")

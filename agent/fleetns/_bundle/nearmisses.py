@@ -7,7 +7,7 @@ from typing import Any
 
 from fleetns._bundle.report import Report, Value
 from fleetns._config.fleet import Criteria
-from fleetns._config.schema import Document, FieldPath, Model, field_name
+from fleetns._config.schema import Document, FieldPath, Model, field_name, plain_names
 from fleetns._config.syntax import Fault, closest
 from fleetns._config.yaml import Documents, Items, Map, fold, line_of
 from fleetns._model.problems import FleetnsError
@@ -17,6 +17,7 @@ from fleetns._podsecurity.levels import PREFIX
 CRITERIA = ("clusterName", "clusterSelector", "clusterGroup", "clusterGroupSelector")
 WRITTEN_TWICE = Fault("this is written twice, and only the last counts", "Keep one.")
 
+_LATER_DOCUMENT = Fault("only the first document of a fleet file is read", "Remove the --- above this line.")
 _MAPS = ("namespaceLabels", "namespaceAnnotations")
 _NAMESPACES = ("namespace", "defaultNamespace")
 _DESTINATIONS = (*_NAMESPACES, "serviceAccount")
@@ -47,22 +48,25 @@ _REWORDINGS = {
 
 
 def check_later_documents(documents: Documents, report: Report) -> None:
-    fault = Fault("only the first document of a fleet file is read", "Remove the --- above this line.")
     unrelated = None
     with suppress(FleetnsError):
-        for later in (each for each in documents if each and isinstance(each, Map)):
+        for later in documents:
+            if not (later and isinstance(later, Map)):
+                continue
             at = Value("", (), min(later.lines.values()))
             if any(map(_meant, later)):
-                report.near_miss(at, fault)
+                report.near_miss(at, _LATER_DOCUMENT)
                 return
             unrelated = unrelated or at
     if unrelated:
-        report.warn(unrelated, fault, Reason.IGNORED)
+        report.warn(unrelated, _LATER_DOCUMENT, Reason.IGNORED)
 
 
 def check_sections(sections: Sequence[tuple[Document, type[Model]]], report: Report) -> None:
     """The sections are the top level and the entries of its lists, each with the model that reads it."""
     mappings = [(section, model) for section, model in sections if isinstance(section.value, Map)]
+    if all(_is_plain(section.value, model) for section, model in mappings):
+        return
     used = [value for section, _ in mappings for key, value in section.value.items() if key.lower() in USED]
     # An alias gives the very object of its anchor, which tells an anchor that is read from lost text.
     maps = [merged for each in used if isinstance(each, Map) for merged in _with_merged(each)]
@@ -84,6 +88,11 @@ def ignored_namespaces(section: Document) -> Iterator[Value]:
                     yield _at(section, (key, name))._replace(text=str(text))
         elif isinstance(value, str) and key.lower() not in USED and _meant(key) in _NAMESPACES:
             yield _at(section, (key,))._replace(text=str(value))
+
+
+def _is_plain(fields: Map, model: type[Model]) -> bool:
+    """Whether it is a top level in which each field is known, and written once."""
+    return fields.keys() <= plain_names(model) and not (fields.repeated or issubclass(model, Criteria))
 
 
 def _repeats(section: Document, model: type[Model]) -> Iterator[tuple[FieldPath, Fault]]:

@@ -47,8 +47,8 @@ def read_object(
         policy = admit_object(resource, named, service_account, chart, configuration)
     except FleetnsError as error:
         return None if is_keyless else Reading.unread(repo, location).with_failure(error.problems)
-    file = replace(
-        file, labels={**file.labels, MADE_BY["HelmOp"]: name} if chart else resource.metadata.labels
+    file = file._replace(
+        labels={**file.labels, MADE_BY["HelmOp"]: name} if chart else resource.metadata.labels
     )
     context = Context(
         repo=repo,

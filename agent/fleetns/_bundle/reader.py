@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
 from fleetns._bundle import holds, manifests, weights
@@ -51,6 +51,10 @@ class _Deployment(NamedTuple):
     overlays: tuple[str, ...] = ()
     names_namespace: bool = False
     is_confined: bool = False
+
+
+_shared_deployment = lru_cache(maxsize=16)(_Deployment)
+"""Most bundles are deployed alike."""
 
 
 class _ReadBundle(NamedTuple):
@@ -192,7 +196,8 @@ class RepoReader:
             assert bundle.declaration
             how, directory = bundle.deployment, bundle.candidate.directory
             found: Sequence[manifests.Manifest] = ()
-            if left > 0 and how.is_plain and (bundle.declaration.origins or not how.is_confined):
+            may_have_any = how.is_plain and not bundle.candidate.is_alone
+            if left > 0 and may_have_any and (bundle.declaration.origins or not how.is_confined):
                 key = directory.path, how.overlays
                 earlier = self._scans.get(key) or shared.get((directory, how.overlays))
                 scan = manifests.scan(tree, directory, how.overlays, earlier)
@@ -362,12 +367,17 @@ def _resolved(
     weight = weights.beyond_parsing(file, declaration, len(warnings) + len(errors), len(notes))
     sound = None if errors else declaration
     named = sound.namespace if sound else meant_namespace(file, applied, context, content)
-    bundle = _ReadBundle(
-        candidate, report.bundle, sound, warnings, errors, weight=weight, notes=notes, namespace=named
-    )
     taken = set(map(id, applied))
     others = [each.options for each in file.customizations if id(each) not in taken]
-    bundle = bundle._replace(
+    bundle = _ReadBundle(
+        candidate,
+        report.bundle,
+        sound,
+        warnings,
+        errors,
+        weight=weight,
+        notes=notes,
+        namespace=named,
         deployment=_deployment([file.options, *(each.options for each in applied)], context),
         differs_elsewhere=not matched.is_targeted or any(each.bears_on_pod_security for each in others),
         other_overlays=tuple({name: None for each in others for name in each.overlays})[:_MOST_OVERLAYS],
@@ -395,12 +405,17 @@ def _for_any_cluster(reading: Reading, tree: Tree, found: Iterable[_ReadBundle])
 
 
 def _deployment(layers: Sequence[BundleOptions], context: Context) -> _Deployment:
-    overlays = tuple(name for layer in layers for name in layer.overlays)
-    return _Deployment(
-        is_plain=len(overlays) <= _MOST_OVERLAYS and not any(layer.is_rendered for layer in layers),
-        overlays=overlays[:_MOST_OVERLAYS],
-        names_namespace=bool(context.target_namespace or named_namespace(layers)),
-        is_confined=bool(context.target_namespace or any(layer.namespace for layer in layers)),
+    overlays: list[str] = []
+    is_rendered, is_confined = False, bool(context.target_namespace)
+    for layer in layers:
+        overlays += layer.overlays
+        is_rendered |= layer.is_rendered
+        is_confined |= bool(layer.namespace)
+    return _shared_deployment(
+        is_plain=len(overlays) <= _MOST_OVERLAYS and not is_rendered,
+        overlays=tuple(overlays[:_MOST_OVERLAYS]),
+        names_namespace=is_confined or bool(named_namespace(layers)),
+        is_confined=is_confined,
     )
 
 

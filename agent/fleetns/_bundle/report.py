@@ -75,6 +75,8 @@ class Report:
         )
 
     def _finished(self, problems: list[Problem]) -> tuple[Problem, ...]:
+        if not problems:
+            return ()
         shown = sorted(problems[:MAX_PROBLEMS], key=lambda problem: problem.line or 0)
         if len(problems) > MAX_PROBLEMS:
             shown.append(Problem(message=f"only the first {MAX_PROBLEMS} problems are shown"))

@@ -34,10 +34,18 @@ def resolve(
         return None
     layers = [file.options, *(each.options for each in applied)]
     labels, annotations = overlaid(layers)
-    if (differences := list(_fleet_differences(file, labels, annotations))) and fleet_deploys():
+    may_differ = file.customizations or any(
+        has_lookup(v.text) for v in (*labels.values(), *annotations.values())
+    )
+    if (
+        may_differ
+        and (differences := list(_fleet_differences(file, labels, annotations)))
+        and fleet_deploys()
+    ):
         for at, fault in differences:
             report.warn(at, fault, Reason.FLEET_DIFFERS)
-    _lint_unused(file, labels, annotations, report)
+    if file.customizations:
+        _lint_unused(file, labels, annotations, report)
     label_texts, annotation_texts = checked_maps(labels, annotations, context.cluster, report)
     return Declaration(
         name=report.bundle,
@@ -65,10 +73,12 @@ def _origins(file: FleetFile, applied: Sequence[Customization], path: str | None
 
 
 def overlaid(layers: Sequence[BundleOptions]) -> tuple[dict[str, Value], dict[str, Value]]:
-    return (
-        {key: value for layer in layers for key, value in layer.labels.items()},
-        {key: value for layer in layers for key, value in layer.annotations.items()},
-    )
+    labels: dict[str, Value] = {}
+    annotations: dict[str, Value] = {}
+    for layer in layers:
+        labels.update(layer.labels)
+        annotations.update(layer.annotations)
+    return labels, annotations
 
 
 def every_layer(file: FleetFile) -> list[BundleOptions]:

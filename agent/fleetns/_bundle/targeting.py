@@ -42,8 +42,10 @@ def match(file: FleetFile, context: Context) -> Match:
 
 
 def is_mapped(file: FleetFile, context: Context) -> bool:
+    if context.mappings is None:
+        return True
     labels = {**context.labels, **file.labels}
-    return context.mappings is None or any(each.matches(labels) for each in context.mappings)
+    return any(each.matches(labels) for each in context.mappings)
 
 
 def deciding_group(file: FleetFile, context: Context) -> str | None:
@@ -62,6 +64,8 @@ def _match(file: FleetFile, context: Context, cluster: TargetCluster) -> Match:
     the targets, and with no restriction all are. Each given target brings a restriction with it."""
     given = context.targets if file.override_targets is None else file.override_targets
     has_given = file.override_targets is None or bool(given)
+    if has_given and not file.customizations:
+        return Match(cluster.is_among(given), ())
     count = max(len(file.customizations) - len(file.restrictions), 0) if has_given or file.restrictions else 0
 
     def is_allowed(one: TargetCluster) -> bool:

@@ -12,7 +12,8 @@ import yaml
 from fleetns._config.scalars import Unquoted, resolve
 from fleetns._config.syntax import Fault, quoted
 
-_SUSPECT = re.compile(r"\?|\\/|%YAML|!!|\.(?i:inf|nan)\b")
+_SIGNS = ("?", r"\/", "%YAML", "!!")
+_NOT_FINITE = re.compile(r"\.(?i:inf|nan)\b")
 _ESCAPE = re.compile(r"\\.", re.DOTALL)
 _TYPED = frozenset(f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int", "float"))
 
@@ -20,8 +21,10 @@ _TYPED = frozenset(f"tag:yaml.org,2002:{name}" for name in ("null", "bool", "int
 def refusals(content: bytes) -> Iterator[tuple[int, Fault]]:
     """What Fleet stops at in the first document, by line. The content must have been parsed without error."""
     is_wide = content.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
-    text = content.decode("utf-16" if is_wide else "utf-8-sig", errors="replace")
-    events: Any = yaml.parse(text, yaml.CBaseLoader) if _SUSPECT.search(text) else ()
+    text = content.decode("utf-16" if is_wide else "utf-8", errors="replace").removeprefix("\ufeff")
+    if not (any(sign in text for sign in _SIGNS) or _NOT_FINITE.search(text)):
+        return
+    events: Any = yaml.parse(text, yaml.CBaseLoader)
     flow_depth = 0
     with suppress(yaml.YAMLError):
         for event in events:

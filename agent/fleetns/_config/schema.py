@@ -78,8 +78,10 @@ class Model(BaseModel):
     def _match_names(cls, value: Any) -> Any:
         if not isinstance(value, Mapping):
             return value
-        given = fold(value)
-        return {known.name: given[key] for key, known in _fields(cls).items() if given.get(key) is not None}
+        known = _fields(cls)
+        return {
+            known[key].name: each for key, each in fold(value).items() if key in known and each is not None
+        }
 
 
 M = TypeVar("M", bound=Model)
@@ -99,6 +101,12 @@ def _fields(model: type[Model]) -> dict[str, _Field]:
 def field_names(model: type[Model]) -> Iterable[str]:
     """In lower case."""
     return _fields(model).keys()
+
+
+@cache
+def plain_names(model: type[Model]) -> frozenset[str]:
+    """The fields that hold no other model, as they are meant to be spelt."""
+    return frozenset(field.name for field in _fields(model).values() if not field.model)
 
 
 def _model_in(annotation: Any) -> type[Model] | None:
