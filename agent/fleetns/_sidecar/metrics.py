@@ -108,7 +108,10 @@ class ShieldMetrics:
             registry=registry,
         )
         self.refusals = Counter(
-            "fleetns_shield_refusals", "Calls that got no review.", ["cause"], registry=registry
+            "fleetns_shield_refusals",
+            "Calls that got no review. A distrusted certificate or a TCP probe counts as handshake.",
+            ["cause"],
+            registry=registry,
         )
         self.expiry = Gauge(
             "fleetns_shield_certificate_expiry_timestamp_seconds",
@@ -147,7 +150,7 @@ class _StateCollector:
         yield _one(
             _oldest_fetch(readings),
             "last_successful_fetch_timestamp_seconds",
-            "When the repo that has gone longest without it was last read.",
+            "When the repo that has gone longest without it was last read. Only polled ones are read often.",
         )
 
 
