@@ -106,3 +106,29 @@ def test_no_key_is_with_two_workers_and_no_change_is_missed():
             queue.close()
     assert [worker.exception() for worker in workers] == [None] * 4
     assert seen == changes
+
+
+def test_keys_that_failed_slowly_come_last_a_few_at_a_time_and_leave_the_queue_idle(clock):
+    queue, slow = WorkQueue(), [f"slow-{number:02}" for number in range(40)]
+    for key in slow:
+        queue.retry(key, slow=True)
+    clock.now = 1
+    queue.add(["quick"])
+    assert queue.take(500) == ["quick"]
+    queue.done(["quick"])
+    assert queue.take(500) == slow[:16]
+    assert queue.idle
+    queue.forget(slow[0])
+    queue.done(slow[:1])
+    assert queue.take(500) == [slow[16]]
+    queue.forget_slowness()
+    assert queue.take(500) == slow[17:]
+
+
+def test_overtaken_timers_do_not_pile_up(clock):
+    queue = WorkQueue()
+    for second in range(1000):
+        queue.add_after("a", 100_000)
+        queue.add_after("a", 1)
+        assert ready_at(queue, clock, second + 1) == ["a"]
+    assert len(queue._timers) <= 2

@@ -4,6 +4,7 @@ import base64
 import copy
 import json
 import ssl
+import sys
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -30,6 +31,10 @@ class ReviewServer(ThreadingHTTPServer):
     def server_bind(self):
         self.socket.bind(self.server_address)  # Without the base class's look-up of its own name.
         self.url = f"https://127.0.0.1:{self.socket.getsockname()[1]}"
+
+    def handle_error(self, *args):
+        if not isinstance(sys.exception(), OSError):  # The API server hangs up on an answer that is late.
+            super().handle_error(*args)
 
     def entry(self, name, operations, concerns):
         """An item of a configuration's `webhooks`. `concerns` is a CEL condition."""
@@ -97,13 +102,13 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serve_admission_webhook(plane):
+def serve_admission_webhook(plane, **fields):
     cluster = Cluster(plane)
     prefix = cluster.unique("hooked")
     with AdmissionWebhook(prefix) as webhook:
         threading.Thread(target=webhook.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            cluster.apply(_configuration(webhook))
+            cluster.apply(_configuration(webhook, fields))
             cluster.grant(prefix, {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["create"]})
             webhook.admit = lambda *_: ["called"]
             canary = "POST", "/api/v1/namespaces?dryRun=All", {"metadata": {"name": prefix}}
@@ -115,11 +120,11 @@ def serve_admission_webhook(plane):
             webhook.shutdown()
 
 
-def _configuration(webhook):
+def _configuration(webhook, fields):
     concerns = f"request.name.startsWith('{webhook.prefix}') && request.userInfo.username != 'operator'"
     return {
         "apiVersion": "admissionregistration.k8s.io/v1",
         "kind": "MutatingWebhookConfiguration",
         "metadata": {"name": webhook.prefix},
-        "webhooks": [webhook.entry("namespaces.example.com", ["CREATE", "UPDATE"], concerns)],
+        "webhooks": [webhook.entry("namespaces.example.com", ["CREATE", "UPDATE"], concerns) | fields],
     }

@@ -4,7 +4,7 @@ import itertools
 import math
 import time
 from collections.abc import Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor
+from concurrent.futures import Executor
 from contextlib import closing
 from typing import Unpack
 
@@ -14,6 +14,7 @@ from fleetns._api.uninstall import Installation
 from fleetns._config.flags import WAITING, Flags, StrPath, check_name
 from fleetns._kube.connections import Connections
 from fleetns._kube.lease import current_holder
+from fleetns._kube.pool import Pool
 from fleetns._ledger.store import LedgerView
 from fleetns._model.outcomes import Outcome, summarize
 from fleetns._model.problems import FleetnsError, Problem, usage
@@ -68,7 +69,7 @@ def release(
     desired = DesiredState(
         release=Release(repo, bundle, as_self) if repo else None, pins=() if pins else None
     )
-    with closing(Connections(flags)) as connections, ThreadPoolExecutor(connections.kube.concurrency) as pool:
+    with closing(Connections(flags)) as connections, Pool(connections.kube.concurrency, "writer") as pool:
         cluster = ClusterState(connections.kube, flags.agent_namespace)
         cluster.load()
         reporter = Reporter(connections.kube, cluster.home, flags.agent_namespace)
@@ -135,7 +136,7 @@ def _once(flags: Flags, *, dry_run: bool) -> Result:
     flags.require_input()
     with (
         closing(Connections(flags)) as connections,
-        ThreadPoolExecutor(connections.kube.concurrency) as pool,
+        Pool(connections.kube.concurrency, "writer") as pool,
         closing(open_source(flags, connections)) as source,
     ):
         cluster = ClusterState(connections.kube, flags.agent_namespace, never_as_self=flags.never_as_self)
@@ -179,8 +180,12 @@ def _reconcile(
         doing = "Checking namespaces" if reconciler.dry_run else "Syncing namespaces"
         flags.report(doing, next(done), len(names))
 
-    batches = (names[start : start + BATCH] for start in range(0, len(names), BATCH))
-    return [outcome for batch in batches for outcome in reconciler.reconcile(batch, desired, advance)]
+    starts = range(0, len(names), BATCH)
+    passes = [reconciler.reconcile(names[start : start + BATCH], desired, advance) for start in starts]
+    # The slow namespaces of one batch are not waited for until the others have had their turn.
+    prompt = [next(each) for each in passes]
+    by_name = {each.namespace: each for outcomes in itertools.chain(prompt, *passes) for each in outcomes}
+    return [by_name[name] for name in names]
 
 
 def _report(

@@ -32,6 +32,9 @@ JSON_PATCH = "application/json-patch+json"
 CONCURRENCY = 16
 _READ_SECONDS = 15
 _TIMEOUT = urllib3.Timeout(connect=5, read=_READ_SECONDS)
+_SERVER_SECONDS = _READ_SECONDS - 1
+GIVE_UP_FIRST = {"timeout": f"{_SERVER_SECONDS}s"}
+"""With this parameter, a request that hangs in the server gets an answer, and is not taken for an outage."""
 _ATTEMPTS = 5
 _LONGEST_WAIT = 30
 _CREDENTIAL_SECONDS = 1.0
@@ -41,6 +44,7 @@ _PAGE_BYTES = 2**20
 _MOST_PAGE_BYTES = 4 * 2**20
 _LONGEST_REMARK = 300
 _WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+_WEBHOOKS = "kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"
 _WEBHOOK_ANSWER = re.compile(r'webhook "([^"]+)"(?: denied|: failed to call webhook: an error on the server)')
 _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
 
@@ -232,7 +236,7 @@ class Kube:
         target = f"{path}?{urlencode(params)}" if params else path
         attempt = 0
         while True:
-            attempt += 1
+            attempt, started = attempt + 1, time.monotonic()
             api = self._proven(as_user) if as_user and path != _WHO_AM_I else self._api
             if fenced and not self.may_write():
                 raise ApiError(0, "this replica is no longer the leader", reason=Reason.NOT_LEADER)
@@ -254,9 +258,12 @@ class Kube:
             except (urllib3.exceptions.HTTPError, OSError, ValueError) as cause:
                 if not isinstance(cause, urllib3.exceptions.ConnectTimeoutError):  # Or a refused connection.
                     lost(attempt)
-                # The server may have closed a pooled connection. Every write here is safe to repeat.
-                if attempt == 1 and isinstance(cause, urllib3.exceptions.ProtocolError):
-                    continue
+                if isinstance(cause, urllib3.exceptions.ProtocolError):
+                    # A server that gives up may hang up instead of answering.
+                    if params and "timeout" in params and time.monotonic() - started >= _SERVER_SECONDS:
+                        raise _given_up(f"the API server gave up after {_SERVER_SECONDS} s") from cause
+                    if attempt == 1:  # It may have closed a pooled connection. Every write is safe to repeat.
+                        continue
                 raise self.unreachable(cause) from cause
             if response.status >= 500 and not error.webhook:
                 lost(attempt)
@@ -369,7 +376,7 @@ class Kube:
             if 'User "system:anonymous"' in message:
                 remedy = "The kubeconfig has no credentials for this context: check its user."
             return ApiError(403, message, remedy, Reason.FORBIDDEN)
-        return ApiError(response.status, message)
+        return _given_up(message) if response.status == 504 else ApiError(response.status, message)
 
     def _remark(self, body: bytes) -> str:
         """What a proxy says in place of a Status, unless that is a web page. It may quote the request."""
@@ -399,6 +406,10 @@ class Kube:
             "Check that it is up, and that the kubeconfig and the context name the right cluster.",
             Reason.UNREACHABLE,
         )
+
+
+def _given_up(message: str) -> ApiError:
+    return ApiError(504, message, f"If that lasts, look for a webhook that does not answer: {_WEBHOOKS}")
 
 
 def _encode(body: object) -> bytes:

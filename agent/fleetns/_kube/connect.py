@@ -12,12 +12,13 @@ from kubernetes.client import ApiClient, Configuration
 
 from fleetns._kube.client import CONCURRENCY, Kube
 from fleetns._kube.kubeconfig import Kubeconfig, existing
+from fleetns._kube.pool import STRETCH
 from fleetns._kube.trust import trusting_client
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 
 # Room for the namespace writers, the status writers and every watch.
-_POOL_SIZE = CONCURRENCY * 3
+_POOL_SIZE = CONCURRENCY * (STRETCH + 2)
 _CHECK_IT = "Check it with `kubectl config get-contexts`, or pass --kubeconfig or --context."
 
 

@@ -80,9 +80,9 @@ class Mirror(Generic[T]):
         with self._lock:
             return {name: value for name, (_, value) in self._objects.items()}
 
-    def observe(self, obj: Json) -> T:
+    def observe(self, obj: Json, convert: Callable[[Json], T] | None = None) -> T:
         """Take in the answer to a request of our own, without waiting for the watch to report it."""
-        name, version, value = obj["metadata"]["name"], _version_of(obj), self._convert(obj)
+        name, version, value = obj["metadata"]["name"], _version_of(obj), (convert or self._convert)(obj)
         with self._lock:
             if version > max(self._version, self._version_held(name)):
                 self._objects[name] = (version, value)
@@ -92,11 +92,11 @@ class Mirror(Generic[T]):
         with self._lock:
             self._objects.pop(name, None)
 
-    def refresh(self, name: str) -> T | None:
+    def refresh(self, name: str, convert: Callable[[Json], T] | None = None) -> T | None:
         """Ask the server for one object, after a write has shown the copy to be stale."""
         held = self._version_held(name)
         if obj := self._kube.get(f"{self._path}/{name}"):
-            return self.observe(obj)
+            return self.observe(obj, convert)
         with self._lock:
             # A 404 has no version, and the watch may have seen the object come back since.
             if self._version_held(name) == held:

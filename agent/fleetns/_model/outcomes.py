@@ -57,6 +57,10 @@ class Outcome:
     states: list[BundleState] = field(default_factory=list)
     retry: bool = False
     """Whether trying again could go differently with nothing that we watch having changed."""
+    was_slow: bool = False
+    """Whether the other namespaces went on without it."""
+    expires_at: int = 0
+    """When the ledger may forget a pruned key, in Unix seconds."""
     has_holds: bool = False
     """Whether it could go differently after any new reading."""
     depends_on_workloads: bool = False

@@ -1,13 +1,14 @@
 """A namespace as it stands: its keys, and who holds each."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Set
+from dataclasses import dataclass, field, replace
 from sys import intern
 from typing import Any
 
 from fleetns._model.keys import Field, Key, labels_in, shared_key, shared_keys
-from fleetns._model.managers import AT_BIRTH, BUNDLE_PREFIX, FLEET, PINS, RESTORED
+from fleetns._model.managers import AT_BIRTH, BUNDLE_PREFIX, FLEET, PINS, RESTORED, is_bystander
 from fleetns._podsecurity.levels import PREFIX
+from fleetns._podsecurity.rancher import PROJECT
 
 NAME_LABEL = Key(Field.LABEL, "kubernetes.io/metadata.name")
 _HELM_RELEASE = Key(Field.ANNOTATION, "meta.helm.sh/release-name")
@@ -15,6 +16,7 @@ _MANAGED_BY = Key(Field.LABEL, "app.kubernetes.io/managed-by")
 # Fleet's agent writes under this name where it applies, instead of updating.
 _FLEET_APPLYING = "fleet-agent-namespace-metadata"
 _NOTHING: frozenset[Key] = frozenset()
+_SMALL_ANNOTATIONS = 1024
 
 
 def is_pod_security(key: Key) -> bool:
@@ -36,6 +38,8 @@ class LiveNamespace:
     """Fleet's Helm applies, under the same name as the agent, which only ever updates."""
     born_with: tuple[str, ...] = field(default=(), compare=False)
     """The managers that have just what the webhook gave them, of which the ledger may know nothing yet."""
+    is_abridged: bool = False
+    """Whether annotations that are only other people's have been left out."""
 
     @classmethod
     def parse(cls, obj: Mapping[str, Any]) -> "LiveNamespace":
@@ -62,6 +66,21 @@ class LiveNamespace:
                 applied = shared_keys(applied.union(held))
         name, uid, version = metadata["name"], metadata["uid"], metadata["resourceVersion"]
         return cls(name, uid, version, values, holdings, tuple(entries), applied, tuple(born_with))
+
+    @classmethod
+    def abridged(cls, obj: Mapping[str, Any], needed: Set[Key] = _NOTHING) -> "LiveNamespace":
+        """Without other people's annotations, if those are large. A namespace may have 256 KiB of them."""
+        live, annotations = cls.parse(obj), obj["metadata"].get("annotations") or {}
+        if sum(map(len, annotations)) + sum(map(len, annotations.values())) <= _SMALL_ANNOTATIONS:
+            return live
+        ours = (held for manager, held in live.holdings.items() if not is_bystander(manager))
+        kept = {_HELM_RELEASE, PROJECT}.union(needed, *ours)
+        values = {key: value for key, value in live.values.items() if key.field is Field.LABEL or key in kept}
+        if len(values) == len(live.values):
+            return live
+        held = {manager: keys.intersection(values) for manager, keys in live.holdings.items()}
+        holdings = {manager: shared_keys(keys) for manager, keys in held.items() if keys}
+        return replace(live, values=values, holdings=holdings, is_abridged=True)
 
     @property
     def labels(self) -> dict[str, str]:

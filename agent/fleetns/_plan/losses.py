@@ -40,8 +40,9 @@ def _culprit(
     """A bundle for which Fleet has either just set something, or left nothing but what it declares."""
     fleet_wrote = any(old.values.get(key) != new.values[key] for key in new.held_by(FLEET))
     remaining = {key for key in new.values if key.field is field}
+    is_all = field is Field.LABEL or not new.is_abridged
     for bundle in bundles:
         declared = {key for key in keyed(bundle.labels, bundle.annotations) if key.field is field}
-        if fleet_wrote or (declared and remaining <= declared):
+        if fleet_wrote or (declared and is_all and remaining <= declared):
             return bundle
     return None

@@ -66,7 +66,13 @@ class Record:
         return value is not None and self.from_backup.get(key) == value[:_ENOUGH_TO_RECOGNIZE]
 
 
+def expiries(record: Record) -> list[int]:
+    return [at + DROPPED_FOR_SECONDS for at in record.dropped.values()]
+
+
 def without_expired(record: Record, now: int) -> Record:
+    if not record.dropped:
+        return record
     dropped = {key: at for key, at in record.dropped.items() if now - at < DROPPED_FOR_SECONDS}
     return record if len(dropped) == len(record.dropped) else replace(record, dropped=dropped)
 

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from fleetns._kube.client import ApiError, LostReplyError, Reply
+from fleetns._kube.client import ApiError, Json, LostReplyError, Reply
 from fleetns._ledger.store import LedgerView
-from fleetns._model.keys import Key
+from fleetns._model.keys import Field, Key
 from fleetns._model.managers import PINS, RESTORED
 from fleetns._model.outcomes import BundleState, Outcome
 from fleetns._model.problems import Problem
@@ -17,6 +17,7 @@ from fleetns._plan.claims import Claim
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.planner import Findings, Plan, Step, plan_namespace
+from fleetns._plan.records import expiries
 from fleetns._plan.violations import LevelVersion, WorkloadCheck
 from fleetns._plan.writes import Verb
 from fleetns._reconcile import pods
@@ -73,6 +74,9 @@ class Attempt:
         self._tightening = Tightening(name, desired.pod_security, dry_run=dry_run)
         self._was_overruled = carryover.was_overruled
         self.lost = carryover.lost
+        self._is_in_doubt = bool(self.lost)
+        self._looked_for: frozenset[Key] = frozenset()
+        """Annotations that are known to be absent, if an abridged namespace does not have them."""
         self.outcome = Outcome(name)
         self.finished = False
         self.replan(ledger)
@@ -88,9 +92,22 @@ class Attempt:
         return Carryover(self.lost, bool(self._findings.overruled))
 
     @property
+    def must_look(self) -> bool:
+        """Whether the plan is worth nothing until the namespace has been read from the server."""
+        return self._is_in_doubt or self._lacks_annotations
+
+    @property
+    def needs_server(self) -> bool:
+        return bool(
+            self.plan.steps or self.plan.contested or self.plan.unproven or self.lost or self.must_look
+        )
+
+    @property
     def needs_rehearsal(self) -> bool:
         """Whether the ledger must not be told of the plan before the server has had its say."""
         plan = self.plan
+        if self.unchecked:
+            return True
         if plan.steps and self._was_overruled:
             return True  # Only a dry run can wait for a webhook to go without writing all the while.
         # Were one of these overruled, the key would be left with the wrong holder for a second try.
@@ -109,7 +126,14 @@ class Attempt:
             self._findings = replace(self._findings, violations=(*obstacles, *self._findings.violations))
             self._replan()
 
-    def look_for_lost_write(self) -> None:
+    def look(self) -> None:
+        if self._is_in_doubt:
+            self._is_in_doubt = False
+            self._look_for_lost_write()
+        if self._lacks_annotations:
+            self._read_again()
+
+    def _look_for_lost_write(self) -> None:
         """Report it if it was made. It was for one version of the namespace, so a later one settles that."""
         if not (sent := self.lost):
             return
@@ -120,7 +144,7 @@ class Attempt:
                 raise
             self.lost = sent if sent.may_still_arrive and not sent.before.uid else None
             return
-        self._live = self._cluster.namespaces.observe(reply.body)
+        self._live = self._cluster.namespaces.observe(reply.body, self._parse)
         if self._live.version == sent.before.version:
             self.lost = sent if sent.may_still_arrive else None
             return
@@ -157,7 +181,7 @@ class Attempt:
             except ApiError as error:
                 self._recover(error, sent)
                 return
-            self._live, self.lost = self._cluster.namespaces.observe(reply.body), None
+            self._live, self.lost = self._cluster.namespaces.observe(reply.body, self._parse), None
             aftermath = self._aftermath(step, sent.before, self._live)
             made = aftermath.made()
             self._count_write(made, sent.before)
@@ -206,6 +230,8 @@ class Attempt:
     def conclude(self) -> Outcome:
         """Standings come from the settled plan, so that the next pass finds no status to rewrite."""
         self.outcome.version, self.outcome.has_holds = self._live.version, bool(self.plan.holding)
+        records = () if self._is_preview else filter(None, self.plan.records.values())
+        self.outcome.expires_at = min((at for each in records for at in expiries(each)), default=0)
         made = () if self._is_preview else self.outcome.changes
         planned = [change for step in self.plan.steps for change in step.changes if change not in made]
         held_back, tightening = self._held_back, self._tightening
@@ -239,6 +265,25 @@ class Attempt:
         """The repos and bundles whose level waits for the workloads."""
         return {(each.repo, each.bundle) for each in self.plan.pending if each.reason == Reason.PODS_VIOLATE}
 
+    @property
+    def _annotations(self) -> frozenset[Key]:
+        """Those that the plan has a say in."""
+        keys = (key for claim in self.plan.claims for key in (*claim.wanted, *claim.record.keys))
+        return frozenset(key for key in keys if key.field is Field.ANNOTATION)
+
+    @property
+    def _lacks_annotations(self) -> bool:
+        live = self._live
+        return live.is_abridged and bool(self._annotations.difference(live.values, self._looked_for))
+
+    def _parse(self, obj: Json) -> LiveNamespace:
+        self._looked_for = self._annotations
+        return LiveNamespace.abridged(obj, self._looked_for.union(self._live.values))
+
+    def _read_again(self) -> None:
+        name, self._looked_for = self._live.name, frozenset()
+        self._live = self._cluster.namespaces.refresh(name, self._parse) or LiveNamespace(name)
+
     def _replan(self) -> None:
         self._rehearsal_warnings = None
         self.plan: Plan = plan_namespace(
@@ -267,9 +312,13 @@ class Attempt:
 
     def _dry_run(self) -> list[Problem] | None:
         """None if the server taught us something that changes the plan."""
-        warnings = []
+        warnings, asked = [], set[str | None]()
         # Nothing can be tried on top of a namespace that a dry run only pretended to create.
         for index, step in enumerate(self.plan.steps if self._live.uid else self.plan.steps[:1]):
+            account = step.write.claim.account if step.write.claim else None
+            if index and not step.changes and (account in asked or self._only_rejoins(step)):
+                continue  # It would only ask whether the account may write here.
+            asked.add(account)
             try:
                 if index:  # A dry run cannot build on the one before.
                     reply = self._writer.try_values(step, values_of(step.changes), self._live)
@@ -287,6 +336,11 @@ class Attempt:
         if not self._findings.violations:  # Or the plan no longer has the level that is held.
             self._tightening.passed_dry_run(self.plan, warnings)
         return warnings if self._pods_are_clean() else None
+
+    def _only_rejoins(self, step: Step) -> bool:
+        """As every bundle that shares a key does after drift. The ledger has long known of its part."""
+        claim = step.write.claim
+        return bool(not self._is_preview and claim and claim.record.keys.issuperset(step.write.values))
 
     def _pods_are_clean(self) -> bool:
         if not (self.plan.needs_clean_pods and (step := pods.last_to_enforce(self.plan.steps))):
@@ -319,7 +373,7 @@ class Attempt:
         if isinstance(error, LostReplyError):
             self.lost = sent
             try:
-                self.look_for_lost_write()
+                self._look_for_lost_write()
             except ApiError:
                 message = f"a write may have been made, but {error.message}"
                 raise ApiError(error.status, message, error.problems[0].remedy) from error
@@ -334,9 +388,8 @@ class Attempt:
         if error.status in (404, 409) or deleted:
             if not self.survives_race():
                 raise error
-            self.look_for_lost_write()  # It may be what came in between.
-            self._cluster.namespaces.refresh(self._live.name)
-            self._live = self._cluster.namespace(self._live.name)
+            self._look_for_lost_write()  # It may be what came in between.
+            self._read_again()
         elif error.status in _REFUSALS or (error.webhook and self._admits_empty_write(claim)):
             problem = self._writer.explain(error, claim, self._live, values_of(changes))
             self._refuse(claim.manager if claim else PINS, problem)

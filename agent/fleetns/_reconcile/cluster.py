@@ -19,11 +19,14 @@ _FLEET_NAMESPACES = (FLEET_NAMESPACE, "cattle-fleet-local-system")
 
 
 class ClusterState:
-    def __init__(self, kube: Kube, agent_namespace: str, *, never_as_self: bool = False) -> None:
+    def __init__(
+        self, kube: Kube, agent_namespace: str, *, never_as_self: bool = False, abridge: bool = True
+    ) -> None:
         self._never_as_self = never_as_self
         self.kube = kube
         self.agent_namespace = agent_namespace
-        self.namespaces = Mirror(kube, NAMESPACES, LiveNamespace.parse, metadata_only=True)
+        parse = LiveNamespace.abridged if abridge else LiveNamespace.parse
+        self.namespaces = Mirror[LiveNamespace](kube, NAMESPACES, parse, metadata_only=True)
         self.service_accounts = Mirror(
             kube, f"{NAMESPACES}/{agent_namespace}/serviceaccounts", lambda _: True, metadata_only=True
         )

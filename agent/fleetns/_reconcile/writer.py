@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from fleetns._kube.client import APPLY, JSON_PATCH, MERGE, ApiError, Json, Kube, Reply
+from fleetns._kube.client import APPLY, GIVE_UP_FIRST, JSON_PATCH, MERGE, ApiError, Json, Kube, Reply
 from fleetns._model.keys import Key
 from fleetns._model.managers import RELEASED
 from fleetns._model.problems import Problem
@@ -106,7 +106,7 @@ class Writer:
         body: object,
         params: Mapping[str, str],
     ) -> Reply:
-        path, user = f"{NAMESPACES}/{live.name}", self._user(claim)
+        path, user, params = f"{NAMESPACES}/{live.name}", self._user(claim), {**params, **GIVE_UP_FIRST}
         return self._kube.request("PATCH", path, body, params=params, content_type=content_type, as_user=user)
 
 

@@ -4,12 +4,12 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Iterable
-from concurrent.futures import Executor
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 from fleetns._kube.client import ApiError
+from fleetns._kube.pool import Pool
 from fleetns._kube.queue import WorkQueue
 from fleetns._ledger.format import Shard
 from fleetns._ledger.store import LedgerView
@@ -56,7 +56,7 @@ class Controller:
         self,
         source: Source,
         cluster: ClusterState,
-        pool: Executor,
+        pool: Pool,
         journal: Journal,
         leading: Callable[[], bool],
         *,
@@ -71,7 +71,7 @@ class Controller:
         self._lock = threading.RLock()
         self._desired: DesiredState | None = None
         self._configured: set[str] = set()
-        """Every repo that has been in the configuration, whether or not it ever had a key."""
+        """The repos that are in the configuration, or have left it and may have something left to remove."""
         self._with_holds: set[str] = set()
         self._redeclared: set[str] = set()
         """Queued because what is declared has changed, and not because of drift."""
@@ -116,7 +116,23 @@ class Controller:
         with self._lock:
             self._desired = None
             self._reconciler.clock.restart()
+            self.queue.forget_slowness()
             self.update()
+
+    def forget_departed(self, reported: Container[str]) -> None:
+        """Those of which nothing is left: no key, no record, and no status object."""
+        with self._lock:
+            readings = self._desired.readings if self._desired else ()
+            recorded = {shard.repo for shard in self._cluster.ledger.view().shards}
+            gone = {
+                each.repo
+                for each in readings
+                if each.location is None and each.repo not in reported and each.repo not in recorded
+                if not self._cluster.concerning(DesiredState(readings=(each,)))
+            }
+            if gone & self._configured:
+                self._configured -= gone
+                self.update()
 
     def snapshot(self) -> Snapshot:
         with self._lock:
@@ -147,16 +163,9 @@ class Controller:
 
     def work(self) -> None:
         while names := self.queue.take(BATCH):
-            try:
-                self._reconcile(names)
-            except Exception:
-                if self.leading():
-                    _log.exception("reconciling failed unexpectedly; it will be tried again")
-                for name in names:
-                    self._underway.pop(name, None)
-                    self.queue.retry(name)
-            finally:
-                self.queue.done(names)
+            rounds = self._rounds(names)
+            if next(rounds, None):
+                threading.Thread(target=list, args=(rounds,), name="fleetns slow", daemon=True).start()
 
     def namespace_changed(self, name: str, old: LiveNamespace | None, new: LiveNamespace | None) -> None:
         with self._lock:
@@ -197,23 +206,45 @@ class Controller:
     def _watch_errors(self) -> list[ApiError]:
         return [error for mirror in self._cluster.mirrors if (error := mirror.trouble)]
 
-    def _reconcile(self, names: list[str]) -> None:
+    def _rounds(self, names: list[str]) -> Iterator[int]:
+        """Yields how many slow namespaces are left, each time that the others are back with the queue."""
+        left = set(names)
+        try:
+            for ended in self._reconcile(names):
+                left.difference_update(ended)
+                self.queue.done(ended)
+                if left:
+                    yield len(left)
+        except Exception:
+            if self.leading():
+                _log.exception("reconciling failed unexpectedly; it will be tried again")
+            for name in left:
+                self._underway.pop(name, None)
+                self.queue.retry(name)
+        finally:
+            self.queue.done(left)
+
+    def _reconcile(self, names: list[str]) -> Iterator[list[str]]:
+        """Yields the names that it has finished with."""
         with self._lock:
             desired = self._desired
             if desired is None or not self._may_write():
                 return
-            names = self._without_unexplained_births(names, desired)
-            redeclared = self._redeclared.intersection(names)
+            explained = self._without_unexplained_births(names, desired)
+            redeclared = self._redeclared.intersection(explained)
             self._redeclared -= redeclared
-            due = [name for name in names if name in redeclared or not self._backs_off(name, desired)]
+            due = [name for name in explained if name in redeclared or not self._backs_off(name, desired)]
             self._underway.update(dict.fromkeys(due, False))
-        started = time.monotonic()
-        outcomes = self._reconciler.reconcile(due, desired)
-        with self._lock:
-            for outcome in outcomes:
-                self._follow_up(outcome, desired, redeclared=outcome.namespace in redeclared)
-            self._follow_holds(outcomes, desired)
-        self._journal.reconciled(outcomes, time.monotonic() - started)
+        skipped, started = set(names).difference(due), time.monotonic()
+        for outcomes in self._reconciler.reconcile(due, desired):
+            with self._lock:
+                for outcome in outcomes:
+                    self._follow_up(outcome, desired, redeclared=outcome.namespace in redeclared)
+                self._follow_holds(outcomes, desired)
+            self._journal.reconciled(outcomes, time.monotonic() - started)
+            ended, skipped = [*skipped, *(outcome.namespace for outcome in outcomes)], set()
+            outcomes.clear()  # A slow namespace may keep this frame alive for long.
+            yield ended
 
     def _without_unexplained_births(self, names: list[str], desired: DesiredState) -> list[str]:
         """Like those with holds, they come back with the next state."""
@@ -245,9 +276,11 @@ class Controller:
             for repo in {bundle.repo for bundle in bundles}:
                 self._source.refresh(repo)
         if outcome.retry:
-            self.queue.retry(name)
+            self.queue.retry(name, slow=outcome.was_slow)
         else:
             self.queue.forget(name)
+        if outcome.expires_at:
+            self.queue.add_after(name, max(1.0, outcome.expires_at - time.time()))
         if outcome.depends_on_workloads:
             # On the clock's beat, so that all such namespaces come up in one batch, and share its lists.
             period = _PREVIEW_SECONDS if self._reconciler.dry_run else _HOLD_SECONDS

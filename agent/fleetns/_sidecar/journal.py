@@ -37,13 +37,11 @@ class Journal:
         self._repos: dict[str, Reading] = {}
         self._configuration_warnings: tuple[Problem, ...] = ()
         self._stale: set[BundleId] | None = None
-        self._results: deque[Result] = deque()
         self.states = BundleStates()
         self.version = 0
         """It grows with each change to how a repo or a bundle stands."""
         self.events: deque[Sequence[Change] | Problem] = deque(maxlen=_EVENT_BACKLOG)
         self.unreported = threading.Event()
-        self.undelivered = threading.Event()
 
     def reconciled(self, outcomes: Sequence[Outcome], seconds: float) -> None:
         news = [each for outcome in outcomes if (each := self._news_in(outcome))]
@@ -98,17 +96,6 @@ class Journal:
         with self._lock:
             stale, self._stale = self._stale, set()
             return stale
-
-    def deliver(self, stop: threading.Event) -> None:
-        """Calls the host's callback, on a thread of its own so that it can hold nothing up."""
-        while self._on_result and not stop.is_set():
-            self.undelivered.wait()
-            self.undelivered.clear()
-            while self._results:
-                try:
-                    self._on_result(self._results.popleft())
-                except Exception:
-                    _log.exception("the on_result callback failed")
 
     def _news_in(self, outcome: Outcome) -> Outcome | None:
         lasting = frozenset[object](
@@ -176,8 +163,7 @@ class Journal:
                 )
                 _log.log(level, "%s", in_full(each), extra=about)
         if self._on_result:
-            self._results.append(result)
-            self.undelivered.set()
+            self._on_result(result)
 
     def _log_change(self, change: Change) -> None:
         if not self._dry_run:

@@ -6,7 +6,6 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -14,11 +13,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from fleetns._config.flags import Flags
 from fleetns._kube.client import ApiError, Kube
 from fleetns._kube.lease import Leadership, Lease
+from fleetns._kube.pool import Pool
 from fleetns._kube.watch import Mirror
 from fleetns._model.problems import FleetnsError
 from fleetns._model.results import Result
 from fleetns._plan.records import RUN
 from fleetns._reconcile.cluster import ClusterState
+from fleetns._sidecar.callback import Callback
 from fleetns._sidecar.controller import Controller
 from fleetns._sidecar.journal import Journal
 from fleetns._sidecar.metrics import Metrics
@@ -37,7 +38,7 @@ if TYPE_CHECKING:
 
 _log = logging.getLogger("fleetns")
 
-# While one worker is busy with a large push, or with a request that hangs, the others repair drift.
+# While one worker is busy with a large push, the others repair drift.
 _WORKERS = 3
 _STATUS_WRITERS = 4
 _STOP_SECONDS = 3.5
@@ -77,9 +78,10 @@ class Runtime:
         self._mirrors: list[Mirror[Any]] = []
         self._cluster = cluster = ClusterState(kube, flags.agent_namespace, never_as_self=flags.never_as_self)
         self._metrics = metrics = Metrics(source.state, self.health, dry_run=dry_run)
-        self._journal = journal = Journal(metrics, on_result, dry_run=dry_run)
-        self._writers = writers = ThreadPoolExecutor(kube.concurrency, "fleetns writer")
-        self._status_pool = ThreadPoolExecutor(_STATUS_WRITERS, "fleetns status")
+        self._callback = callback = Callback(on_result) if on_result else None
+        self._journal = journal = Journal(metrics, callback.add if callback else None, dry_run=dry_run)
+        self._writers = writers = Pool(kube.concurrency, "writer")
+        self._status_pool = Pool(_STATUS_WRITERS, "status")
         self._controller = Controller(source, cluster, writers, journal, leadership.held, dry_run=dry_run)
         self._monitor = HealthMonitor(self._controller, journal, cluster)
         metrics.leader.set_function(leadership.held)
@@ -90,7 +92,8 @@ class Runtime:
             undo.pop_all()
         self.address = self._server.address if self._server else None
         self.shield_address = self._shield.address if self._shield else None
-        self._threads.start("callback", lambda: journal.deliver(self._threads.stop))
+        if callback:
+            self._threads.start("callback", callback.run)
         self._threads.start("start-up", self._come_up)
 
     def health(self) -> Health:
@@ -131,7 +134,8 @@ class Runtime:
         self._controller.queue.close()
         self.source.close()
         self._journal.unreported.set()
-        self._journal.undelivered.set()
+        if self._callback:
+            self._callback.close()
         for mirror in self._mirrors:
             mirror.close()
         self._threads.join(deadline - time.monotonic())

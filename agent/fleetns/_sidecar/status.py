@@ -81,6 +81,7 @@ class StatusWriter:
             if stop.is_set() or not self._controller.leading():
                 continue  # A new term marks everything stale.
             failure = self._publish()
+            self._forget_departed()
             self._record_events()
             if failure and failure != complaint:
                 _log.warning("%s", failure)
@@ -112,6 +113,13 @@ class StatusWriter:
         if not failures:
             self._accounted_for.update(each.repo for each in readings)
         return failures[0] if failures else None
+
+    def _forget_departed(self) -> None:
+        snapshot, repos, bundles = self._controller.snapshot(), self._reporter.repos, self._reporter.bundles
+        if snapshot.settled and repos.mirror.listed_at and bundles.mirror.listed_at:
+            reported = {each.repo for each in repos.mirror.snapshot().values()}
+            self._controller.forget_departed(reported)
+            self._accounted_for &= {PINS_REPORT, *reported, *(each.repo for each in snapshot.readings)}
 
     def _abandoned(self, snapshot: Snapshot) -> list[Reading]:
         """The repos that an earlier leader reported, and that this one does not maintain."""
