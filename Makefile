@@ -38,10 +38,10 @@ lint: $(ENV)
 bench: bytecode
 	@$(BIN)/python -m benchmarks $(ARGS)
 
-# SEED replays a run. DURATION, in seconds, and ROUNDS bound it.
+# SEED replays a run. DURATION, in seconds, ROUNDS and FAULTS bound it.
 chaos: bytecode
 	$(BIN)/python -m tests.chaos.soak $(if $(SEED),--seed $(SEED)) $(if $(DURATION),--seconds $(DURATION)) \
-		$(if $(ROUNDS),--rounds $(ROUNDS))
+		$(if $(ROUNDS),--rounds $(ROUNDS)) $(if $(FAULTS),--faults $(FAULTS))
 
 # Fleet refuses a chart with symbolic links, so it carries copies. Run this after changing an original.
 chart:

@@ -10,13 +10,17 @@ from dataclasses import dataclass, field, replace
 
 from tests.support.scene import ENFORCE
 
+FIELDS = ("labels", "annotations")
 POD_SECURITY = {
     ("labels", ENFORCE): ("baseline", "restricted"),
     ("labels", f"{ENFORCE}-version"): ("v1.28", "v1.29", "v1.30"),
 }
-ORDINARY = [(kind, f"example.com/key-{n}") for kind in ("labels", "annotations") for n in range(4)]
+ORDINARY = [(kind, f"example.com/key-{n}") for kind in FIELDS for n in range(4)]
 STAMP = ("annotations", "example.com/commit")
 ACCOUNTS = [f"tenant-{n}" for n in range(48)]
+OWNER = {(kind, "theirs.example.com/owner"): "platform" for kind in FIELDS}
+AGENT_REPO = "fleet-agent"
+"""The repo that all BundleDeployments belong to."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,8 @@ class Bundle:
     account: str
     namespace: str
     values: dict = field(default_factory=dict)
+    held: bool = False
+    """Whether git leaves in doubt that it still declares them."""
 
     @property
     def manager(self):
@@ -36,6 +42,10 @@ class Bundle:
 
     def without(self, key):
         return replace(self, values={k: v for k, v in self.values.items() if k != key})
+
+
+def maps_of(values):
+    return {kind: {key[1]: value for key, value in values.items() if key[0] == kind} for kind in FIELDS}
 
 
 def declarations(bundles):
@@ -50,7 +60,8 @@ def declarations(bundles):
 class Authors:
     """Each change takes a bundle, and gives the bundles that go and those that come."""
 
-    def __init__(self, rng, repos, namespaces, bundles_per_repo):
+    def __init__(self, rng, beacons, namespaces, bundles_per_repo):
+        """`beacons` has a namespace for each repo."""
         self._rng = rng
         self._namespaces = namespaces
         self._size = bundles_per_repo
@@ -60,8 +71,8 @@ class Authors:
         self.bundles = []
         self.beacons = {}
         """For each repo, a bundle in a namespace of its own that shows which commit has been applied."""
-        for repo in repos:
-            self.beacons[repo] = Bundle(repo, "beacon", "beacon", f"{repo}-beacon")
+        for repo, namespace in beacons.items():
+            self.beacons[repo] = Bundle(repo, "beacon", "beacon", namespace)
             while len(self.of(repo)) < bundles_per_repo:
                 self._try(repo, [], [self._newcomer(repo)])
         self.checkpoint()
@@ -75,6 +86,10 @@ class Authors:
 
     def checkpoint(self):
         self._dropped, self._changed_by = set(), {}
+
+    def freeze(self):
+        """Until the next checkpoint, nobody changes again a key that has been changed."""
+        self._changed_by = dict.fromkeys(self._changed_by)
 
     def stamp(self, repo):
         self.beacons[repo] = self.beacons[repo].setting(STAMP, str(next(self._serials)))

@@ -1,5 +1,6 @@
 """The faults. Each is in force during a `with` block, and yields a function that counts its hits so far."""
 
+import os
 import random
 import signal
 import threading
@@ -7,10 +8,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
 
+from tests.chaos.authors import Authors
 from tests.chaos.checker import ALIVE, CONVERGED, Violation
-from tests.chaos.stage import MERGE, PATIENCE, ViolationError
+from tests.chaos.history import take_audit
+from tests.chaos.holds import MISHAPS
+from tests.chaos.processes import MERGE, PATIENCE
+from tests.chaos.stage import WRITERS, ViolationError
 from tests.support.cluster import RBAC, eventually
 from tests.support.proxy import Drop, Refusal
+from tests.support.shield_webhook import frozen, shield_pid
 
 
 @contextmanager
@@ -24,10 +30,10 @@ def _meddling(stage, share, act):
         hits.append(exchange)
         return act(exchange, dice)
 
-    for replica in stage.replicas:
+    for replica in stage.sidecars:
         replica.proxy.meddle = meddle
     yield hits.__len__
-    for replica in stage.replicas:
+    for replica in stage.sidecars:
         replica.proxy.meddle = lambda exchange: None
 
 
@@ -44,7 +50,7 @@ def _answers(stage, status, *, watches_only=False):
 @contextmanager
 def proxy_drops(stage):
     with _meddling(stage, 0.4, lambda _, dice: dice.choice(list(Drop))) as hits:
-        for replica in stage.replicas:
+        for replica in stage.sidecars:
             replica.proxy.end_watches(cleanly=False)
         yield hits
 
@@ -76,11 +82,11 @@ def proxy_answers_5xx(stage):
 def watch_expires(stage):
     """The watches miss what happens meanwhile, and the server then says that it is too late to catch up."""
     expiries, refusals = _answers(stage, 410), _answers(stage, 403, watches_only=True)
-    for replica in stage.replicas:
+    for replica in stage.sidecars:
         replica.proxy.mute_watches()
     yield None
     with _meddling(stage, 1, lambda exchange, _: exchange.backdate()):
-        for replica in stage.replicas:
+        for replica in stage.sidecars:
             replica.proxy.end_watches(cleanly=True)
         time.sleep(0.5)
         with suppress(AssertionError):  # A replica that has lost its rights cannot even ask.
@@ -92,6 +98,7 @@ def watch_expires(stage):
 def api_server_restarts(stage):
     yield lambda: 1
     before = stage.history.revision()
+    stage.shielding.drain()
     stage.plane.audit()  # Waits for the events of the writes so far.
     stage.push(stage.followed[0], None, wide=True)
     stage.hook(stage.followed[0], stage.replicas[-1])
@@ -140,8 +147,11 @@ def clone_is_damaged(stage):
 def scratch_is_full(stage):
     ballast, healed = stage.scratch / "ballast", threading.Event()
 
+    logs, counts = [replica.tail() for replica in stage.replicas], []
+
     def complaints():
-        return sum(replica.log.count("the disk is full") for replica in stage.replicas)
+        counts.extend(log.read().count("the disk is full") for log in logs)
+        return sum(counts)
 
     def fill():
         with ballast.open("wb", buffering=0) as file:
@@ -151,10 +161,10 @@ def scratch_is_full(stage):
                 except OSError:
                     healed.wait(0.002)
 
-    earlier, filler = complaints(), threading.Thread(target=fill, daemon=True)
+    filler = threading.Thread(target=fill, daemon=True)
     filler.start()
     try:
-        yield lambda: complaints() - earlier
+        yield complaints
     finally:
         healed.set()
         filler.join()
@@ -163,11 +173,11 @@ def scratch_is_full(stage):
 
 @contextmanager
 def tenant_rbac_is_revoked(stage):
-    refusals = _answers(stage, 403)
-    stage.allow(stage.rng.sample(stage.accounts, len(stage.accounts) // 2))
+    home, refusals = stage.cluster.agent_namespace, _answers(stage, 403)
+    stage.allow(stage.rng.sample(WRITERS, len(WRITERS) // 2), home)
     stage.push(stage.followed[0], wide=True)
     yield refusals
-    stage.allow(stage.accounts)
+    stage.allow(WRITERS, home)
 
 
 @contextmanager
@@ -203,7 +213,10 @@ def namespace_is_recreated(stage):
 
 @contextmanager
 def webhooks_flood(stage):
-    """Each has to be answered. A replica that cannot read the webhook's Secret says 503."""
+    """Each has to be answered. A replica that cannot read the webhook's Secret says 503.
+
+    On a busy machine a delivery may also be slow, or surplus.
+    """
     deliveries, over = [], threading.Event()
 
     def flood(name):
@@ -218,7 +231,7 @@ def webhooks_flood(stage):
             yield deliveries.__len__
         finally:
             over.set()
-    if answers := {each.exception() or each.result() for each in deliveries} - {202, 503}:
+    if answers := {each.exception() or each.result() for each in deliveries} - {202, 408, 429, 503}:
         raise ViolationError([Violation(ALIVE, f"webhooks were answered with {answers}")])
 
 
@@ -263,12 +276,14 @@ def sync_is_killed(stage):
 def leader_is_paused(stage):
     """It wakes up halfway through a pass, after the standby has taken over and applied newer commits."""
     veteran, standby = stage.replicas
+    eventually(lambda: veteran.leads or standby.leads, PATIENCE)
     if standby.leads:
         standby.terminate()
         eventually(lambda: veteran.leads, PATIENCE)
         standby.start()
     process = _interrupt(stage, veteran, signal.SIGSTOP)
     stage.asleep.add(veteran)
+    stage.shielding.route_to(standby)
     yield lambda: 1
     eventually(lambda: standby.leads, PATIENCE)
     stage.checkpoint()
@@ -282,9 +297,8 @@ def leader_is_killed(stage):
     leader = stage.replicas[1]
     process = _interrupt(stage, leader, signal.SIGKILL)
     process.wait()
-    # The pause has shown a lease running out by itself, so this one is cut short.
-    lease = f"/apis/coordination.k8s.io/v1/namespaces/{stage.cluster.agent_namespace}/leases/fleetns"
-    stage.plane.request("PATCH", lease, {"spec": {"leaseDurationSeconds": 1}}, content_type=MERGE)
+    leader.cut_lease_short()
+    stage.shielding.route_to(stage.veteran)
     stage.asleep.add(leader)
     yield lambda: int(process.returncode == -signal.SIGKILL)
     eventually(lambda: stage.veteran.leads, PATIENCE)
@@ -292,7 +306,94 @@ def leader_is_killed(stage):
     stage.asleep.clear()
 
 
+@contextmanager
+def _unshielded(stage):
+    """Counts the agent's updates that the API server lets through unanswered."""
+    earlier = stage.replay.failed_open
+
+    def missed():
+        stage.shielding.drain()
+        stage.replay.hear(take_audit(stage.plane))
+        return stage.replay.failed_open - earlier
+
+    stage.shielding.deploy()
+    yield missed
+    stage.shielding.route_to(stage.veteran)
+
+
+@contextmanager
+def shield_is_killed(stage):
+    """The standby's. It has to ask for the restart that a kubelet would then give it."""
+    standby = stage.replicas[1]
+    stage.shielding.route_to(standby)
+    os.kill(shield_pid(standby), signal.SIGKILL)
+    with _unshielded(stage) as missed:
+        yield missed
+    try:
+        eventually(lambda: standby.get("/healthz").status == 503, PATIENCE)
+    except AssertionError:
+        raise ViolationError([Violation(ALIVE, "a replica whose shield is dead passes /healthz")]) from None
+    standby.kill()
+    standby.start()
+
+
+@contextmanager
+def shields_replica_is_gone(stage):
+    standby = stage.replicas[1]
+    stage.shielding.route_to(standby)
+    standby.kill()
+    stage.asleep.add(standby)
+    with _unshielded(stage) as missed:
+        yield missed
+    standby.start()
+    stage.asleep.remove(standby)
+
+
+@contextmanager
+def shields_certificate_expires(stage):
+    stage.shielding.certificates.expire()
+    stage.shielding.route_to(stage.veteran)
+    with _unshielded(stage) as missed:
+        yield missed
+        stage.shielding.certificates.issue()
+
+
+@contextmanager
+def shield_hangs(stage):
+    stage.shielding.route_to(stage.veteran)
+    with frozen(shield_pid(stage.veteran)), _unshielded(stage) as missed:
+        yield missed
+
+
+def _holding(name):
+    @contextmanager
+    def fault(stage):
+        """It outlasts the round, and counts its hit when the status shows it."""
+        stage.holds[name].begin()
+        yield None
+
+    fault.__name__ = name
+    return fault
+
+
+@contextmanager
+def commit_arrives_piecemeal(stage):
+    gaps = stage.deliveries.deliver(Authors.rename, Authors.move_key, None)
+    yield lambda: gaps
+
+
+@contextmanager
+def sidecar_is_killed_mid_delivery(stage):
+    sidecar = stage.deliveries.sidecar
+    stage.deliveries.deliver(Authors.rename, None, midway=sidecar.kill)
+    killed = sidecar.process.returncode == -signal.SIGKILL
+    yield lambda: int(killed)
+    sidecar.start()
+
+
 ON_THE_WIRE = [proxy_drops, proxy_stalls, proxy_answers_429, proxy_answers_5xx, watch_expires]
-SLOW_ON_THE_WIRE = [proxy_stalls_past_timeouts, api_server_restarts]
 IN_GIT = [git_is_down, git_hangs, clone_is_damaged, scratch_is_full]
 IN_THE_CLUSTER = [tenant_rbac_is_revoked, own_rbac_is_revoked, namespace_is_recreated, webhooks_flood]
+AT_THE_SHIELD = [shield_is_killed, shields_replica_is_gone, shields_certificate_expires]
+HOLDS = [_holding(mishap.__name__) for mishap in MISHAPS]
+IN_DELIVERY = [commit_arrives_piecemeal, sidecar_is_killed_mid_delivery]

@@ -6,15 +6,15 @@ The watch is on etcd itself: one through the API server would lose the versions 
 import base64
 import json
 import threading
+from collections import deque
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 import urllib3
 
 from fleetns.testing import ControlPlane
+from tests.chaos.authors import FIELDS
 from tests.support.cluster import eventually
-
-FIELDS = ("labels", "annotations")
 
 _AUDIT_POLICY = {
     "apiVersion": "audit.k8s.io/v1",
@@ -32,7 +32,7 @@ _AUDIT_POLICY = {
 
 @contextmanager
 def recording_plane(directory):
-    """A control plane that keeps its whole history as JSON, and audits the version that each write made."""
+    """A control plane that stores JSON, never compacts, and audits the version that each write made."""
     policy = directory / "audit-policy.json"
     policy.write_text(json.dumps(_AUDIT_POLICY))
     flags = [
@@ -42,6 +42,13 @@ def recording_plane(directory):
     ]
     with ControlPlane(apiserver_args=flags) as plane:
         yield plane
+
+
+def take_audit(plane):
+    """The events since the last call. The plane forgets them, or a long soak would fill the memory."""
+    events = plane.audit()
+    del plane._audit._completed[: len(events)]
+    return events
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,7 @@ class History:
         self._etcd = plane._etcd_url
         start = f"/registry/namespaces/{prefix}".encode()
         self._range = {"key": _encoded(start), "range_end": _encoded(start + b"\xff")}
-        self._versions = []
+        self._versions, self._newest, self._compactable = deque(), 0, 0
         watch = {"create_request": {**self._range, "start_revision": self.revision() + 1}}
         self._stream = urllib3.request(
             "POST", f"{self._etcd}/v3/watch", json=watch, preload_content=False, timeout=None
@@ -73,11 +80,18 @@ class History:
         """The clock of the soak: whatever is written from now on has a greater one."""
         return int(self._ask()["header"]["revision"])
 
-    def versions(self):
-        """Oldest first, and up to date."""
+    def take(self):
+        """The versions since the last call: oldest first, and up to date."""
         newest = max(int(entry["mod_revision"]) for entry in self._ask()["kvs"])
-        eventually(lambda: self._versions and self._versions[-1].revision >= newest, timeout=60)
-        return list(self._versions)
+        eventually(lambda: self._newest >= newest, timeout=150)
+        return [self._versions.popleft() for _ in range(len(self._versions))]
+
+    def compact(self):
+        """Has etcd drop what had been seen by the last call, so that it does not grow to its quota."""
+        if self._compactable:
+            body = {"revision": self._compactable}
+            urllib3.request("POST", f"{self._etcd}/v3/kv/compaction", json=body, timeout=60)
+        self._compactable = self._newest
 
     def close(self):
         self._stream.shutdown()
@@ -90,7 +104,9 @@ class History:
     def _follow(self):
         with suppress(urllib3.exceptions.HTTPError), self._stream:
             for line in self._stream:
-                self._versions += [_version(e["kv"]) for e in json.loads(line)["result"].get("events", [])]
+                for event in json.loads(line)["result"].get("events", []):
+                    self._versions.append(version := _version(event["kv"]))
+                    self._newest = version.revision
 
 
 def _version(entry):

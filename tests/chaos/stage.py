@@ -1,29 +1,29 @@
 """Everything that a soak runs: repos and their servers, namespaces, replicas, and a proxy for each."""
 
-import re
 import shutil
 import subprocess
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from pathlib import Path
-
-import urllib3
 
 from tests.chaos import checker
-from tests.chaos.authors import ACCOUNTS, POD_SECURITY, STAMP, Authors, declarations
-from tests.chaos.checker import ALIVE, CONVERGED, Diary, Replay, Usage, Violation
-from tests.chaos.history import FIELDS, History
+from tests.chaos.authors import ACCOUNTS, FIELDS, OWNER, POD_SECURITY, STAMP, Authors, declarations, maps_of
+from tests.chaos.checker import ALIVE, CONVERGED, Diary, Replay, Violation
+from tests.chaos.deliveries import Deliveries
+from tests.chaos.history import History, take_audit
+from tests.chaos.holds import MISHAPS, Hold, Phase
+from tests.chaos.processes import MERGE, PATIENCE, Replica, Tail
+from tests.chaos.shielding import Shielding
 from tests.support.chart import install_chart, may
 from tests.support.cluster import RBAC, Cluster, eventually
 from tests.support.gitservers import serve_http
 from tests.support.proxy import serve_proxy
-from tests.support.scene import COMMAND, BundleRepo, Scene, Sidecar, environment
+from tests.support.scene import COMMAND, BundleRepo, Scene, environment
 from tests.support.webhooks import delivery
 
-PATIENCE = 150
-MERGE = "application/merge-patch+json"
+WRITERS = [*ACCOUNTS, "beacon", "fleet-default"]
+_SHIELD_KILLED = "ChildProcessError: the shield's process ended with status -9"
 _ADMINISTRATORS_VALUES = dict(
     zip(POD_SECURITY, [("privileged", "baseline"), ("v1.25", "latest")], strict=True)
 )
@@ -35,49 +35,10 @@ class ViolationError(Exception):
         self.violations = violations
 
 
-class Replica(Sidecar):
-    """`fleetns run` behind its own proxy, with its log kept off the scratch volume."""
-
-    def __init__(self, stage, name):
-        self.proxy, kubeconfig = stage.proxy_for(name)
-        self.scratch, self._log = stage.scratch / name, stage.directory / f"{name}.log"
-        self._arguments = ["run", "--listen", "127.0.0.1:0", "--config", stage.scene.config]
-        self._arguments += stage.scene.where(kubeconfig)
-        self._stage = stage
-
-    def start(self):
-        shutil.rmtree(self.scratch, ignore_errors=True)
-        self.scratch.mkdir()
-        skip = len(self.log) if self._log.exists() else 0
-        self.process = self._stage.launch(self._arguments, self._log, self.scratch)
-        self.url = (
-            "http://" + eventually(lambda: re.search(r"listening on ([\d.:]+)", self.log[skip:]), 60)[1]
-        )
-
-    def ask(self, method, path, **options):
-        with urllib3.PoolManager(retries=False, timeout=PATIENCE) as http:
-            return http.request(method, self.url + path, **options)
-
-    def get(self, path):
-        return self.ask("GET", path)
-
-    @property
-    def leads(self):
-        return self.metric("fleetns_leader") == 1
-
-    def usage(self):
-        """The least of several readings, since a fetch holds pipes for a moment."""
-        proc, readings = Path(f"/proc/{self.process.pid}"), []
-        for _ in range(8):
-            kibibytes = int(re.search(r"VmRSS:\s*(\d+)", (proc / "status").read_text())[1])
-            counts = (len(list((proc / name).iterdir())) for name in ("task", "fd"))
-            readings.append((round(kibibytes / 1024, 1), *counts))
-            time.sleep(0.03)
-        return Usage(*map(min, zip(*readings, strict=True)))
-
-
 class Stage(ExitStack):
     """Two repos are followed by the replicas. A third, which shares their namespaces, is left to `sync`.
+
+    The replicas also follow a repo for each kind of hold, and serve the shield's webhook.
 
     `build` is a directory with another `fleetns` package for the command to run. Without `with_sync`, there
     is no third repo.
@@ -94,48 +55,70 @@ class Stage(ExitStack):
         self.absent = set()
         """The namespaces that are deleted at the moment."""
         self._environment = {"PYTHONPATH": str(build)} if build else {}
-        self._prefix = self.cluster.unique("soak")
-        self.namespaces = [f"{self._prefix}-{number}" for number in range(12)]
-        self.followed = [f"{self._prefix}-east", f"{self._prefix}-west"]
-        self.manual = f"{self._prefix}-manual" if with_sync else None
+        self._processes, self._logs = [], {}
+        self.prefix = self.cluster.unique("soak")
+        self.namespaces = [f"{self.prefix}-{number}" for number in range(12)]
+        self.followed = [f"{self.prefix}-east", f"{self.prefix}-west"]
+        self.manual = f"{self.prefix}-manual" if with_sync else None
         names = [*self.followed, self.manual] if with_sync else self.followed
         self.repos = {name: BundleRepo(directory / name, name) for name in names}
-        self.authors = Authors(rng, names, self.namespaces, bundles_per_repo=8)
+        self.authors = Authors(rng, {n: f"{n}-beacon" for n in names}, self.namespaces, bundles_per_repo=8)
+        self.holds = {mishap.__name__: Hold(self, mishap) for mishap in MISHAPS}
+        self.shielding, self.deliveries = Shielding(self), Deliveries(self)
+        self.replay = Replay(self.diary)
 
-    def open(self):
+    @property
+    def awake(self):
+        return [replica for replica in self.replicas if replica not in self.asleep]
+
+    @property
+    def sidecars(self):
+        return [*self.replicas, self.deliveries.sidecar]
+
+    @property
+    def bundles(self):
+        held = (bundle for hold in self.holds.values() for bundle in hold.bundles)
+        return [*self.authors.everything, *self.deliveries.authors.everything, *self.shielding.bundles, *held]
+
+    def open(self, patience=PATIENCE):
         """Returns once the first replica, the veteran that is never killed, has applied everything."""
-        self.history = History(self.plane, self._prefix)
+        take_audit(self.plane)
+        self.history = History(self.plane, self.prefix)
         self.callback(self.history.close)
+        self._record = self.enter_context((self.directory / "history.txt").open("w"))
         self._couriers = self.enter_context(ThreadPoolExecutor(16))
         self._mount_scratch()
-        self._install()
-        for name in [*self.namespaces, *(beacon.namespace for beacon in self.authors.beacons.values())]:
+        self._kubeconfig = self.install(self.cluster, shield={"webhook": {"enabled": True}})
+        self.shielding.unregister()  # The chart's leads to a Service with no endpoints.
+        self._serve_repos()
+        for name in sorted(
+            {*self.namespaces, *self.deliveries.namespaces, *(b.namespace for b in self.bundles)}
+        ):
             self.create(name)
-        self.servers = {name: self.enter_context(serve_http(self.repos[name])) for name in self.followed}
-        self.scene.configure(
-            *(self.repos[n].git_repo(repo=s.url, pollingInterval="1s") for n, s in self.servers.items())
-        )
-        for name in self.repos:
-            self.commit(name)
-        self.sync_proxy, self._sync_kubeconfig = self.proxy_for("sync")
+        self.sync_proxy, self._sync_kubeconfig = self.proxy_for("sync", self._kubeconfig)
+        self.callback(self._end_processes)
         self.veteran = self.add_replica("veteran")
-        self.checkpoint()
+        self.deliveries.open()
+        self.shielding.open()
+        self.deliveries.sidecar.await_port()
+        self.checkpoint(patience)
 
     def add_replica(self, name):
-        self.replicas.append(Replica(self, name))
-        self.replicas[-1].start()
+        flags = "--config", self.scene.config, *self.shielding.certificates.flags
+        self.replicas.append(Replica(self, name, self._kubeconfig, self.cluster.agent_namespace, *flags))
+        self.replicas[-1].launch()
         return self.replicas[-1]
 
-    def proxy_for(self, name):
+    def proxy_for(self, name, kubeconfig):
         proxy = self.enter_context(serve_proxy(self.plane))
-        return proxy, proxy.kubeconfig(self._kubeconfig, self.directory / f"{name}.kubeconfig")
+        return proxy, proxy.kubeconfig(kubeconfig, self.directory / f"{name}.kubeconfig")
 
     def launch(self, arguments, log, scratch):
         variables = environment(TMPDIR=str(scratch), **self._environment)
+        self._logs.setdefault(log, Tail(log))
         with log.open("a") as file:
             process = subprocess.Popen([COMMAND, *arguments], stdout=file, stderr=file, env=variables)
-        self.callback(process.wait)
-        self.callback(process.kill)
+        self._processes = [*(each for each in self._processes if each.poll() is None), process]
         return process
 
     def command(self, *arguments):
@@ -145,9 +128,20 @@ class Stage(ExitStack):
     def start_sync(self):
         return self.command("sync", self.repos[self.manual].url, "--name", self.manual)
 
-    def allow(self, accounts):
-        """Lets exactly these accounts patch namespaces."""
-        metadata, home = {"name": self._prefix}, self.cluster.agent_namespace
+    def install(self, cluster, **values):
+        """The chart and the accounts, in that cluster's agent namespace. Returns the pod's kubeconfig."""
+        # Both fallbacks, fleet-default and fleetns itself, would succeed: only the checker objects to them.
+        kubeconfig = install_chart(cluster, {"rbac": {"impersonate": WRITERS}, **values})
+        for account in WRITERS:
+            cluster.account(account)
+        self.allow(WRITERS, cluster.agent_namespace)
+        beacon = f"system:serviceaccount:{cluster.agent_namespace}:beacon"
+        eventually(lambda: may(cluster, beacon, "patch", "namespaces"), PATIENCE)
+        return kubeconfig
+
+    def allow(self, accounts, home):
+        """Lets exactly these accounts of that namespace patch namespaces."""
+        metadata = {"name": f"writers-of-{home}"}
         rule = {"apiGroups": [""], "resources": ["namespaces"], "verbs": ["get", "patch"]}
         subjects = [{"kind": "ServiceAccount", "name": name, "namespace": home} for name in accounts]
         role = {"apiGroup": RBAC, "kind": "ClusterRole", **metadata}
@@ -165,16 +159,22 @@ class Stage(ExitStack):
         self.commit(name)
 
     def commit(self, name):
-        repo = self.repos[name]
         self.authors.stamp(name)
+        self.write(self.repos[name], [bundle for bundle in self.bundles if bundle.repo == name])
+        self.declare()
+        self.repos[name].commit()
+        self.tally["push"] += 1
+
+    def write(self, repo, bundles):
         for directory in repo.path.glob("b*"):
             shutil.rmtree(directory)
-        for bundle in (bundle for bundle in self.authors.everything if bundle.repo == name):
-            maps = _maps(bundle.values).values()
+        for bundle in bundles:
+            maps = maps_of(bundle.values).values()
             repo.bundle(bundle.directory, bundle.namespace, *maps, serviceAccount=bundle.account)
-        self.diary.declare(self.history.revision(), self.authors.everything)
-        repo.commit()
-        self.tally["push"] += 1
+
+    def declare(self, *, checkpoint=False):
+        """Comes before fleetns can learn of a change."""
+        self.diary.declare(self.history.revision(), self.bundles, checkpoint=checkpoint)
 
     def hook(self, name, replica):
         """Like a git host, it does not care what becomes of the delivery. Returns a future of its status."""
@@ -203,13 +203,12 @@ class Stage(ExitStack):
             self.diary.own_revisions |= {int(answer.body["metadata"]["resourceVersion"])} - {int(version)}
             return True
 
-        self.tally["foreign edit"] += eventually(attempt)
+        self.tally["foreign edit"] += eventually(attempt, PATIENCE)
 
     def create(self, name):
         values = {key: self.rng.choice(choices) for key, choices in _ADMINISTRATORS_VALUES.items()}
         values = {key: value for key, value in values.items() if self.rng.random() < 0.7}
-        values |= {(field, "theirs.example.com/owner"): "platform" for field in FIELDS}
-        body = {"metadata": {"name": name, **_maps(values)}}
+        body = {"metadata": {"name": name, **maps_of(values | OWNER)}}
         answer = self.plane.request("POST", "/api/v1/namespaces?fieldManager=kubectl", body)
         self.diary.own_revisions.add(int(answer.body["metadata"]["resourceVersion"]))
 
@@ -223,40 +222,81 @@ class Stage(ExitStack):
                 self.plane.request("PUT", f"{path}/finalize", {**dying, "spec": {"finalizers": []}})
             return dying is None
 
-        eventually(finalized)
+        eventually(finalized, PATIENCE)
 
     def checkpoint(self, patience=PATIENCE):
         """Waits for convergence, and raises `ViolationError` for all that has gone wrong so far.
 
-        `patience` counts from when the beacons show the newest commits.
+        `patience` counts from when the beacons show the newest commits, and the status each hold.
         """
-        deadline, synced = time.monotonic() + PATIENCE, not self.manual
+        self.shielding.drain()
+        for hold in self.holds.values():
+            hold.announce()
+        deadline, synced, failings = time.monotonic() + PATIENCE, not self.manual, True
         while True:
             synced = synced or self.start_sync().wait(PATIENCE) == 0
-            replay = Replay(self.diary, self.history.versions())
-            violations, differences = self._harm(replay), list(replay.differences())
-            if not any(STAMP[1] in difference.evidence for difference in differences):
-                deadline = min(deadline, time.monotonic() + patience)
-            if violations or (differences and time.monotonic() > deadline):
-                raise ViolationError(violations or differences)
+            failings = failings and self.shielding.failings()
+            unseen = self.follow_holds()
+            self.judge()
+            differences = [*unseen, *self.replay.differences(), *failings]
             if not differences:
                 break
+            if not unseen and not any(STAMP[1] in difference.evidence for difference in differences):
+                deadline = min(deadline, time.monotonic() + patience)
+            if time.monotonic() > deadline:
+                raise ViolationError(differences)
             time.sleep(0.25)
-        self.diary.declare(self.history.revision(), self.authors.everything, checkpoint=True)
+        self.declare(checkpoint=True)
+        self.replay.forget()
+        self.history.compact()
         self.authors.checkpoint()
+        self.deliveries.authors.checkpoint()
         self.diary.usage.append(self.veteran.usage())
         self.tally["checkpoint"] += 1
+        for hold in self.holds.values():
+            hold.pass_checkpoint()
+
+    def follow_holds(self):
+        """Returns a complaint for each that the status does not show yet."""
+        for hold in self.holds.values():
+            hold.drift_once_seen()
+        unseen = (name for name, hold in self.holds.items() if hold.phase is Phase.BEGUN)
+        return [Violation(CONVERGED, f"no status shows the hold {name}") for name in unseen]
+
+    def judge(self):
+        """Raises `ViolationError` for any harm so far."""
+        self.shielding.drain()
+        versions = self.history.take()
+        self.replay.hear(take_audit(self.plane))
+        for version in versions:
+            writer = "fleetns" if self.replay.is_fleetns(version) else "soak"
+            lines = [f"{version.revision} {version.namespace} {writer if version.uid else 'deleted'}"]
+            for key, value in sorted(version.values.items()):
+                lines.append(" ".join([f"    {key[1]}={value}", *sorted(version.holders.get(key, ()))]))
+            print(*lines, sep="\n", file=self._record)
+        self.replay.see(versions)
+        if violations := [*self.replay.harm, *self._crashes()]:
+            raise ViolationError(violations)
+
+    def tidy(self):
+        """Between rounds: drops the requests that the faults count their hits in."""
+        for proxy in (self.sync_proxy, *(sidecar.proxy for sidecar in self.sidecars)):
+            proxy.exchanges.clear()
+        for server in self.servers.values():
+            server.requests.clear()
 
     def verdict(self, patience=PATIENCE):
-        """The last checkpoint."""
+        """The last checkpoint, and one more if that has lifted a hold."""
         self.checkpoint(patience)
+        if any(hold.phase is Phase.LIFTED for hold in self.holds.values()):
+            self.checkpoint(patience)
         if violations := list(checker.growth(self.diary.usage)):
             raise ViolationError(violations)
 
     def hear_product(self):
         """Its own `status` and `diff` have to agree that all is well."""
         # As `status` advises for a hold that only an operator can lift.
-        for name, key in Replay(self.diary, self.history.versions()).may_be_from_backup():
+        for name, key in self.replay.may_be_from_backup():
             self.edit(name, key, None)
         deadline = time.monotonic() + PATIENCE
         for arguments in (["status"], ["diff", "--config", self.scene.config]):
@@ -264,39 +304,36 @@ class Stage(ExitStack):
                 if time.monotonic() > deadline:
                     raise ViolationError([Violation(CONVERGED, f"fleetns {arguments[0]} does not exit 0")])
                 self.start_sync().wait(PATIENCE)
-        if violations := self._harm(Replay(self.diary, self.history.versions())):
-            raise ViolationError(violations)
-
-    def write_history(self):
-        with (self.directory / "history.txt").open("w") as file:
-            for version in self.history.versions():
-                writer = "soak" if version.revision in self.diary.own_revisions else "fleetns"
-                print(version.revision, version.namespace, writer if version.uid else "deleted", file=file)
-                for key, value in sorted(version.values.items()):
-                    print(f"    {key[1]}={value}", *sorted(version.holders.get(key, ())), file=file)
-
-    def _harm(self, replay):
-        writes = checker.writes_in(self.plane.audit(), replay.latest)
-        self.judged = {"key changes by fleetns": len(replay.edits), "audited writes": len(writes)}
-        return [*replay.harm(), *checker.impostures(self.diary, writes, replay.edits), *self._crashes()]
+        self.judge()
 
     def _crashes(self):
-        for replica in self.replicas:
-            if replica.process.poll() is not None:
-                yield Violation(ALIVE, f"a replica exited with {replica.process.returncode}")
-        for log in self.directory.glob("*.log"):
-            if "Traceback" in log.read_text():
-                yield Violation(ALIVE, f"there is a traceback in {log}")
+        for sidecar in self.sidecars:
+            if sidecar.process.poll() is not None:
+                yield Violation(ALIVE, f"a replica exited with {sidecar.process.returncode}")
+        for log in self._logs.values():
+            text = log.read()
+            if text.count("Traceback") > text.count(_SHIELD_KILLED):
+                yield Violation(ALIVE, f"there is a traceback in {log.path}")
 
-    def _install(self):
-        home, accounts = self.cluster.agent_namespace, [*ACCOUNTS, "beacon", "fleet-default"]
-        # Both fallbacks, fleet-default and fleetns itself, would succeed: only the checker objects to them.
-        self._kubeconfig = install_chart(self.cluster, {"rbac": {"impersonate": accounts}})
-        for account in accounts:
-            self.cluster.account(account)
-        self.accounts = accounts
-        self.allow(accounts)
-        eventually(lambda: may(self.cluster, f"system:serviceaccount:{home}:beacon", "patch", "namespaces"))
+    def _serve_repos(self):
+        polled = {self.repos[name]: "1s" for name in self.followed}
+        polled |= {hold.repo: "15s" for hold in self.holds.values()}
+        self.servers = {repo.name: self.enter_context(serve_http(repo)) for repo in polled}
+        self.scene.configure(
+            *(
+                repo.git_repo(repo=self.servers[repo.name].url, pollingInterval=polled[repo])
+                for repo in polled
+            )
+        )
+        for name in self.repos:
+            self.commit(name)
+        for hold in self.holds.values():
+            hold.lift()
+
+    def _end_processes(self):
+        for process in self._processes:
+            process.kill()
+            process.wait()
 
     def _mount_scratch(self):
         self.scratch = self.directory / "scratch"
@@ -305,7 +342,3 @@ class Stage(ExitStack):
         self.scratch_is_small = subprocess.run(command, capture_output=True).returncode == 0
         if self.scratch_is_small:
             self.callback(subprocess.run, ["umount", "--lazy", self.scratch], check=True)
-
-
-def _maps(values):
-    return {field: {key[1]: value for key, value in values.items() if key[0] == field} for field in FIELDS}
