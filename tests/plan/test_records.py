@@ -8,7 +8,7 @@ from fleetns._model.managers import FLEET
 from fleetns._plan.records import DROPPED_FOR_SECONDS, RUN
 from fleetns._plan.writes import Verb, Write
 from fleetns._podsecurity.levels import ENFORCE
-from tests.support.world import World, reasons
+from tests.support.world import LEVEL, World, reasons
 
 PRIVILEGED = {ENFORCE: "privileged"}
 
@@ -120,6 +120,16 @@ def test_a_key_of_a_re_created_namespace_is_left_to_a_bundle_that_another_proces
     assert bool(world.ledger["fleetns/repo/x"].from_backup) is restored
     assert (reasons(world.apply("x", {}).warnings), world.labels) == (["Kept"], PRIVILEGED)
     assert not world.live.held_by("fleetns/repo/x")
+
+
+def test_two_processes_that_share_a_key_do_not_leave_a_re_created_namespace_to_each_other():
+    world, restricted = World(), {ENFORCE: "restricted"}
+    world.declare("y", restricted, repo="other")
+    world.apply("x", restricted)
+    world.re_create({LEVEL: "privileged"}, "admin")
+    for repo in ("repo", "other"):
+        world.repos = {repo: {}}
+        assert (world.sync().errors, world.labels) == ([], restricted)
 
 
 def test_the_record_of_a_missing_namespace_follows_its_bundle_and_goes_with_it():

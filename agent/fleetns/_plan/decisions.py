@@ -173,9 +173,12 @@ class Resolver:
         for claim in (*in_doubt, *self._frozen):
             if not claim.frozen and key in claim.record.last_values:
                 return claim, claim.record.last_values[key]
+            bidder_had_it = any(key in each.record.keys for each in bidders)
             # A manager's name can be forged, so it does not outweigh the ledger.
-            credible = key in claim.record.keys or not any(key in each.record.keys for each in bidders)
+            credible = key in claim.record.keys or not bidder_had_it
             restored = claim.record.is_from_backup(key, self._live.values.get(key))
+            # Of a bundle that is out of reach, any value passes for restored. Its process says so of ours.
+            restored &= claim.in_reach or not bidder_had_it
             if restored or (credible and key in self._live.held_by(claim.manager)):
                 return claim, self._live.values[key]
         return None
