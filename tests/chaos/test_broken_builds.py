@@ -119,8 +119,8 @@ BUILDS = {
     ),
     "does not repair what is held": (
         "_plan/decisions.py",
-        "XXX",
-        "XXX",
+        "if value != current and not taken",
+        "if False and not taken",
         checker.REPAIRED,
         ["example.com/held-1 is 'mine', not 'kept'"],
         holds,
