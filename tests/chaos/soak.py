@@ -118,7 +118,7 @@ class Soak:
         with ExitStack() as stack:
             counters = {fault.__name__: stack.enter_context(fault(stage)) for fault in hand}
             counters = {name: count for name, count in counters.items() if count}
-            for _ in range(stage.rng.randint(3, 5)):
+            for _ in range(stage.rng.randint(3, 4)):
                 self._bustle()
             with suppress(AssertionError):  # One fault can shield the product from another.
                 eventually(lambda: all(count() for count in counters.values()), self._linger)

@@ -316,7 +316,7 @@ class Stage(ExitStack):
                 yield Violation(ALIVE, f"there is a traceback in {log.path}")
 
     def _serve_repos(self):
-        polled = {self.repos[name]: "1s" for name in self.followed}
+        polled = {self.repos[name]: "2s" for name in self.followed}
         polled |= {hold.repo: "15s" for hold in self.holds.values()}
         self.servers = {repo.name: self.enter_context(serve_http(repo)) for repo in polled}
         self.scene.configure(
