@@ -147,7 +147,7 @@ def test_an_object_with_the_wrong_content_is_noticed(repo, clone, cache):
     shutil.copytree(repo.path / ".git/objects", cache / "objects")
     listing, root = (repo.git("rev-parse", name) for name in ("HEAD:app", "HEAD^{tree}"))
     (cache / "objects" / listing[:2] / listing[2:]).replace(cache / "objects" / root[:2] / root[2:])
-    with commit.tree() as tree, pytest.raises(FleetnsError, match="damaged"):
+    with pytest.raises(FleetnsError, match="damaged"), commit.tree() as tree:
         tree.entries(".")
 
 

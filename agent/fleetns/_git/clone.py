@@ -4,11 +4,13 @@ import re
 import shutil
 import threading
 import time
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import NamedTuple
+from typing import NamedTuple, Protocol, TypeVar
 
 from fleetns._git import githubapp
 from fleetns._git.access import Access
@@ -17,19 +19,33 @@ from fleetns._git.failures import Cause, FetchError, system_failures, trying_to
 from fleetns._git.history import check_revision, unrelated_histories
 from fleetns._git.objects import Commit
 from fleetns._git.process import Environment, Runner
-from fleetns._git.remote import Remote, ref_names
+from fleetns._git.remote import Blobs, LargeRepoError, Remote, ref_names
 from fleetns._git.store import TIP, Store
 from fleetns._git.urls import Address, redact
 from fleetns._model.text import printable
 
 __all__ = ["Clone", "Commit", "local_commit"]
 
+_T = TypeVar("_T")
 _TIMEOUT = 120
+# A request for a token cannot be interrupted, so this bounds how many are left running.
+_TOKEN_TIMEOUT = 15
 _COMMIT_ID = re.compile(r"[0-9a-fA-F]{4,40}")
 
 
+class Pacing(Protocol):
+    """Decides when a clone's gits may run."""
+
+    @property
+    def readers(self) -> AbstractContextManager[object]:
+        """Entered for as long as one reads objects."""
+
+    def call(self, url: str, runner: Runner, work: Callable[[], _T]) -> _T:
+        """Does work that waits for a remote. It may interrupt the runner, and do the work again."""
+
+
 class _Fetched(NamedTuple):
-    commit: Commit
+    sha: str
     advertised: str
     """What the remote's ref pointed to: for an annotated tag the tag itself, for a commit id nothing."""
 
@@ -43,6 +59,7 @@ class _Session:
     revision: str
     last: _Fetched | None = None
     url: str = ""
+    blobs: Blobs = Blobs.SMALL
     token: bytes = field(default=b"", repr=False)
     token_expiry: float = 0
 
@@ -52,9 +69,11 @@ class Clone:
 
     Its replacement is built beside it, so the parent must be writable too.
     A commit stays readable until a later fetch succeeds, unless the clone is damaged or the disk is full.
+    Where the server allows it, large files and all those of a large repo are fetched only once they are read.
     """
 
-    def __init__(self, directory: Path, timeout: float = _TIMEOUT) -> None:
+    def __init__(self, directory: Path, timeout: float = _TIMEOUT, pacing: Pacing | None = None) -> None:
+        self._pacing = pacing
         self._directory = directory.absolute()
         self._runner = Runner(timeout)
         self._lock = threading.Lock()
@@ -68,23 +87,14 @@ class Clone:
 
         `expect_change` fetches at once, without first asking whether the ref has moved.
         """
-        with self._lock, trying_to(f"fetch {printable(redact(access.url))}"):
+        with self._lock, _fetching(access):
             self._runner.check()
             request, session = (access, ref_names(branch, revision), revision), self._session
             if not session or (session.access, session.names, session.revision) != request:
                 session = self._session = _Session(*request)
-            # A redirect is remembered only for as long as it works.
-            redirected, session.url = session.url, ""
-            try:
-                with connect(access, partial(self._app_token, session)) as (url, environment):
-                    remote = Remote(self._runner, redirected or url, environment)
-                    session.last = self._update(session, remote, expect_change)
-            except FetchError as error:
-                if error.cause is Cause.REFUSED:
-                    session.token_expiry = 0
-                raise
-            session.url = remote.url
-            return session.last.commit
+            session.last = self._talk(session, partial(self._update, session, expect_change=expect_change))
+            assert self._store
+            return self._store.commit(session.last.sha, partial(self._fetch_blobs, session))
 
     def fetch_merge_base(self, access: Access, base: str, *, branch: str = "", revision: str = "") -> Commit:
         """The newest commit that `base` shares with what `fetch` would give. It takes the whole history."""
@@ -92,9 +102,8 @@ class Clone:
         with self._lock, trying_to(printable(f"find the merge base with {base} at {redact(access.url)}")):
             self._directory.mkdir(parents=True)
             store = Store(self._directory, self._runner)
-            with connect(access, partial(self._app_token, session)) as (url, environment):
-                remote = Remote(self._runner, url, environment)
-                tips = [_with_history(remote, store, *each) for each in (("", base), (branch, revision))]
+            ends = ("", base), (branch, revision)
+            tips = self._talk(session, lambda remote: [_with_history(remote, store, *each) for each in ends])
             git = partial(self._runner.run, store.inside(Environment()))
             return store.commit(git("merge-base", *tips, otherwise=unrelated_histories()))
 
@@ -102,7 +111,51 @@ class Clone:
         """Kills any running git, and makes every later call fail. Safe from any thread."""
         self._runner.abort()
 
-    def _update(self, session: _Session, remote: Remote, expect_change: bool) -> _Fetched:
+    def _talk(self, session: _Session, work: Callable[[Remote], _T]) -> _T:
+        def connected() -> _T:
+            self._runner.check()
+            scratch = self._directory.parent
+            scratch.mkdir(parents=True, exist_ok=True)
+            # A redirect is remembered only for as long as it works.
+            redirected, session.url = session.url, ""
+            try:
+                with connect(session.access, partial(self._app_token, session), scratch) as (
+                    url,
+                    environment,
+                ):
+                    result = work(remote := Remote(self._runner, redirected or url, environment))
+            except FetchError as error:
+                if error.cause is Cause.REFUSED:
+                    session.token_expiry = 0
+                raise
+            session.url = remote.url
+            return result
+
+        return self._pacing.call(session.access.url, self._runner, connected) if self._pacing else connected()
+
+    def _fetch_blobs(self, session: _Session, digests: Collection[str]) -> None:
+        def work(remote: Remote) -> None:
+            assert self._store
+            try:
+                with self._store.completing():
+                    remote.fetch_blobs(self._store, digests)
+            except FetchError as error:
+                if "unadvertised object" not in str(error):
+                    raise
+                session.blobs = Blobs.ALL  # The server leaves files out, but will not give them singly.
+                session.last = self._replace(session, remote)
+
+        with self._lock, _fetching(session.access):
+            self._talk(session, work)
+
+    def _update(self, session: _Session, remote: Remote, *, expect_change: bool) -> _Fetched:
+        try:
+            return self._bring_up_to_date(session, remote, expect_change)
+        except LargeRepoError:
+            session.blobs = Blobs.NONE
+            return self._replace(session, remote)
+
+    def _bring_up_to_date(self, session: _Session, remote: Remote, expect_change: bool) -> _Fetched:
         if (store := self._store) and store.is_usable():
             try:
                 with system_failures():
@@ -121,9 +174,8 @@ class Clone:
 
     def _replace(self, session: _Session, remote: Remote) -> _Fetched:
         """Clones beside the old clone, so that a remote's failure does not cost the last good commit."""
-        self._directory.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(dir=self._directory.parent, ignore_cleanup_errors=True) as beside:
-            store = Store(Path(beside), self._runner)
+            store = Store(Path(beside), self._runner, self._pacing.readers if self._pacing else None)
             fetched = self._fetch_into(store, session, remote)
             store.move_to(self._directory)
         self._store = store
@@ -131,30 +183,39 @@ class Clone:
 
     def _fetch_into(self, store: Store, session: _Session, remote: Remote) -> _Fetched:
         revision = session.revision
-        try:
-            remote.fetch(store, revision or session.names[0])
-        except FetchError as error:
-            if error.cause not in (Cause.NO_REF, Cause.NO_COMMIT) or not _COMMIT_ID.fullmatch(revision):
-                raise
-        else:
+        if _is_given(partial(remote.fetch, store, revision or session.names[0], session.blobs), revision):
             tip = store.tip()
             # UNKNOWN, since damage to a clone that was kept looks the same.
             sha = store.resolve(TIP, _not_a_commit(revision, Cause.UNKNOWN)) if revision else tip
-            return _Fetched(store.commit(sha), tip)
-        # No server expands an abbreviated id, and old ones give out only the tips of refs.
-        with TemporaryDirectory(dir=store.directory, ignore_cleanup_errors=True) as history:
-            whole = Store(Path(history), self._runner)
-            remote.fetch_history(whole)
-            sha = whole.resolve(revision, _not_a_commit(revision))
-            Remote(self._runner, history, Environment()).fetch(store, sha)
-        return _Fetched(store.commit(sha), "")
+            return _Fetched(sha, tip)
+        if len(revision) < 40:  # No server expands an abbreviated id.
+            with self._history(store, remote, Blobs.NONE) as history:
+                sha = history.resolve(revision, _not_a_commit(revision))
+            if _is_given(partial(remote.fetch, store, sha, session.blobs), sha):
+                return _Fetched(sha, "")
+        # Old servers give out only the tips of refs.
+        with self._history(store, remote, Blobs.ALL) as history:
+            sha = history.resolve(revision, _not_a_commit(revision))
+            Remote(self._runner, str(history.directory), Environment()).fetch(store, sha)
+        return _Fetched(sha, "")
+
+    @contextmanager
+    def _history(self, beside: Store, remote: Remote, blobs: Blobs) -> Iterator[Store]:
+        with TemporaryDirectory(dir=beside.directory, ignore_cleanup_errors=True) as directory:
+            remote.fetch_history(history := Store(Path(directory), self._runner), blobs)
+            yield history
 
     def _app_token(self, session: _Session, address: Address) -> bytes:
         # The wall clock, since a token also ages while the machine sleeps.
         if time.time() >= session.token_expiry:
-            ask = partial(githubapp.installation_token, session.access, address, self._runner.timeout)
+            timeout = min(self._runner.timeout, _TOKEN_TIMEOUT)
+            ask = partial(githubapp.installation_token, session.access, address, timeout)
             session.token, session.token_expiry = self._runner.call(ask), time.time() + githubapp.TOKEN_REUSE
         return session.token
+
+
+def _fetching(access: Access) -> AbstractContextManager[None]:
+    return trying_to(f"fetch {printable(redact(access.url))}")
 
 
 def _is_current(last: _Fetched, session: _Session, remote: Remote, store: Store, expect_change: bool) -> bool:
@@ -165,14 +226,21 @@ def _is_current(last: _Fetched, session: _Session, remote: Remote, store: Store,
     return remote.look_up(store, session.names) == last.advertised
 
 
-def _with_history(remote: Remote, store: Store, branch: str, revision: str) -> str:
-    """The commit's id."""
-    names = ref_names(branch, revision)
+def _is_given(fetch: Callable[[], None], revision: str) -> bool:
+    """False if the server does not know the revision, which may yet be a commit of its history."""
     try:
-        remote.fetch(store, revision or names[0], is_shallow=False)
+        fetch()
     except FetchError as error:
         if error.cause not in (Cause.NO_REF, Cause.NO_COMMIT) or not _COMMIT_ID.fullmatch(revision):
             raise
+        return False
+    return True
+
+
+def _with_history(remote: Remote, store: Store, branch: str, revision: str) -> str:
+    """The commit's id."""
+    names = ref_names(branch, revision)
+    if not _is_given(partial(remote.fetch, store, revision or names[0], is_shallow=False), revision):
         remote.fetch_history(store)
         return store.resolve(revision, _not_a_commit(revision))
     return store.resolve(TIP, _not_a_commit(revision or names[0]))

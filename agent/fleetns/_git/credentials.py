@@ -27,10 +27,12 @@ _LOCAL_SCHEMES = ("file", "git")
 
 
 @contextmanager
-def connect(access: Access, app_token: Callable[[Address], bytes]) -> Iterator[tuple[str, Environment]]:
-    """Files that git needs, such as an SSH key, exist only inside the block."""
+def connect(
+    access: Access, app_token: Callable[[Address], bytes], scratch: Path
+) -> Iterator[tuple[str, Environment]]:
+    """Files that git needs, such as an SSH key, are in `scratch`, and only inside the block."""
     with ExitStack() as cleanup:
-        setup = _Setup(access, cleanup)
+        setup = _Setup(access, scratch, cleanup)
         url, address = access.url.strip(), _checked_address(access)
         if address and address.scheme == "ssh":
             setup.ssh(address)
@@ -80,7 +82,8 @@ def _schemes(access: Access) -> tuple[str, ...]:
 
 
 class _Setup:
-    def __init__(self, access: Access, cleanup: ExitStack) -> None:
+    def __init__(self, access: Access, scratch: Path, cleanup: ExitStack) -> None:
+        self._scratch = scratch
         self._access = access
         self._cleanup = cleanup
         self.personal = access.trusted and not access.secret and not access.secret_type
@@ -211,7 +214,7 @@ class _Setup:
 
     def _file(self, content: bytes) -> str:
         """A file that only this user can read."""
-        file = self._cleanup.enter_context(tempfile.NamedTemporaryFile(prefix="fleetns-"))  # noqa: SIM115
+        file = self._cleanup.enter_context(tempfile.NamedTemporaryFile(dir=self._scratch))  # noqa: SIM115
         file.write(content + b"\n")
         file.flush()
         return file.name

@@ -8,6 +8,8 @@ from enum import Enum
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 
+FILTER_IGNORED = "warning: filtering not recognized by server, ignoring"
+
 
 class Cause(Enum):
     """A pattern in git's messages, what it means and what to do. The first that matches counts."""
@@ -98,7 +100,7 @@ def git_failed(stderr: str, secrets: Iterable[str] = ()) -> FetchError:
     # Part of this text is the server's: it may echo a credential, be endless, or address the terminal.
     for secret in filter(None, secrets):
         stderr = re.sub(rf"(?<!\w){re.escape(secret)}(?!\w)", "***", stderr)
-    lines = [line[:1000] for line in stderr.splitlines() if line.strip()][-50:]
+    lines = [line[:1000] for line in stderr.splitlines() if line.strip() not in ("", FILTER_IGNORED)][-50:]
     cause = next(cause for cause in Cause if re.search(cause.pattern, "\n".join(lines), re.IGNORECASE))
     line = next((line for line in lines if re.search(cause.pattern, line, re.IGNORECASE)), "")
     if cause is Cause.UNKNOWN:

@@ -4,11 +4,12 @@ import hashlib
 import os
 import posixpath
 import re
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 
 from fleetns._git.failures import FetchError
+from fleetns._git.foresight import Foresight
 from fleetns._git.process import Process
 from fleetns._model.tree import Entry, Kind, Tree
 from fleetns._model.unreadable import too_large, unreadable
@@ -29,10 +30,24 @@ class Commit:
     """Takes note that the object with this id is unusable, and gives the error to raise."""
     root: str = field(default="", repr=False)
     """The id of the directory that stands for the root, if that is not the commit's own."""
+    fetch_blobs: Callable[[Collection[str]], None] | None = field(default=None, repr=False, compare=False)
+    """Gets the files with these ids, if the repository may lack some."""
 
-    def tree(self) -> AbstractContextManager[Tree]:
-        """The commit's files, for one thread and until the block ends."""
-        return closing(_CommitTree(self))
+    @contextmanager
+    def tree(self) -> Iterator[Tree]:
+        """The commit's files, for one thread and until the block ends.
+
+        A failure that is not the commit's own fault is raised again at the end, since readers pass over
+        what they cannot read. So a block that ends well has seen what any other would see.
+        """
+        with closing(_CommitTree(self)) as tree:
+            yield tree
+            if tree.failure:
+                raise tree.failure
+
+
+class _AbsentError(Exception):
+    """A file was left on the server."""
 
 
 class _CommitTree:
@@ -46,6 +61,8 @@ class _CommitTree:
         self._cleanup = ExitStack()
         self._process: Process | None = None
         self._closed = False
+        self._foresight = Foresight()
+        self.failure: FetchError | None = None
 
     def entries(self, directory: str) -> Mapping[str, Entry]:
         if directory not in self._listings:
@@ -54,14 +71,44 @@ class _CommitTree:
         return self._listings[directory]
 
     def read(self, path: str, limit: int) -> bytes:
-        return self._load(self._digest(path, Kind.FILE), path, limit)
+        return self._blob(path, Kind.FILE, limit)
 
     def link_target(self, path: str) -> str:
-        return os.fsdecode(self._load(self._digest(path, Kind.SYMLINK), path, _LINK_LIMIT))
+        return os.fsdecode(self._blob(path, Kind.SYMLINK, _LINK_LIMIT))
 
     def close(self) -> None:
         self._closed = True
+        self._end_git()
+
+    def _blob(self, path: str, kind: Kind, limit: int) -> bytes:
+        digest = self._digest(path, kind)
+        with suppress(_AbsentError):
+            return self._load(digest, path, limit, may_be_absent=bool(self._commit.fetch_blobs))
+        self._fetch({digest, *self._foresight.wanted_with(path, self, self._listings)})
+        return self._load(digest, path, limit)
+
+    def _fetch(self, digests: set[str]) -> None:
+        assert self._commit.fetch_blobs
+        self._end_git()  # It would keep another repo's reader waiting for as long as the server takes.
+        with self._noting_failure():
+            with self._commit.start("cat-file", "--batch-check") as git:
+                absent = [each for each in sorted(digests) if not _HEADER.fullmatch(git.ask(each))]
+            if absent:
+                self._commit.fetch_blobs(absent)
+
+    def _end_git(self) -> None:
+        self._process = None
         self._cleanup.close()
+
+    @contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        if self.failure:
+            raise self.failure.with_traceback(None)
+        try:
+            yield
+        except FetchError as error:
+            self.failure = error
+            raise
 
     def _root_digest(self) -> str:
         if self._commit.root:
@@ -94,20 +141,24 @@ class _CommitTree:
         entries.pop(".git", None)
         return dict(sorted(entries.items()))
 
-    def _load(self, digest: str, path: str, limit: int) -> bytes:
+    def _load(self, digest: str, path: str, limit: int, *, may_be_absent: bool = False) -> bytes:
         if self._closed:
             raise unreadable(path, "the commit's tree has been closed")
-        try:
-            if not self._process:
-                self._process = self._cleanup.enter_context(self._commit.start("cat-file", "--batch"))
-            return self._receive(self._process, digest, path, limit)
-        except BaseException:
-            self._process = None
-            with self._cleanup:  # Ends git: the rest of this answer must not be taken for the next.
-                raise
+        with self._noting_failure():
+            try:
+                if not self._process:
+                    self._process = self._cleanup.enter_context(self._commit.start("cat-file", "--batch"))
+                answer = self._process.ask(digest)
+                if not (may_be_absent and answer.endswith(b" missing\n")):
+                    return self._receive(self._process, answer, digest, path, limit)
+            except BaseException:
+                self._process = None
+                with self._cleanup:  # Ends git: the rest of this answer must not be taken for the next.
+                    raise
+        raise _AbsentError
 
-    def _receive(self, process: Process, digest: str, path: str, limit: int) -> bytes:
-        if not (header := _HEADER.fullmatch(process.ask(digest))):
+    def _receive(self, process: Process, answer: bytes, digest: str, path: str, limit: int) -> bytes:
+        if not (header := _HEADER.fullmatch(answer)):
             raise self._commit.damaged(digest)
         size = int(header[2])
         if size > limit:

@@ -18,6 +18,7 @@ from fleetns._git.failures import Cause, FetchError, git_failed, system_failures
 _T = TypeVar("_T")
 _OUTPUT_LIMIT = 1 << 20
 _STDERR_KEPT = 1 << 16
+_WATCH_SECONDS = 0.05
 
 _ALWAYS = {
     "GIT_TERMINAL_PROMPT": "0",
@@ -47,6 +48,9 @@ class Environment:
     def plus(self, **variables: str) -> "Environment":
         return replace(self, variables={**self.variables, **variables})
 
+    def configured(self, config: Mapping[str, str]) -> "Environment":
+        return replace(self, config=(*self.config, *config.items()))
+
     def to_set(self) -> dict[str, str]:
         variables = {**_ALWAYS, **({} if self.personal else _ISOLATED), **self.variables}
         inherited = os.environ.get("GIT_CONFIG_COUNT", "") if self.personal else ""
@@ -72,6 +76,7 @@ class Process:
         self._output = bytearray()
         self._errors = bytearray()
         self._open = {popen.stdout.fileno(): self._output, popen.stderr.fileno(): self._errors}
+        self._watch: Callable[[bytearray], None] | None = None
         self._poll = select.poll()
         for pipe in self._open:
             self._poll.register(pipe, select.POLLIN)
@@ -92,8 +97,13 @@ class Process:
         del self._output[:size]
         return data
 
-    def finish(self) -> "subprocess.CompletedProcess[str]":
-        self._popen.stdin.close()
+    def finish(
+        self, given: str = "", watch: Callable[[bytearray], None] | None = None
+    ) -> "subprocess.CompletedProcess[str]":
+        """git must read all that is `given` before it answers. `watch` sees its messages, and may raise."""
+        self._watch = watch
+        with suppress(BrokenPipeError), self._popen.stdin as stdin:
+            stdin.write(given.encode())
         output = os.fsdecode(self.read(_OUTPUT_LIMIT))
         if self._open:
             raise FetchError(
@@ -105,7 +115,10 @@ class Process:
     def _receive(self) -> None:
         if (remaining := self._deadline - time.monotonic()) <= 0:
             raise subprocess.TimeoutExpired("git", self._timeout)
-        for pipe, _ in self._poll.poll(remaining * 1000):
+        ready = self._poll.poll(1000 * (min(remaining, _WATCH_SECONDS) if self._watch else remaining))
+        if self._watch and not ready:
+            self._watch(self._errors)
+        for pipe, _ in ready:
             if data := os.read(pipe, 1 << 16):
                 self._open[pipe] += data
             else:
@@ -119,24 +132,44 @@ class Runner:
 
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
-        self._aborted = False
+        self._aborted = self._interrupted = False
         self._lock = threading.Lock()
         self._running: set[subprocess.Popen[bytes]] = set()
 
     def abort(self) -> None:
+        self._aborted = True
+        self.interrupt()
+
+    def interrupt(self) -> None:
+        """Like `abort`, but only until `resume`."""
         with self._lock:
-            self._aborted = True
+            self._interrupted = True
             for popen in self._running:
                 _kill(popen)
+
+    def resume(self) -> None:
+        self._interrupted = False
 
     def check(self) -> None:
         if self._aborted:
             raise FetchError("fleetns is stopping", "Start it again to continue.")
+        if self._interrupted:
+            raise FetchError(
+                "the server was slow to answer, and other repos were waiting",
+                "Check that the server answers. It is tried again.",
+            )
 
-    def run(self, environment: Environment, *arguments: str, otherwise: FetchError | None = None) -> str:
+    def run(
+        self,
+        environment: Environment,
+        *arguments: str,
+        otherwise: FetchError | None = None,
+        given: str = "",
+        watch: Callable[[bytearray], None] | None = None,
+    ) -> str:
         """`otherwise` is raised in place of a failure that has no known cause."""
         with self.start(environment, *arguments) as process:
-            done = process.finish()
+            done = process.finish(given, watch)
             if done.returncode:
                 failure = git_failed(done.stderr, environment.secrets)
                 raise otherwise if otherwise and failure.cause is Cause.UNKNOWN else failure

@@ -1,9 +1,11 @@
 """The questions put to a remote, and the one kind of redirect that credentials may follow."""
 
 import re
+from collections.abc import Callable, Iterable, Mapping
+from enum import Enum
 from urllib.parse import urljoin
 
-from fleetns._git.failures import Cause, FetchError
+from fleetns._git.failures import FILTER_IGNORED, Cause, FetchError
 from fleetns._git.process import Environment, Runner
 from fleetns._git.store import TIP, Store
 from fleetns._git.urls import parse
@@ -17,10 +19,24 @@ _FETCH = (
     "--no-write-fetch-head",
     "--no-auto-maintenance",
 )
+_NAME = "fleetns"
+_SMALL_REPO_BYTES = 2 << 20
 _LOCATION = re.compile(r"Recv header: location: (\S+)/info/refs\?service=git-upload-pack", re.IGNORECASE)
 _MAX_REDIRECTS = 3
 # The rules of git-check-ref-format, and nothing that begins like an option or a forced refspec.
 _NOT_IN_A_REF = re.compile(r"[ ~^:?*\[\\]|\.\.|@\{|//|^[-+/.]|/\.|[/.]$|\.lock(/|$)|^@$")
+
+
+class Blobs(Enum):
+    """Which files come with a commit, if the server lets us choose."""
+
+    ALL = ""
+    SMALL = "blob:limit=256k"
+    NONE = "blob:none"
+
+
+class LargeRepoError(Exception):
+    """Its small files alone are too much to take unasked."""
 
 
 def ref_names(branch: str, revision: str) -> list[str]:
@@ -57,22 +73,52 @@ class Remote:
         found = {name: digest for digest, _, name in (line.partition("\t") for line in listing.splitlines())}
         return next((found[name] for name in names if name in found), "")
 
-    def fetch(self, store: Store, name: str, *, is_shallow: bool = True) -> None:
-        self._run(store, [*_FETCH, "--depth=1" if is_shallow else "--update-shallow"], [f"+{name}:{TIP}"])
+    def fetch(self, store: Store, name: str, blobs: Blobs = Blobs.ALL, *, is_shallow: bool = True) -> None:
+        most = store.size() + _SMALL_REPO_BYTES
 
-    def fetch_history(self, store: Store) -> None:
+        def watch(messages: bytearray) -> None:
+            if FILTER_IGNORED.encode() not in messages and store.size() > most:
+                raise LargeRepoError
+
+        command = [*_FETCH, "--depth=1" if is_shallow else "--update-shallow"]
+        self._run(store, command, [f"+{name}:{TIP}"], blobs, watch=watch if blobs is Blobs.SMALL else None)
+
+    def fetch_blobs(self, store: Store, digests: Iterable[str]) -> None:
+        # Told of our commits, the server would take their files to be here already.
+        config = {"fetch.negotiationAlgorithm": "noop"}
+        given = "".join(f"{digest}\n" for digest in digests)
+        self._run(store, [*_FETCH, "--stdin"], [], Blobs.NONE, config=config, given=given)
+
+    def fetch_history(self, store: Store, blobs: Blobs = Blobs.ALL) -> None:
         refspecs = [f"+refs/{kind}/*:refs/history/{kind}/*" for kind in ("heads", "tags")]
-        self._run(store, [*_FETCH, "--update-shallow"], refspecs)
+        self._run(store, [*_FETCH, "--update-shallow"], refspecs, blobs)
 
-    def _run(self, store: Store, command: list[str], refs: list[str], redirects: int = 0) -> str:
-        environment = store.inside(self._environment)
-        try:
-            return self._runner.run(environment, *command, "--", self.url, *refs)
-        except FetchError as error:
-            may_follow = error.cause is Cause.REDIRECT and redirects < _MAX_REDIRECTS
-            if not (may_follow and self._follow(environment)):
-                raise
-        return self._run(store, command, refs, redirects + 1)
+    def _run(
+        self,
+        store: Store,
+        command: list[str],
+        refs: list[str],
+        blobs: Blobs = Blobs.ALL,
+        *,
+        config: Mapping[str, str] | None = None,
+        given: str = "",
+        watch: Callable[[bytearray], None] | None = None,
+    ) -> str:
+        environment, redirects = store.inside(self._environment).configured(config or {}), 0
+        while True:
+            # Only this git is told who has the rest, so one that reads never fetches a file by itself.
+            promisor = {"url": self.url, "promisor": "true", "partialCloneFilter": blobs.value}
+            remote = {f"remote.{_NAME}.{key}": value for key, value in promisor.items() if blobs.value}
+            where = [f"--filter={blobs.value}", "--", _NAME] if remote else ["--", self.url]
+            try:
+                return self._runner.run(
+                    environment.configured(remote), *command, *where, *refs, given=given, watch=watch
+                )
+            except FetchError as error:
+                redirects += 1
+                may_follow = error.cause is Cause.REDIRECT and redirects <= _MAX_REDIRECTS
+                if not (may_follow and self._follow(environment)):
+                    raise
 
     def _follow(self, environment: Environment) -> bool:
         """GitLab redirects to add `.git`, and GitHub after a rename. git tells where only in its trace."""

@@ -1,7 +1,9 @@
 """The bare repository behind a `Clone`. It is never repaired or tidied, only replaced."""
 
+import os
 import shutil
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from fleetns._git.failures import FetchError
@@ -11,7 +13,7 @@ from fleetns._git.process import Environment, Process, Runner
 TIP = "refs/fleetns/tip"
 
 _MOST_PACKS = 64
-_SPARE_BYTES = 8 << 20
+_SPARE_BYTES = 2 << 20
 
 _CONFIG = """\
 [core]
@@ -32,12 +34,15 @@ writeCommitGraph = false
 
 
 class Store:
-    def __init__(self, directory: Path, runner: Runner) -> None:
+    def __init__(
+        self, directory: Path, runner: Runner, readers: AbstractContextManager[object] | None = None
+    ) -> None:
         """Makes a repository of an empty directory. `git init` would cost a process and copy templates."""
         self.directory = directory
         self._runner = runner
+        self._readers = readers or nullcontext()
         self._damaged = False
-        self._first_size = 0
+        self._first_size, self._first_tip = 0, ""
         for name in ("objects", "refs"):
             (directory / name).mkdir()
         (directory / "config").write_text(_CONFIG)
@@ -50,8 +55,8 @@ class Store:
         question = ("rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}")
         return self._runner.run(self.inside(Environment()), *question, otherwise=otherwise)
 
-    def commit(self, sha: str) -> Commit:
-        return Commit(sha, self._start, self._note_damage)
+    def commit(self, sha: str, fetch_blobs: Callable[[Collection[str]], None] | None = None) -> Commit:
+        return Commit(sha, self._start, self._note_damage, fetch_blobs=fetch_blobs)
 
     def tip(self) -> str:
         return (self.directory / TIP).read_text(errors="replace").strip()
@@ -60,17 +65,35 @@ class Store:
         """Takes the place of whatever is there, once the first commit has been fetched."""
         shutil.rmtree(directory, ignore_errors=True)
         self.directory = self.directory.rename(directory)
-        self._first_size = sum(self._pack_sizes())
+        self._first_size, self._first_tip = self.size(), self.tip()
+
+    def size(self) -> int:
+        return sum(self._pack_sizes())
+
+    @contextmanager
+    def completing(self) -> Iterator[None]:
+        """Files that the first commit lacked are no growth: a new clone would need them too."""
+        before = self.size()
+        try:
+            yield
+        except FetchError:  # It is tried again at the same commit, when nothing else would clear these.
+            for file in self.directory.glob("objects/pack/tmp_*"):
+                file.unlink(missing_ok=True)
+            raise
+        if self.tip() == self._first_tip:
+            self._first_size += self.size() - before
 
     def is_usable(self) -> bool:
         return not self._damaged and (self.directory / TIP).exists()
 
     def is_overgrown(self) -> bool:
         sizes = self._pack_sizes()
-        return len(sizes) >= _MOST_PACKS or sum(sizes) > 2 * self._first_size + _SPARE_BYTES
+        return len(sizes) >= _MOST_PACKS or sum(sizes) > 1.25 * self._first_size + _SPARE_BYTES
 
-    def _start(self, *arguments: str) -> AbstractContextManager[Process]:
-        return self._runner.start(self.inside(Environment()), *arguments)
+    @contextmanager
+    def _start(self, *arguments: str) -> Iterator[Process]:
+        with self._readers, self._runner.start(self.inside(Environment()), *arguments) as process:
+            yield process
 
     def _note_damage(self, digest: str) -> FetchError:
         self._damaged = True
@@ -81,5 +104,10 @@ class Store:
 
     def _pack_sizes(self) -> list[int]:
         # What a broken fetch has left behind counts too.
-        files = self.directory.glob("objects/pack/*")
-        return [file.stat().st_size for file in files if file.suffix not in (".idx", ".rev")]
+        sizes = []
+        with suppress(FileNotFoundError), os.scandir(self.directory / "objects/pack") as files:
+            for file in files:
+                if not file.name.endswith((".idx", ".rev", ".promisor")):
+                    with suppress(FileNotFoundError):  # A running git renames them.
+                        sizes.append(file.stat().st_size)
+        return sizes

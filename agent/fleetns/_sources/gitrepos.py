@@ -151,7 +151,7 @@ class GitRepoSource(ConfiguredSource):
     def refresh(self, repo: str | None = None) -> None:
         for name, source in list(self._repos.items()):
             if repo in (None, name):
-                source.refresh()
+                source.refresh(repo)
         if repo is None or repo in self._objects:
             if self._workspace:
                 self._workspace.relist(self._trusted_from)

@@ -23,7 +23,7 @@ from fleetns._sources import holds
 from fleetns._sources.configured import settled
 from fleetns._sources.directory import DirectoryTree
 from fleetns._sources.secrets import Secrets
-from fleetns._sources.slots import FetchSlots
+from fleetns._sources.slots import FetchSlots, Turns
 from fleetns._sources.source import Source, Watcher
 from fleetns._sources.specs import RepoSpec
 
@@ -45,7 +45,7 @@ class RepoSource(Source):
         self._spec = spec
         self._secrets = secrets
         self._scratch = scratch
-        self._slots = slots
+        self._turns = Turns(slots)
         self._lock = threading.Lock()
         self._wake = threading.Event()
         self._closed = threading.Event()
@@ -89,6 +89,7 @@ class RepoSource(Source):
 
     def refresh(self, repo: str | None = None) -> None:
         self._asked = True
+        self._turns.is_urgent |= repo is not None
         self._wake.set()
 
     def distrust(self) -> None:
@@ -119,7 +120,7 @@ class RepoSource(Source):
         return self._secrets.for_webhook(self._spec)
 
     def pushed(self) -> None:
-        self._pushed = True
+        self._pushed = self._turns.is_urgent = True
         self._wake.set()
 
     def _withdraw(self) -> None:
@@ -132,9 +133,9 @@ class RepoSource(Source):
             self._wake.clear()
             pushed, asked, self._pushed, self._asked = self._pushed, self._asked, False, False
             if self._spec.admitted:
-                with self._slots.slot(failing=self._failures > 0):
-                    started = time.monotonic()
-                    news = self._poll(expect_change=pushed, settle=True)
+                started = time.monotonic()
+                news = self._poll(expect_change=pushed, settle=True)
+                self._turns.is_urgent = self._pushed
                 result = "error" if self._failures else "changed" if news else "unchanged"
                 watcher.fetched(result, time.monotonic() - started)
                 if news or asked:
@@ -164,13 +165,16 @@ class RepoSource(Source):
             spec, before, good, started = self._spec, self._reading, self._last_good, time.monotonic()
         if spec.admitted is None:
             return False
-        fetched = self._fetched
+        fetched, commit = self._fetched, None
         try:
             commit = self.fetch(spec, expect_change=expect_change)
             fetched = (spec, commit) if commit else None
+            self._turns.is_urgent = (
+                True  # What it has read so far waits in memory for any files that it lacks.
+            )
             if commit is None and settle:
                 good = _finished(spec, settled(lambda: self.load(spec, None), self._closed))
-            elif commit is None or commit.sha != good.revision or good.errors:
+            elif commit is None or commit.sha != good.revision:  # Errors too stand until the spec changes.
                 good = _finished(spec, self.load(spec, commit))
             reading = good = good.confirmed_at(started)
             self._failures = 0
@@ -179,7 +183,8 @@ class RepoSource(Source):
                 return False
             self._failures += 1
             self._access = None  # The Secret may have been rotated.
-            good = good if good.is_read else self._from_last_commit(spec, fetched) or good
+            if not (good.is_read or commit):
+                good = self._from_last_commit(spec, fetched) or good
             reading = good.with_failure(_problems(spec, error))
         with self._lock:
             if self._reading is not before:  # It has been withdrawn meanwhile.
@@ -201,7 +206,7 @@ class RepoSource(Source):
 class GitSource(RepoSource):
     def __init__(self, spec: RepoSpec, secrets: Secrets, scratch: Path, slots: FetchSlots) -> None:
         super().__init__(spec, secrets, scratch, slots)
-        self._clone = Clone(scratch)
+        self._clone = Clone(scratch, pacing=self._turns)
 
     def fetch(self, spec: RepoSpec, *, expect_change: bool) -> Commit:
         access = self._access = self._access or self._secrets.access(spec)
