@@ -43,6 +43,7 @@ class HttpServer(ThreadingHTTPServer):
 
     `auth`: the (user, password) that it requires. `down`: answer 503. `hang`: hold every request.
     `old_protocol`: speak version 0. `intercept`: gives (status, headers, body) for a Request, or None.
+    `stalls_after`: gives the bytes of a Request's answer after which to wait for `stall_seconds`, or None.
     """
 
     def __init__(self, repo, auth, tls):
@@ -51,6 +52,7 @@ class HttpServer(ThreadingHTTPServer):
         self.auth = auth
         self.down = self.hang = self.old_protocol = False
         self.intercept = lambda request: None
+        self.stalls_after, self.stall_seconds = lambda request: None, 60
         self.requests = []
         self.origin = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.url = f"{self.origin}/team/repo.git"
@@ -110,6 +112,10 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in {**headers, **closing, "Content-Length": len(content)}.items():
             self.send_header(name, value)
         self.end_headers()
+        if (first := self.server.stalls_after(request)) and first < len(content):
+            self.wfile.write(content[:first])
+            time.sleep(self.server.stall_seconds)
+            content = content[first:]
         self.wfile.write(content)
 
     do_POST = do_GET  # noqa: N815

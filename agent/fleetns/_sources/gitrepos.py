@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 _FETCHES = 8
 # At the start, repos wait this long for each other, so that a key that moved between two is not pruned.
 _GRACE_SECONDS = 3.0
+# Then readiness and status wait this long: a pod that is not ready gets no webhooks, for any repo.
+_PATIENCE_SECONDS = 27.0
 
 
 def workspace_of(flags: Flags, connections: Connections) -> "Workspace | None":
@@ -226,8 +228,18 @@ class GitRepoSource(ConfiguredSource):
             source.watch(watcher)
         if self._read_at is None:
             self._grace_until = time.monotonic() + _GRACE_SECONDS
-            watcher.start("grace", lambda: self._closed.wait(_GRACE_SECONDS) or watcher.changed())
+            watcher.start("grace", lambda: self._wait_for_repos(watcher))
         self._read_at = read_at
+
+    def _wait_for_repos(self, watcher: Watcher) -> None:
+        if self._closed.wait(_GRACE_SECONDS):
+            return
+        watcher.changed()
+        late = [each for each in self._repos.values() if not each.reading.is_tried]
+        if late and not self._closed.wait(_PATIENCE_SECONDS):
+            for source in late:
+                source.stop_waiting()
+            watcher.changed()
 
     def _target(self, configuration: Configuration) -> TargetCluster:
         if self._registered:

@@ -18,6 +18,7 @@ from fleetns._git.clone import Clone, Commit, local_commit
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.readings import Reading
 from fleetns._model.reasons import Reason
+from fleetns._model.text import printable
 from fleetns._plan.desired import DesiredState
 from fleetns._sources import holds
 from fleetns._sources.configured import settled
@@ -55,6 +56,7 @@ class RepoSource(Source):
         self._failures = 0
         self._fetched: tuple[RepoSpec, Commit] | None = None
         self._last_good = self._reading = _unread(spec)
+        self._overdue: Reading | None = None
 
     @abstractmethod
     def fetch(self, spec: RepoSpec, *, expect_change: bool) -> Commit | None:
@@ -82,10 +84,22 @@ class RepoSource(Source):
 
     @property
     def reading(self) -> Reading:
-        return self._reading
+        reading = self._reading
+        return reading if reading.is_tried else self._overdue or reading
 
     def state(self) -> DesiredState:
-        return DesiredState(readings=(self._reading,))
+        return DesiredState(readings=(self.reading,))
+
+    def stop_waiting(self) -> None:
+        """Has it count as failed if its first look is still going on. That look is not disturbed."""
+        problem = Problem(
+            message=f"cannot read {printable(self._spec.location.source)}: it has not answered yet",
+            remedy="Check that the server answers. It is read as soon as it does.",
+            reason=Reason.FETCH_FAILED,
+        )
+        with self._lock:
+            if not self._reading.is_tried:
+                self._overdue = self._reading.with_failure([problem])
 
     def refresh(self, repo: str | None = None) -> None:
         self._asked = True
@@ -124,7 +138,7 @@ class RepoSource(Source):
         self._wake.set()
 
     def _withdraw(self) -> None:
-        self._access = None
+        self._access = self._overdue = None
         self._last_good = self._reading = _unread(self._spec)
         self._wake.set()
 
