@@ -28,7 +28,7 @@ def running(estate, *, polling=False, certificates=None):
     """A sidecar that leads and has nothing left to do. Polling could find a commit before its webhook."""
     flags = [*estate.config_flags(disablePolling=not polling), *estate.cluster_flags()]
     flags += certificates.flags if certificates else ()
-    sidecar = Sidecar(flags, estate.directory / "sidecar.log", _installed)
+    sidecar = Sidecar(flags, estate.directory / "sidecar.log", installed)
     try:
         eventually(lambda: sidecar.get("/readyz").status == 200, PATIENCE)
         eventually(lambda: sidecar.metric("fleetns_leader"), PATIENCE)
@@ -41,7 +41,7 @@ def running(estate, *, polling=False, certificates=None):
         sidecar.terminate()
 
 
-def _installed(arguments, *, stdout, stderr, env):
+def installed(arguments, *, stdout, stderr, env):
     """The tests' fork has imported every module, so its memory is not the command's."""
     with stdout.open("a") as out, stderr.open("a") as err:
         return subprocess.Popen([COMMAND, *map(str, arguments)], stdout=out, stderr=err, env=env)

@@ -24,7 +24,7 @@ _MONOREPO_FILES, _FILE_BYTES = 3_000, 100_000
 
 
 def hanging_hosts():
-    """Half over HTTPS, where each git has loaded the authorities before it hangs, and half over SSH."""
+    """Most are on HTTPS, which costs most: each git has loaded the authorities before it hangs."""
     with Estate(10) as estate, serve_https(estate.repos[0]) as https, _mute_port() as port:
         https.hang = True
         keys = {"ssh-privatekey": ssh_key_pair()[0].decode(), "known_hosts": "none"}
@@ -32,7 +32,7 @@ def hanging_hosts():
         authority = base64.b64encode(https.ca_pem).decode()
         specs = [
             {"repo": f"{https.origin}/r{n}", "caBundle": authority}
-            if n % 2
+            if n % 20
             else {"repo": f"ssh://git@127.0.0.1:{port}/r{n}", "clientSecretName": "key"}
             for n in range(_HANGING)
         ]
@@ -54,7 +54,7 @@ def hanging_hosts():
             stopped = time.monotonic() - started
     size = f"{_HANGING} repos on two hosts that hang"
     yield Memory(f"Peak memory with git's, {size}", usage.mebibytes, MEMORY_LIMIT)
-    yield Amount(f"Most processes, {size}", usage.processes, "processes", 60)
+    yield Amount(f"Most processes, {size}", usage.processes, "processes", 30)
     yield Amount(f"Start to a healthy repo's labels, {size}", labelled, "s", 10)
     yield Amount(f"Start to ready, {size}", ready, "s", 40)
     yield Amount(f"Webhook to a healthy repo's labels, after a flood for {size}", pushed, "s", 2)
@@ -75,14 +75,14 @@ def monorepo():
 
         rewrite(_MONOREPO_FILES)
         change = estate.commit()
-        with _sidecar(estate, disablePolling=True) as sidecar:
-            with Usage(sidecar.process.pid, estate.directory / "scratch") as usage:
-                _await_labels(estate, change)
-                first = sum(request.is_fetch for request in estate.git.requests)
-                for _ in range(5):
-                    rewrite(_MONOREPO_FILES // 10)
-                    _push(estate, sidecar)
-                later = sum(request.is_fetch for request in estate.git.requests) - first
+        scratch = estate.directory / "scratch"
+        with _sidecar(estate, disablePolling=True) as sidecar, Usage(sidecar.process.pid, scratch) as usage:
+            _await_labels(estate, change)
+            first = sum(request.is_fetch for request in estate.git.requests)
+            for _ in range(5):
+                rewrite(_MONOREPO_FILES // 10)
+                _push(estate, sidecar)
+            later = sum(request.is_fetch for request in estate.git.requests) - first
     size = "a 300 MB repo with 50 bundles, and 5 commits of 30 MB"
     yield Memory(f"Peak memory with git's, {size}", usage.mebibytes, MEMORY_LIMIT)
     yield Memory(f"Peak scratch, {size}", usage.scratch_mebibytes, SCRATCH_LIMIT)

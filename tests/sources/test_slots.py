@@ -116,7 +116,9 @@ def test_a_long_fetch_is_spared_while_a_host_that_hangs_makes_way():
         large = callers.call("large", "healthy")
         younger += (callers.call(name, "hanging") for name in "cdef")
         eventually(lambda: len(callers.started) == 8)
-        assert sum(isinstance(each.exception(), FetchError) for each in younger if each.done()) >= 4
+        eventually(
+            lambda: sum(each.done() and isinstance(each.exception(), FetchError) for each in younger) >= 4
+        )
         assert not oldest.done() and not large.done()
 
 

@@ -104,7 +104,9 @@ class Remote:
         given: str = "",
         watch: Callable[[bytearray], None] | None = None,
     ) -> str:
-        environment, redirects = store.inside(self._environment).configured(config or {}), 0
+        # git may else fetch whatever it finds missing, and from a shallow remote it does so without end.
+        environment = store.inside(self._environment).plus(GIT_NO_LAZY_FETCH="1").configured(config or {})
+        redirects = 0
         while True:
             # Only this git is told who has the rest, so one that reads never fetches a file by itself.
             promisor = {"url": self.url, "promisor": "true", "partialCloneFilter": blobs.value}

@@ -1,6 +1,7 @@
 """GitRepos, HelmOps and plain Bundles, from files or from Fleet. Each GitRepo has a source of its own."""
 
 import itertools
+import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -88,6 +89,8 @@ class GitRepoSource(ConfiguredSource):
         self._grace_until = 0.0
 
     def read(self) -> DesiredState:
+        # There is no second try, so none is cut short. The pool bounds them.
+        self._slots = FetchSlots(2 * _FETCHES, lease=math.inf)
         if self._registration:
             self._registration.load()
             self._registered = self._registration.cluster()

@@ -16,7 +16,7 @@ _T = TypeVar("_T")
 
 # A host gets a slot while it holds less than this many times those that are free, so some stay for others.
 _SHARE = 3
-_READERS = 6
+_READERS = 4
 _LONGEST_LEASE = 20.0
 # Seconds by which a pushed repo goes ahead, and a suspect behind. So neither order can starve anybody.
 _HEAD_START = 90.0
@@ -28,6 +28,8 @@ class _Host:
     lease: float
     """How long a call may take before it is overdue."""
     answered_at: float = 0
+    is_silent: bool = False
+    """It has answered nobody since the start of a call that was cut short."""
 
 
 @dataclass(eq=False)
@@ -40,11 +42,19 @@ class _Call:
     may_start: threading.Event = field(default_factory=threading.Event)
     is_cut_short: bool = False
 
+    def is_overdue(self, now: float) -> bool:
+        """On a silent host the repos take short turns, so that any which still answers is soon found."""
+        is_brief = self.host.is_silent and not self.turns.is_suspect
+        return now - self.since > self.host.lease / (3 if is_brief else 1)
+
 
 class FetchSlots:
-    """Overdue calls run on until their slots are needed. Even then, `spared` of them get their full time."""
+    """Overdue calls run on until their slots are needed. Even then, `spared` of them get their full time.
 
-    def __init__(self, count: int = 16, spared: int = 3, lease: float = 3.0) -> None:
+    A git that speaks HTTPS takes 11 MiB, mostly for the machine's certificate authorities.
+    """
+
+    def __init__(self, count: int = 8, spared: int = 2, lease: float = 3.0) -> None:
         self.readers = threading.BoundedSemaphore(_READERS)
         """For the gits that read a clone, which wait for no host."""
         self._count, self._spared, self._lease = count, spared, lease
@@ -73,6 +83,7 @@ class FetchSlots:
         with self._lock:
             if is_answered:
                 call.host.answered_at = now = time.monotonic()
+                call.host.is_silent = False
                 call.host.lease = max(self._lease, min(3 * (now - call.since), _LONGEST_LEASE))
             self._waiting.discard(call)
             self._running.discard(call)
@@ -101,6 +112,7 @@ class FetchSlots:
                 if other.turns.is_suspect if among_suspects else held[other.host] >= held[call.host]:
                     running.remove(other)
                     other.is_cut_short = True
+                    other.host.is_silent |= other.host.answered_at < other.since
                     other.runner.interrupt()
                     return True
         return False
@@ -109,7 +121,7 @@ class FetchSlots:
         """In the order in which to cut them short. Each host's oldest is spared before any second."""
         places, seen = {}, Counter[_Host]()
         for call in sorted(self._running, key=lambda each: (each.turns.is_suspect, each.since)):
-            if now - call.since > call.host.lease:
+            if call.is_overdue(now):
                 places[call] = seen[call.host]
                 seen[call.host] += 1
         return sorted(places, key=places.__getitem__)[self._spared :][::-1]
@@ -140,10 +152,10 @@ class Turns:
                 return result
             except FetchError:
                 # While the host answers others, this may be only a large fetch in a busy moment.
-                if was_suspect or not call.is_cut_short or host.answered_at < call.since:
+                if was_suspect or not call.is_cut_short or host.is_silent:
                     raise
             finally:
                 self._slots.leave(call, is_answered=is_answered)
                 runner.resume()
-                is_slow = call.is_cut_short or time.monotonic() - call.since > host.lease
+                is_slow = call.is_cut_short or call.is_overdue(time.monotonic())
                 self.is_suspect = is_slow and not is_answered
