@@ -166,3 +166,12 @@ def test_scratch_stays_small_as_commits_go_by(repo, server, large, tmp_path, mon
         repo.commit()
         assert content(clone.fetch(Access(server.url), expect_change=True)) == text
         assert size_of(tmp_path / "scratch") < 300_000
+
+
+def test_a_clone_that_is_too_damaged_to_take_more_files_is_rebuilt(server, large, tmp_path):
+    clone = Clone(tmp_path / "clone")
+    commit = clone.fetch(Access(server.url))
+    (tmp_path / "clone/shallow").write_text("garbage")
+    with pytest.raises(fleetns.FleetnsError):
+        content(commit, "apps/a0/fleet.yaml")
+    assert "n0" in content(clone.fetch(Access(server.url)), "apps/a0/fleet.yaml")

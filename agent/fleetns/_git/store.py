@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
 
-from fleetns._git.failures import FetchError
+from fleetns._git.failures import Cause, FetchError
 from fleetns._git.objects import Commit
 from fleetns._git.process import Environment, Process, Runner
 
@@ -76,7 +76,8 @@ class Store:
         before = self.size()
         try:
             yield
-        except FetchError:  # It is tried again at the same commit, when nothing else would clear these.
+        except FetchError as error:  # It is tried again at the same commit, where nothing else would tidy up.
+            self._damaged |= error.cause is Cause.UNKNOWN
             for file in self.directory.glob("objects/pack/tmp_*"):
                 file.unlink(missing_ok=True)
             raise
