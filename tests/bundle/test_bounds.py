@@ -79,6 +79,11 @@ def test_too_many_values_in_the_fields_that_are_read_are_an_error():
     assert reading.holds
 
 
+def test_a_flood_of_invalid_values_is_one_error():
+    reading = read({"a/fleet.yaml": f"targets:\n- clusterSelector: {{matchExpressions: [{'{},' * 10_001}]}}"})
+    assert [(each.line, each.message) for each in reading.errors] == [(2, "20,002 values here are invalid")]
+
+
 def test_a_configuration_keeps_no_helm_values(tmp_path):
     (file := tmp_path / "op.yaml").write_text(
         "apiVersion: fleet.cattle.io/v1alpha1\nkind: HelmOp\nmetadata: {name: op}\n"

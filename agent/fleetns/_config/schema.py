@@ -25,6 +25,8 @@ from fleetns._model.problems import FleetnsError, Problem
 FieldPath = tuple[str | int, ...]
 
 _MAX_ERRORS = 200
+_MAX_DETAILS = 20_000
+"""Pydantic gives all or none, and each takes a kilobyte."""
 _FAULTS = {
     "bool_type": Fault("this must be true or false, without quotes"),
     "dict_type": Fault("this must be a mapping", "Write one 'key: value' on each line below it."),
@@ -175,8 +177,8 @@ class Document:
             return model.model_validate({} if self.value is None else self.value), []
         except ValidationError as error:
             details = _details(error)
-        given = fold(self.value) if isinstance(self.value, Map) else Map()
         invalid = {_path(each) for each in details}
+        given = fold(self.value) if isinstance(self.value, Map) and () not in invalid else Map()
         valid: dict[str, Any] = {}
         for key, field in _fields(model).items():
             value = given.get(key)
@@ -239,6 +241,9 @@ def _mappings(model: type[Model], node: Any, path: FieldPath) -> Iterator[tuple[
 
 
 def _details(error: ValidationError) -> list[ErrorDetails]:
+    if (count := error.error_count()) > _MAX_DETAILS:
+        fault = Fault(f"{count:,} values here are invalid", "Check what wrote them.")
+        return [ErrorDetails(type="fault", loc=(), msg="", input=None, ctx=fault._asdict())]
     return error.errors(include_url=False, include_input=False)
 
 
