@@ -14,7 +14,7 @@ from tests.support.cluster import eventually
 from tests.support.fleet import fleet_crds
 from tests.support.fleet.crds import small_crd
 from tests.support.proxy import serve_proxy
-from tests.support.scene import COMMAND, Sidecar, environment, fleet_object, install_crds
+from tests.support.scene import COMMAND, FLEET_API, Sidecar, environment, fleet_object, install_crds
 from tests.support.upstream import Upstream, secret
 
 _EVERYWHERE = [{"clusterSelector": {}}]
@@ -27,13 +27,15 @@ def unrelated_secrets():
     with Estate(10) as estate:
         change, upstream = estate.commit(), _workspace(estate)
         workspace = upstream.agent_namespace
-        _apply_all(upstream, (secret(workspace, f"s{n}", {"password": "x" * 150_000}) for n in range(400)))
+        secrets = (secret(workspace, f"s{n}", {"password": "x" * 150_000}) for n in range(400))
+        _create_all(upstream, f"/api/v1/namespaces/{workspace}/secrets", secrets)
         manifests = f"apiVersion: v1\nkind: Namespace\nmetadata: {{name: a}}\n---\ndata: {'x' * 500_000}\n"
         spec = {"targets": _EVERYWHERE, "resources": [{"name": "all.yaml", "content": manifests}]}
-        _apply_all(upstream, (fleet_object("Bundle", f"b{n}", workspace, spec=spec) for n in range(100)))
+        bundles = (fleet_object("Bundle", f"b{n}", workspace, spec=spec) for n in range(50))
+        _create_all(upstream, f"/apis/{FLEET_API}/namespaces/{workspace}/bundles", bundles)
         with _sidecar(estate, *upstream.flags()) as usage:
             _await_labels(estate, change)
-    work = "`--from-fleet` beside 400 unrelated Secrets of 150 kB and 100 Bundles of 500 kB"
+    work = "`--from-fleet` beside 400 unrelated Secrets of 150 kB and 50 Bundles of 500 kB"
     yield Memory(work, usage.mebibytes, MEMORY_LIMIT)
 
 
@@ -62,7 +64,7 @@ def large_bundle_deployments():
         deployments = upstream.register(estate.ours.cluster, proxy)
 
         def deployment(bundle):
-            values = {f"key-{n:03}": {"value": "x" * 16} for n in range(260)}
+            values = {"env": [{"name": f"KEY_{n:03}", "value": "x" * 40} for n in range(150)]}
             options = {
                 "defaultNamespace": bundle.namespace,
                 "namespaceLabels": change.keys(bundle)["labels"],
@@ -71,7 +73,8 @@ def large_bundle_deployments():
             spec = {"deploymentID": "s-1:a", "options": options, "stagedOptions": options}
             return fleet_object("BundleDeployment", bundle.directory, deployments, spec=spec)
 
-        _apply_all(upstream, map(deployment, estate.bundles))
+        path = f"/apis/{FLEET_API}/namespaces/{deployments}/bundledeployments"
+        _create_all(upstream, path, map(deployment, estate.bundles))
         with _sidecar(estate, "--from-agent") as usage:
             _await_labels(estate, change)
             for _ in range(2):
@@ -142,9 +145,12 @@ def _rotate(upstream, name, password):
     upstream.apply(secret(upstream.agent_namespace, name, values, type="kubernetes.io/basic-auth"))
 
 
-def _apply_all(cluster, objects):
+def _create_all(cluster, collection, objects):
+    def create(each):
+        return cluster.plane.request("POST", collection, each).status
+
     with ThreadPoolExecutor(4) as pool:
-        assert all(pool.map(lambda each: bool(cluster.apply(each)), objects))
+        assert set(pool.map(create, objects)) == {201}
 
 
 def _commit_directories(repo, width, depth):

@@ -79,9 +79,16 @@ def test_too_many_values_in_the_fields_that_are_read_are_an_error():
     assert reading.holds
 
 
-def test_a_flood_of_invalid_values_is_one_error():
-    reading = read({"a/fleet.yaml": f"targets:\n- clusterSelector: {{matchExpressions: [{'{},' * 10_001}]}}"})
-    assert [(each.line, each.message) for each in reading.errors] == [(2, "20,002 values here are invalid")]
+@pytest.mark.parametrize(
+    ("entry", "count", "message"),
+    [
+        ("{key: []},", 10_001, "this has more than 10,000 entries"),
+        ("{values: 1},", 7000, "21,000 values here are invalid"),
+    ],
+)
+def test_a_flood_of_invalid_values_is_one_error(entry, count, message):
+    reading = read({"a/fleet.yaml": f"targets:\n- clusterSelector: {{matchExpressions: [{entry * count}]}}"})
+    assert [(each.line, each.message) for each in reading.errors] == [(2, message)]
 
 
 def test_a_configuration_keeps_no_helm_values(tmp_path):

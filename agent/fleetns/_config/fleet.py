@@ -17,6 +17,7 @@ from fleetns._model.selector import Requirement, Selector
 API_VERSION = "fleet.cattle.io/v1alpha1"
 MADE_BY = {"GitRepo": "fleet.cattle.io/repo-name", "HelmOp": "fleet.cattle.io/fleet-helm-name"}
 """The label in which a Bundle names the object that Fleet made it from."""
+_MAX_EXPRESSIONS = 10_000
 
 
 def _duration(value: Any) -> float | None:
@@ -32,6 +33,12 @@ def _base64(value: Any) -> bytes:
     except (TypeError, ValueError):
         refuse(Fault("this is not base64", "Encode it, for example with `base64 -w0`."))
         raise
+
+
+def _few(expressions: Any) -> Any:
+    if isinstance(expressions, list) and len(expressions) > _MAX_EXPRESSIONS:
+        refuse(Fault(f"this has more than {_MAX_EXPRESSIONS:,} entries", "Use fewer, with more values each."))
+    return expressions
 
 
 def _secret_text(value: Any) -> Any:
@@ -63,7 +70,7 @@ class Expression(Model):
 
 class LabelSelector(Model):
     match_labels: dict[Text, Text] = Field(default_factory=dict)
-    match_expressions: tuple[Expression, ...] = ()
+    match_expressions: Annotated[tuple[Expression, ...], BeforeValidator(_few)] = ()
 
     @cached_property
     def selector(self) -> Selector:
