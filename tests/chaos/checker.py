@@ -159,11 +159,12 @@ class Replay:
         return version.revision not in self._diary.own_revisions and version.revision not in self._agents
 
     def may_be_from_backup(self):
-        """Somebody else's keys in a re-created namespace. A bundle that had the same goes on holding them."""
+        """Somebody else's keys in a re-created namespace that a bundle has dropped, and may go on holding."""
+        era = self._diary.eras[-1]
         undeclared = (
             (name, key) for name in self.recreated for key, value in self.theirs[name].items() if value
         )
-        return set(undeclared) - self._diary.eras[-1].declared.keys()
+        return (era.in_flight.keys() & undeclared) - era.declared.keys()
 
     def differences(self):
         """Between the namespaces as they are and as they must end up, in values and in owners."""

@@ -56,6 +56,9 @@ class Deliveries:
         kubeconfig = stage.install(self.cluster, source={"mode": "fromAgent"})
         self.cluster.apply(small_crds()["BundleDeployment"])
         self._courier = Courier(self.cluster)
+        # The next stage's sidecar has a repo of the same name, and would take their keys for its own.
+        for name in {*self.namespaces, *(bundle.namespace for bundle in self.authors.everything)}:
+            stage.callback(self.cluster.remove_namespace, name)
         flags = "--from-agent", "--prune-delay", f"{PRUNE_DELAY}s"
         self.sidecar = Replica(stage, "from-agent", kubeconfig, home, *flags)
         self.sidecar.launch()

@@ -240,7 +240,10 @@ class Stage(ExitStack):
             self.judge()
             differences = [*unseen, *self.replay.differences(), *failings]
             if not differences:
-                break
+                if not self._clear_backups():
+                    break
+                synced = not self.manual
+                continue
             if not unseen and not any(STAMP[1] in difference.evidence for difference in differences):
                 deadline = min(deadline, time.monotonic() + patience)
             if time.monotonic() > deadline:
@@ -295,9 +298,6 @@ class Stage(ExitStack):
 
     def hear_product(self):
         """Its own `status` and `diff` have to agree that all is well."""
-        # As `status` advises for a hold that only an operator can lift.
-        for name, key in self.replay.may_be_from_backup():
-            self.edit(name, key, None)
         deadline = time.monotonic() + PATIENCE
         for arguments in (["status"], ["diff", "--config", self.scene.config]):
             while self.command(*arguments).wait(PATIENCE):
@@ -305,6 +305,16 @@ class Stage(ExitStack):
                     raise ViolationError([Violation(CONVERGED, f"fleetns {arguments[0]} does not exit 0")])
                 self.start_sync().wait(PATIENCE)
         self.judge()
+
+    def _clear_backups(self):
+        """As `status` advises for a hold that only an operator can lift. Returns whether there may be any.
+
+        Left in place, such a key would stand in the way of another process's bundle that comes to declare it.
+        """
+        slots = sorted(self.replay.may_be_from_backup())
+        for name, key in slots:
+            self.edit(name, key, None)
+        return bool(slots)
 
     def _crashes(self):
         for sidecar in self.sidecars:
