@@ -1,6 +1,7 @@
 """Following refs, and keeping the cache sound and small."""
 
 import random
+import re
 import shutil
 import subprocess
 import sys
@@ -280,3 +281,13 @@ def test_without_git(tmp_path):
     script = "import pathlib, fleetns._git.clone as git; git.local_commit(pathlib.Path(), 'HEAD')"
     done = subprocess.run([sys.executable, "-c", script], env={"PATH": str(tmp_path)}, capture_output=True)
     assert b"git is not installed. Install git" in done.stderr.splitlines()[-1]
+
+
+def test_a_fetch_starts_no_git_to_walk_what_it_got(repo, clone, tmp_path, monkeypatch):
+    """Each object is checked when it is read."""
+    with serve_http(repo) as server:
+        clone.fetch(Access(server.url))
+        push(repo, "two")
+        wrap_git(tmp_path, monkeypatch, f"export GIT_TRACE={tmp_path}/trace")
+        clone.fetch(Access(server.url), expect_change=True)
+    assert re.findall(r"built-in: git (\S+)", (tmp_path / "trace").read_text()) == ["fetch", "index-pack"]

@@ -74,10 +74,8 @@ class Remote:
         return next((found[name] for name in names if name in found), "")
 
     def fetch(self, store: Store, name: str, blobs: Blobs = Blobs.ALL, *, is_shallow: bool = True) -> None:
-        most = store.size() + _SMALL_REPO_BYTES
-
         def watch(messages: bytearray) -> None:
-            if FILTER_IGNORED.encode() not in messages and store.size() > most:
+            if FILTER_IGNORED.encode() not in messages and store.arriving() > _SMALL_REPO_BYTES:
                 raise LargeRepoError
 
         command = [*_FETCH, "--depth=1" if is_shallow else "--update-shallow"]

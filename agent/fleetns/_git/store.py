@@ -65,15 +65,16 @@ class Store:
         """Takes the place of whatever is there, once the first commit has been fetched."""
         shutil.rmtree(directory, ignore_errors=True)
         self.directory = self.directory.rename(directory)
-        self._first_size, self._first_tip = self.size(), self.tip()
+        self._first_size, self._first_tip = sum(self._pack_sizes()), self.tip()
 
-    def size(self) -> int:
-        return sum(self._pack_sizes())
+    def arriving(self) -> int:
+        """The bytes that a running fetch has received."""
+        return sum(self._pack_sizes("tmp_"))
 
     @contextmanager
     def completing(self) -> Iterator[None]:
         """Files that the first commit lacked are no growth: a new clone would need them too."""
-        before = self.size()
+        before = sum(self._pack_sizes())
         try:
             yield
         except FetchError as error:  # It is tried again at the same commit, where nothing else would tidy up.
@@ -82,7 +83,7 @@ class Store:
                 file.unlink(missing_ok=True)
             raise
         if self.tip() == self._first_tip:
-            self._first_size += self.size() - before
+            self._first_size += sum(self._pack_sizes()) - before
 
     def is_usable(self) -> bool:
         return not self._damaged and (self.directory / TIP).exists()
@@ -103,12 +104,12 @@ class Store:
             "The next fetch rebuilds it. If this recurs, check the scratch volume.",
         )
 
-    def _pack_sizes(self) -> list[int]:
+    def _pack_sizes(self, prefix: str = "") -> list[int]:
         # What a broken fetch has left behind counts too.
         sizes = []
         with suppress(FileNotFoundError), os.scandir(self.directory / "objects/pack") as files:
             for file in files:
-                if not file.name.endswith((".idx", ".rev", ".promisor")):
+                if file.name.startswith(prefix) and not file.name.endswith((".idx", ".rev", ".promisor")):
                     with suppress(FileNotFoundError):  # A running git renames them.
                         sizes.append(file.stat().st_size)
         return sizes

@@ -283,7 +283,10 @@ class GitRepoSource(ConfiguredSource):
             source.close()
         # Fleet's own webhook and poller leave the commit that they saw in the GitRepo's status.
         for name, status in _statuses(membership).items():
-            if seen.get(name, status) != status:
+            if (before := seen.get(name, status)) != status:
+                if name in repos:
+                    is_pushed = status.webhook_commit != before.webhook_commit
+                    repos[name].expect(status.webhook_commit if is_pushed else status.commit)
                 self.refresh(name)
         return new
 

@@ -53,6 +53,7 @@ class RepoSource(Source):
         self._reader = RepoReader()
         self._access: Access | None = None
         self._pushed = self._asked = False
+        self._expected = ""
         self._failures = 0
         self._fetched: tuple[RepoSpec, Commit] | None = None
         self._last_good = self._reading = _unread(spec)
@@ -106,6 +107,10 @@ class RepoSource(Source):
         self._turns.is_urgent |= repo is not None
         self._wake.set()
 
+    def expect(self, commit: str) -> None:
+        """Unless that commit has been read, the next look fetches without first checking the ref."""
+        self._expected = commit
+
     def distrust(self) -> None:
         with self._lock:
             self._fetched, self._reader = None, RepoReader()
@@ -146,9 +151,11 @@ class RepoSource(Source):
         while not self._closed.is_set():
             self._wake.clear()
             pushed, asked, self._pushed, self._asked = self._pushed, self._asked, False, False
+            expected, self._expected = self._expected, ""
             if self._spec.admitted:
+                is_behind = expected not in ("", self._last_good.revision)
                 started = time.monotonic()
-                news = self._poll(expect_change=pushed, settle=True)
+                news = self._poll(expect_change=pushed or is_behind, settle=True)
                 self._turns.is_urgent = self._pushed
                 result = "error" if self._failures else "changed" if news else "unchanged"
                 watcher.fetched(result, time.monotonic() - started)
