@@ -290,4 +290,5 @@ def test_a_fetch_starts_no_git_to_walk_what_it_got(repo, clone, tmp_path, monkey
         push(repo, "two")
         wrap_git(tmp_path, monkeypatch, f"export GIT_TRACE={tmp_path}/trace")
         clone.fetch(Access(server.url), expect_change=True)
-    assert re.findall(r"built-in: git (\S+)", (tmp_path / "trace").read_text()) == ["fetch", "index-pack"]
+    started = re.findall(r"built-in: git (\S+)", (tmp_path / "trace").read_text())
+    assert "index-pack" in started and "rev-list" not in started

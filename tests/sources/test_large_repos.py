@@ -136,6 +136,19 @@ def test_an_audit_sees_the_plain_manifests(repo, server, large):
     assert len(fetches(server)) == 4
 
 
+@pytest.mark.parametrize("old_protocol", [False, True])
+def test_a_preview_takes_the_history_without_its_files(repo, server, large, old_protocol):
+    server.old_protocol = old_protocol
+    repo.git("branch", "base")
+    for number in range(BUNDLES):
+        repo.bundle(f"apps/a{number}", f"n{number}", {"a": "2"})
+    repo.commit()
+    compared = fleetns.compare(server.url, base="base")
+    assert not compared.errors and len(compared.changes) == BUNDLES
+    assert old_protocol or all(b"filter blob:" in each.body for each in fetches(server))
+    assert len(fetches(server)) <= 20
+
+
 def test_an_old_server_that_will_not_give_single_files_gives_them_all(repo, server, large):
     server.old_protocol = True
     assert len(fleetns.render(server.url).bundles) == BUNDLES

@@ -97,7 +97,7 @@ class Clone:
             return self._store.commit(session.last.sha, partial(self._fetch_blobs, session))
 
     def fetch_merge_base(self, access: Access, base: str, *, branch: str = "", revision: str = "") -> Commit:
-        """The newest commit that `base` shares with what `fetch` would give. It takes the whole history."""
+        """The newest commit that `base` shares with what `fetch` would give. It takes every commit."""
         session = _Session(access, [], "")
         with self._lock, trying_to(printable(f"find the merge base with {base} at {redact(access.url)}")):
             self._directory.mkdir(parents=True)
@@ -105,7 +105,8 @@ class Clone:
             ends = ("", base), (branch, revision)
             tips = self._talk(session, lambda remote: [_with_history(remote, store, *each) for each in ends])
             git = partial(self._runner.run, store.inside(Environment()))
-            return store.commit(git("merge-base", *tips, otherwise=unrelated_histories()))
+            sha = git("merge-base", *tips, otherwise=unrelated_histories())
+        return self.fetch(access, revision=sha)
 
     def abort(self) -> None:
         """Kills any running git, and makes every later call fail. Safe from any thread."""
@@ -240,8 +241,10 @@ def _is_given(fetch: Callable[[], None], revision: str) -> bool:
 def _with_history(remote: Remote, store: Store, branch: str, revision: str) -> str:
     """The commit's id."""
     names = ref_names(branch, revision)
-    if not _is_given(partial(remote.fetch, store, revision or names[0], is_shallow=False), revision):
-        remote.fetch_history(store)
+    if not _is_given(
+        partial(remote.fetch, store, revision or names[0], Blobs.NONE, is_shallow=False), revision
+    ):
+        remote.fetch_history(store, Blobs.NONE)
         return store.resolve(revision, _not_a_commit(revision))
     return store.resolve(TIP, _not_a_commit(revision or names[0]))
 

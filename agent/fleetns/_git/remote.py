@@ -87,7 +87,7 @@ class Remote:
         given = "".join(f"{digest}\n" for digest in digests)
         self._run(store, [*_FETCH, "--stdin"], [], Blobs.NONE, config=config, given=given)
 
-    def fetch_history(self, store: Store, blobs: Blobs = Blobs.ALL) -> None:
+    def fetch_history(self, store: Store, blobs: Blobs) -> None:
         refspecs = [f"+refs/{kind}/*:refs/history/{kind}/*" for kind in ("heads", "tags")]
         self._run(store, [*_FETCH, "--update-shallow"], refspecs, blobs)
 
