@@ -141,6 +141,13 @@ def _once(flags: Flags, *, dry_run: bool) -> Result:
     ):
         cluster = ClusterState(connections.kube, flags.agent_namespace, never_as_self=flags.never_as_self)
         listed = pool.submit(cluster.load)
+
+        def list_reports() -> tuple[Reporter, list[Problem]]:
+            listed.result()
+            return _listed_reports(flags, cluster)
+
+        # The server is idle while the repos are read. No write waits for this.
+        reports = None if dry_run else pool.submit(list_reports)
         desired = source.read()
         listed.result()
         warnings, errors = cluster.check_home(), list[Problem]()
@@ -149,22 +156,23 @@ def _once(flags: Flags, *, dry_run: bool) -> Result:
         due = [
             at for o in outcomes for _, at in reconciler.clock.readings_due(o.namespace, desired.times_read)
         ]
-        if due and dry_run:
-            reconciler.clock.skip()
-            outcomes = _previewed(outcomes, _reconcile(flags, reconciler, desired))
+        if reports is None:
+            if due:
+                reconciler.clock.skip()
+                outcomes = _previewed(outcomes, _reconcile(flags, reconciler, desired))
         elif due:
-            _report(flags, cluster, desired, outcomes, pool)  # The wait may be interrupted.
+            _report(flags, cluster, reports.result(), desired, outcomes, pool)  # The wait may be interrupted.
             _wait(flags, max(due))
             try:
                 cluster.load()
                 desired = source.read()
                 later = _reconcile(flags, reconciler, desired)
-                warnings += _report(flags, cluster, desired, later, pool)
+                warnings += _report(flags, cluster, _listed_reports(flags, cluster), desired, later, pool)
                 outcomes = _combined(outcomes, later)
             except FleetnsError as error:
                 errors += error.problems
-        elif not dry_run:
-            warnings += _report(flags, cluster, desired, outcomes, pool)
+        else:
+            warnings += _report(flags, cluster, reports.result(), desired, outcomes, pool)
         desired = desired.without(cluster.ledger.view().faults)
     return summarize(
         outcomes, [*desired.all_warnings, *warnings], [*desired.all_errors, *errors], dry_run=dry_run
@@ -188,11 +196,20 @@ def _reconcile(
     return [by_name[name] for name in names]
 
 
+def _listed_reports(flags: Flags, cluster: ClusterState) -> tuple[Reporter, list[Problem]]:
+    reporter = Reporter(cluster.kube, cluster.home, flags.agent_namespace)
+    return reporter, reporter.load()
+
+
 def _report(
-    flags: Flags, cluster: ClusterState, desired: DesiredState, outcomes: list[Outcome], pool: Executor
+    flags: Flags,
+    cluster: ClusterState,
+    reports: tuple[Reporter, list[Problem]],
+    desired: DesiredState,
+    outcomes: list[Outcome],
+    pool: Executor,
 ) -> list[Problem]:
-    reporter, states = Reporter(cluster.kube, cluster.home, flags.agent_namespace), BundleStates()
-    failures = reporter.load()
+    (reporter, failures), states = reports, BundleStates()
     if reporter.enabled:
         states.update(outcomes)
         flags.report("Reporting", 0, 1)

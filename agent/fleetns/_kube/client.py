@@ -35,6 +35,8 @@ _TIMEOUT = urllib3.Timeout(connect=5, read=_READ_SECONDS)
 _SERVER_SECONDS = _READ_SECONDS - 1
 GIVE_UP_FIRST = {"timeout": f"{_SERVER_SECONDS}s"}
 """With this parameter, a request that hangs in the server gets an answer, and is not taken for an outage."""
+UNCHECKED_FIELDS = {"fieldValidation": "Ignore"}
+"""Spares the server a second parse of the body, in search of unknown fields."""
 _ATTEMPTS = 5
 _LONGEST_WAIT = 30
 _CREDENTIAL_SECONDS = 1.0
@@ -46,6 +48,8 @@ _LONGEST_REMARK = 300
 _WHO_AM_I = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
 _WEBHOOKS = "kubectl get validatingwebhookconfigurations,mutatingwebhookconfigurations"
 _WEBHOOK_ANSWER = re.compile(r'webhook "([^"]+)"(?: denied|: failed to call webhook: an error on the server)')
+_NOT_FOR_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff-\uffff]")
+_COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 _WARNING = re.compile(r'\d{3} \S+ "((?:[^"\\]|\\.)*)"')
 
 
@@ -414,8 +418,7 @@ def _given_up(message: str) -> ApiError:
 
 def _encode(body: object) -> bytes:
     """An apply is parsed as YAML, which takes no surrogate pairs and no raw control or line characters."""
-    text = json.dumps(body, separators=(",", ":"), ensure_ascii=False)
-    return re.sub("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff-\uffff]", _escaped, text).encode()
+    return _NOT_FOR_YAML.sub(_escaped, _COMPACT.encode(body)).encode()
 
 
 def _escaped(character: re.Match[str]) -> str:

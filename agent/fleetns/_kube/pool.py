@@ -3,7 +3,7 @@
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Executor, Future, wait
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
@@ -40,17 +40,15 @@ class Pool(Executor):
         """At once, however many are waiting or under way."""
         return self._add(job, urgent=True)
 
-    def await_all_but_slow(self, futures: Iterable[Future[T]]) -> set[Future[T]]:
+    def await_all_but_slow(self, futures: Sequence[Future[T]]) -> set[Future[T]]:
         """Returns the slow ones. Their turns have gone to other jobs."""
-        unfinished = set(futures)
-        while unfinished := wait(unfinished, _LOOK_SECONDS).not_done:
-            with self._wake:
-                long_ago = time.monotonic() - SLOW_SECONDS
-                self._slow.update(future for future, at in self._started.items() if at <= long_ago)
-                self._staff()
-                if unfinished <= self._slow:
-                    break
-        return unfinished
+        for future in reversed(futures):  # When the last has ended, few others need a wait.
+            while not future.done() and future not in self._slow and wait([future], _LOOK_SECONDS).not_done:
+                with self._wake:
+                    long_ago = time.monotonic() - SLOW_SECONDS
+                    self._slow.update(each for each, at in self._started.items() if at <= long_ago)
+                    self._staff()
+        return {future for future in futures if not future.done()}
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         with self._wake:

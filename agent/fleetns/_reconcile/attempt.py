@@ -17,7 +17,7 @@ from fleetns._plan.claims import Claim
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
 from fleetns._plan.planner import Findings, Plan, Step, plan_namespace
-from fleetns._plan.records import expiries
+from fleetns._plan.records import Record, expiries
 from fleetns._plan.violations import LevelVersion, WorkloadCheck
 from fleetns._plan.writes import Verb
 from fleetns._reconcile import pods
@@ -113,8 +113,12 @@ class Attempt:
         # Were one of these overruled, the key would be left with the wrong holder for a second try.
         if any(step.write.manager == RESTORED or step.write.verb is Verb.REMOVE for step in plan.steps):
             return True
-        new_records = any(self.recorded.get(manager) != record for manager, record in plan.records.items())
-        return bool(plan.unproven or plan.needs_clean_pods or (plan.entangled and plan.steps and new_records))
+        return bool(plan.unproven or plan.needs_clean_pods or (plan.entangled and plan.steps and self.unrecorded))
+
+    @property
+    def unrecorded(self) -> dict[str, Record | None]:
+        """By manager: what the ledger has yet to be told."""
+        return {name: new for name, new in self.plan.records.items() if self.recorded.get(name) != new}
 
     @property
     def unchecked(self) -> LevelVersion | None:

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from functools import partial
 
@@ -19,7 +19,7 @@ _Act = Callable[[Attempt], None]
 
 
 class Batch:
-    """An attempt whose request is slow is left behind, and goes on in a later `run`."""
+    """An attempt whose request is slow is left behind, and goes on in a later round."""
 
     def __init__(
         self,
@@ -31,7 +31,8 @@ class Batch:
         *,
         dry_run: bool,
     ) -> None:
-        self._present = dict.fromkeys(attempts)
+        self._arriving = iter(attempts)
+        self._present: dict[Attempt, None] = {}
         self._behind: dict[Future[None], tuple[Attempt, _Act]] = {}
         self._cluster = cluster
         self._pool = pool
@@ -40,14 +41,25 @@ class Batch:
         self._dry_run = dry_run
         self._outage = _Outage(cluster.kube.concurrency)
 
-    @property
-    def has_ended(self) -> bool:
-        return not (self._present or self._behind)
-
-    def run(self) -> list[Attempt]:
-        """Returns the attempts that have ended since the last call."""
-        if not self._present:
+    def run(self) -> Iterator[list[Attempt]]:
+        """Yields the attempts that have ended: first all but the slow ones, and then those, as they come."""
+        if self._dry_run:
+            self._present = dict.fromkeys(self._arriving)
+        else:
+            self._replan(each for each in self._each(self._straightforward(), Attempt.execute) if not each.finished)
+        yield self._round()
+        while self._behind:
             self._take_back()
+            yield self._round()
+
+    def _straightforward(self) -> Iterator[Attempt]:
+        """Most need neither a dry run nor the ledger, and set out while the rest are still being planned."""
+        for attempt in self._arriving:
+            self._present[attempt] = None
+            if not (attempt.must_look or attempt.needs_rehearsal or attempt.unrecorded):
+                yield attempt
+
+    def _round(self) -> list[Attempt]:
         if self._dry_run:
             self._look()
             self._rehearse(self._unfinished, Attempt.preview)
@@ -68,21 +80,22 @@ class Batch:
             future.result()
             self._present[attempt] = None
             if act is not Attempt.rehearse and act is not Attempt.preview and not attempt.finished:
-                self._replanned([attempt])
+                self._replan([attempt])
 
     def _write(self) -> None:
         while self._unfinished:
             self._look()
             self._rehearse([each for each in self._unfinished if each.needs_rehearsal], Attempt.rehearse)
             self._each(self._record(self._unfinished), Attempt.execute)
-            self._replanned(self._unfinished)
-        settled = self._replanned([attempt for attempt in self._present if attempt.plan.provisional])
+            self._replan(self._unfinished)
+        settled = [attempt for attempt in self._present if attempt.plan.provisional]
+        self._replan(settled)
         for attempt in set(settled).difference(self._record(settled)):
             attempt.outcome.retry = True
 
     def _look(self) -> None:
         in_doubt = [attempt for attempt in self._unfinished if attempt.must_look]
-        self._replanned([each for each in self._each(in_doubt, Attempt.look) if not each.finished])
+        self._replan(each for each in self._each(in_doubt, Attempt.look) if not each.finished)
 
     def _rehearse(self, attempts: list[Attempt], act: _Act) -> None:
         """The dry runs come first, so that workloads are listed once for all that turn out to need them."""
@@ -95,20 +108,17 @@ class Batch:
                 attempt.take_in(checks[attempt.outcome.namespace])
             attempts = self._each(attempts, act)
 
-    def _replanned(self, attempts: list[Attempt]) -> list[Attempt]:
-        if attempts:
-            ledger = self._cluster.ledger.view()
-            for attempt in attempts:
-                attempt.replan(ledger)
-        return attempts
+    def _replan(self, attempts: Iterable[Attempt]) -> None:
+        ledger = self._cluster.ledger.view()
+        for attempt in attempts:
+            attempt.replan(ledger)
 
     def _record(self, attempts: list[Attempt]) -> list[Attempt]:
         """Returns those whose records are now safe in the ledger."""
         updates: defaultdict[str, dict[Slot, Record | None]] = defaultdict(dict)
         for attempt in attempts:
-            for manager, record in attempt.plan.records.items():
-                before = attempt.recorded.get(manager)
-                if record != before and (either := record or before):
+            for manager, record in attempt.unrecorded.items():
+                if either := record or attempt.recorded.get(manager):
                     updates[either.repo][either.namespace, manager] = record
         unrecorded: dict[str, ApiError] = {}
         for repo, slots in updates.items():
@@ -123,17 +133,19 @@ class Batch:
                 attempt.fail(failure, "cannot write the ledger, which comes before any namespace: ")
         return [attempt for attempt in attempts if attempt.outcome.namespace not in unrecorded]
 
-    def _each(self, attempts: list[Attempt], act: _Act) -> list[Attempt]:
+    def _each(self, attempts: Iterable[Attempt], act: _Act) -> list[Attempt]:
         """Returns those that have kept up."""
-        talkative = dict.fromkeys(attempt for attempt in attempts if attempt.needs_server)
-        # A lone write, such as a drift repair, does not queue behind another batch's thousand.
-        submit = self._pool.start if len(talkative) == 1 else self._pool.submit
-        futures = {submit(partial(self._try, attempt, act)): attempt for attempt in talkative}
+        begun, futures = [], dict[Future[None], Attempt]()
         try:
             for attempt in attempts:
-                if attempt not in talkative:
+                begun.append(attempt)
+                if attempt.needs_server:
+                    # A lone write, such as a drift repair, does not queue behind another batch's thousand.
+                    submit = self._pool.submit if futures else self._pool.start
+                    futures[submit(partial(self._try, attempt, act))] = attempt
+                else:
                     self._try(attempt, act)
-            slow = self._pool.await_all_but_slow(futures)
+            slow = self._pool.await_all_but_slow(list(futures))
             for future, attempt in futures.items():
                 if future in slow:
                     attempt.outcome.was_slow = True
@@ -144,7 +156,7 @@ class Batch:
         finally:
             for future in futures:
                 future.cancel()  # On Ctrl-C, what has not started must not start.
-        return [attempt for attempt in attempts if attempt in self._present]
+        return [attempt for attempt in begun if attempt in self._present]
 
     def _try(self, attempt: Attempt, act: _Act) -> None:
         try:

@@ -43,9 +43,10 @@ class Reconciler:
         `advance` is called as each namespace is finished.
         """
         term = self._terms_ended
-        batch = self._begin(names, desired, advance, term)
-        while not batch.has_ended:
-            yield [self._conclude(attempt, term) for attempt in batch.run()]
+        for ended in self._begin(names, desired, advance, term).run():
+            outcomes = [self._conclude(attempt, term) for attempt in ended]
+            ended.clear()  # A slow namespace may keep this frame alive for long.
+            yield outcomes
 
     def _begin(
         self, names: Sequence[str], desired: DesiredState, advance: Callable[[], None], term: int

@@ -3,7 +3,17 @@
 import re
 from collections.abc import Mapping
 
-from fleetns._kube.client import APPLY, GIVE_UP_FIRST, JSON_PATCH, MERGE, ApiError, Json, Kube, Reply
+from fleetns._kube.client import (
+    APPLY,
+    GIVE_UP_FIRST,
+    JSON_PATCH,
+    MERGE,
+    UNCHECKED_FIELDS,
+    ApiError,
+    Json,
+    Kube,
+    Reply,
+)
 from fleetns._model.keys import Key
 from fleetns._model.managers import RELEASED
 from fleetns._model.problems import Problem
@@ -45,7 +55,7 @@ class Writer:
         # Creation is not forced: a namespace that has just appeared may have values that we would owe back.
         params["force"] = "true" if live.uid else "false"
         manifest = {"apiVersion": "v1", "kind": "Namespace", "metadata": metadata}
-        return self._patch(live, write.claim, APPLY, manifest, params)
+        return self._patch(live, write.claim, APPLY, manifest, params | UNCHECKED_FIELDS)
 
     def try_values(
         self, step: Step, values: Mapping[Key, str | None], live: LiveNamespace, *, canary: bool = False

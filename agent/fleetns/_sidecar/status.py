@@ -22,6 +22,7 @@ _log = logging.getLogger("fleetns")
 
 # Labels come first, but a queue that is never empty must not keep status from being written.
 _LONGEST_DEFERRAL = 5.0
+_TURN = 0.5
 _MOST_WARNINGS = 100
 _TICK = 0.05
 _LOOK_FOR_TROUBLE = 1.0
@@ -64,6 +65,8 @@ class StatusWriter:
         self._controller = controller
         self._journal = journal
         self._pool = pool
+        self._giving_way = threading.Lock()
+        self._turn_ends = 0.0
         self._served = False
         self._unsettled = False
         self._accounted_for = {PINS_REPORT}
@@ -74,19 +77,28 @@ class StatusWriter:
         backoff, complaint = 0.0, None
         while not stop.wait(backoff):
             self._await_news(stop)
-            deadline = time.monotonic() + _LONGEST_DEFERRAL
-            while not stop.wait(_TICK) and not self._controller.queue.idle and time.monotonic() < deadline:
-                pass
+            stop.wait(_TICK)
+            self._give_way(stop)
             self._journal.unreported.clear()
             if stop.is_set() or not self._controller.leading():
                 continue  # A new term marks everything stale.
-            failure = self._publish()
+            failure = self._publish(stop)
             self._forget_departed()
             self._record_events()
             if failure and failure != complaint:
                 _log.warning("%s", failure)
             complaint = failure
             backoff = min(_LONGEST_BACKOFF, max(0.25, backoff * 2)) if failure else 0.0
+
+    def _give_way(self, stop: threading.Event) -> None:
+        with self._giving_way:
+            if self._controller.queue.idle or time.monotonic() < self._turn_ends:
+                return
+            deadline = time.monotonic() + _LONGEST_DEFERRAL
+            while not stop.wait(_TICK) and not self._controller.queue.idle:
+                if time.monotonic() >= deadline:
+                    self._turn_ends = time.monotonic() + _TURN
+                    return
 
     def _await_news(self, stop: threading.Event) -> None:
         """Trouble is news by lasting, which nothing announces. So is the end of a wait for the watches."""
@@ -99,14 +111,21 @@ class StatusWriter:
             elif news or (self._unsettled and snapshot.settled):
                 return
 
-    def _publish(self) -> Problem | None:
+    def _publish(self, stop: threading.Event) -> Problem | None:
         # When the server comes back, ten thousand bundles are not worth marking for the last few seconds.
         if not self._reporter.enabled or self._controller.snapshot().unreachable:
             return None
         stale, snapshot = self._journal.take_stale(), self._controller.snapshot()
         states, abandoned = self._journal.states, self._abandoned(snapshot)
         readings, stale = [*snapshot.readings, *abandoned, states.of_pins()], None if abandoned else stale
-        failures = self._reporter.publish(readings, states, self._pool, stale, settled=snapshot.settled)
+        failures = self._reporter.publish(
+            readings,
+            states,
+            self._pool,
+            stale,
+            settled=snapshot.settled,
+            give_way=lambda: self._give_way(stop),
+        )
         self._unsettled = not snapshot.settled
         if failures or self._unsettled:
             self._journal.mark_stale(stale, urgent=bool(failures) or not self._controller.queue.idle)

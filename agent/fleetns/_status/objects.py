@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from sys import intern
 
-from fleetns._kube.client import JSON_PATCH, ApiError, Json, Kube
+from fleetns._kube.client import JSON_PATCH, UNCHECKED_FIELDS, ApiError, Json, Kube
 from fleetns._kube.events import timestamp
 from fleetns._kube.watch import Mirror
 from fleetns._status.health import Readiness
@@ -17,6 +17,9 @@ from fleetns._status.resources import GROUP_VERSION, LATER_FIELDS, Part, Status
 # These follow from the rest, so a commit that changes nothing else rewrites nothing.
 _STAMPS = ("observedGeneration", "lastTransitionTime", "lastAttemptedRevision", "lastAppliedRevision")
 _LOOK_AGAIN_FOR_FIELDS = 30.0
+# The server then stops tracking who set each field, which is two fifths of an object and of a write's cost.
+_UNTRACKED: Json = {"op": "add", "path": "/metadata/managedFields", "value": [{}]}
+_CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +95,8 @@ class ObjectWriter:
         """Fields that an outdated CRD would drop are no difference, or they would be written for ever."""
         if stored == _digest(value):
             return False
-        lacking = next((later for later in LATER_FIELDS if stored == _digest(_without(value, later))), None)
+        in_use = (later for later in LATER_FIELDS if not later.isdisjoint(value))
+        lacking = next((later for later in in_use if stored == _digest(_without(value, later))), None)
         if lacking is None:
             return True
         if time.monotonic() < self._dropped_until[lacking]:
@@ -107,6 +111,8 @@ class ObjectWriter:
 
     def _patch(self, resource: str, part: str, value: Json, **params: str) -> Json:
         path, patch = f"{self._path}/{resource}", [{"op": "add", "path": f"/{part}", "value": value}]
+        patch += [_UNTRACKED] if part == "spec" else []
+        params |= UNCHECKED_FIELDS
         return self._kube.request("PATCH", path, patch, params=params, content_type=JSON_PATCH).body
 
 
@@ -150,4 +156,4 @@ def _without(part: Json, names: Container[str]) -> Json:
 
 
 def _digest(value: Json) -> bytes:
-    return blake2b(json.dumps(value, sort_keys=True).encode(), digest_size=16).digest()
+    return blake2b(_CANONICAL.encode(value).encode(), digest_size=16).digest()

@@ -65,8 +65,12 @@ class Reporter:
         only: Set[BundleId] | None = None,
         *,
         settled: bool = True,
+        give_way: Callable[[], object] = lambda: None,
     ) -> list[Problem]:
-        """Only once the states are `settled` does a bundle's absence from them mean that it is gone."""
+        """Only once the states are `settled` does a bundle's absence from them mean that it is gone.
+
+        `give_way` is called before each bundle is looked at, and may wait.
+        """
         repos = {reading.repo: reading for reading in readings if reading.is_tried}
         if only is None:
             only = {
@@ -74,8 +78,13 @@ class Reporter:
                 *((known.repo, known.bundle) for known in self.bundles.mirror.snapshot().values()),
                 *((name, bundle) for name, reading in repos.items() for bundle in reading.broken),
             }
+
+        def publish_bundle(repo: str, bundle: str) -> None:
+            give_way()
+            self._publish_bundle(repos[repo], bundle, states, settled)
+
         jobs = [
-            partial(self._publish_bundle, repos[repo], bundle, states, settled)
+            partial(publish_bundle, repo, bundle)
             for repo, bundle in sorted(only)
             if repo in repos and not name_fault(bundle, "bundle")
         ]
