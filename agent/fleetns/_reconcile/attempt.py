@@ -113,7 +113,9 @@ class Attempt:
         # Were one of these overruled, the key would be left with the wrong holder for a second try.
         if any(step.write.manager == RESTORED or step.write.verb is Verb.REMOVE for step in plan.steps):
             return True
-        return bool(plan.unproven or plan.needs_clean_pods or (plan.entangled and plan.steps and self.unrecorded))
+        return bool(
+            plan.unproven or plan.needs_clean_pods or (plan.entangled and plan.steps and self.unrecorded)
+        )
 
     @property
     def unrecorded(self) -> dict[str, Record | None]:

@@ -46,7 +46,9 @@ class Batch:
         if self._dry_run:
             self._present = dict.fromkeys(self._arriving)
         else:
-            self._replan(each for each in self._each(self._straightforward(), Attempt.execute) if not each.finished)
+            self._replan(
+                each for each in self._each(self._straightforward(), Attempt.execute) if not each.finished
+            )
         yield self._round()
         while self._behind:
             self._take_back()
