@@ -20,12 +20,12 @@ from fleetns.testing import find_program
 
 _NAMES = """\
 names for --only:
-  first, sync, diff   the commands: with no ledger yet, with all changed, with none changed
+  first, sync, same   `sync`: with no ledger yet, with all changed, with none changed
+  diff                with none changed
   push, one, drift    the sidecar: all changed, one changed, a foreign edit
   plain, impersonated, repos
-                      narrow those six to one repo, one repo and a service account, or repos of 10 bundles
-  status              `sync` and a push with the CRDs installed, and the time until status has followed
-  memory, idle        of the sidecar, with the CRDs installed
+                      narrow those seven to one repo, one repo and a service account, or repos of 10 bundles
+  memory, idle        of the sidecar
   contexts            `status --contexts` on 40 contexts
   shield              the webhook's update reviews, during a push that changes every bundle
   audit               `audit` of ten pods in each namespace: time and memory
@@ -33,11 +33,11 @@ names for --only:
   bounds              hanging hosts, huge inputs and slow namespaces. It runs only when named, and so does
                       each of its cases: {cases}
 """
+_USUAL = {"plain": set(WORKS), "impersonated": {"sync", "push"}, "repos": {"sync", "push", "one"}}
 _METHOD = """\
 Times are medians, with their range and sample count. fleetns and its peer take turns, each on its own
 control plane (etcd without fsync, audit log on) with the same namespaces, keys and count of field
-managers. Git is served over HTTP. Everything shares the cores above. The CRDs are installed only where
-a row says so."""
+managers. Git is served over HTTP. Everything shares the cores above. The CRDs are installed."""
 
 
 def main():
@@ -49,12 +49,11 @@ def main():
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the sidecars and files go too.
     gc.disable()  # The audit events pile up, and a walk over them would land in somebody's sample.
     for name in [name for name in VARIANTS if name in only] or VARIANTS:
-        # The ledger of one repo is written alike whoever writes the namespaces.
-        if chosen := works - ({"first"} if name == "impersonated" and name not in only else set()):
+        if chosen := works if name in only else works & _USUAL[name]:
             suite.variant(name, chosen)
             gc.collect()
-    if only & {"status", "memory", "idle"}:
-        suite.with_crds(only)
+    if only & {"memory", "idle"}:
+        suite.at_rest(only)
     if "contexts" in only:
         suite.contexts()
     if "shield" in only:

@@ -3,12 +3,11 @@
 import json
 import subprocess
 import time
+from datetime import datetime
 
-from benchmarks.estate import HOME, PEER_MANAGER
+from benchmarks.estate import BUNDLE_STATUS, PEER_MANAGER
 from fleetns.testing import find_program
 from tests.support.scene import COMMAND, environment
-
-BUNDLE_STATUS = f"/apis/fleetns.io/v1alpha1/namespaces/{HOME}/namespacebundles"
 
 
 def fleetns_command(estate, verb):
@@ -18,20 +17,21 @@ def fleetns_command(estate, verb):
     return [COMMAND, verb, *source, *estate.cluster_flags()]
 
 
-def sync(estate, change):
+def sync(estate, change, to_last_label=None):
+    """`to_last_label` gets the seconds until then, by the audit log."""
     with estate.ours.making(change):
-        return _timed(fleetns_command(estate, "sync"))
-
-
-def sync_with_status(estate, change):
-    seconds = sync(estate, change)
+        mark, start = estate.ours.cluster.mark(), time.time()
+        seconds = _timed(fleetns_command(estate, "sync"))
     assert status_has_followed(estate, change)
+    if to_last_label is not None:
+        last = max(event["stageTimestamp"] for event in estate.ours.patches(mark))
+        to_last_label.append(datetime.fromisoformat(last).timestamp() - start)
     return seconds
 
 
-def diff(estate):
+def with_none_changed(verb, estate):
     mark = estate.ours.cluster.mark()
-    seconds = _timed(fleetns_command(estate, "diff"))
+    seconds = _timed(fleetns_command(estate, verb))
     assert not estate.ours.cluster.writes(mark, resource=None)
     return seconds
 

@@ -21,9 +21,11 @@ from benchmarks.wire import NAMESPACES, Wire
 from fleetns.testing import ControlPlane
 from tests.support.cluster import Cluster
 from tests.support.gitservers import HttpServer
-from tests.support.scene import ENFORCE, BundleRepo
+from tests.support.scene import ENFORCE, BundleRepo, install_crds
 
 HOME = "cattle-fleet-system"
+BUNDLE_STATUS = f"/apis/fleetns.io/v1alpha1/namespaces/{HOME}/namespacebundles"
+REPO_STATUS = f"/apis/fleetns.io/v1alpha1/namespaces/{HOME}/namespacerepos"
 CHANGING = "example.com/release"
 PEER_MANAGER = "peer/repo-000/repo-000-b00000"
 
@@ -78,9 +80,10 @@ class Side:
         return [self.wire.request(body, self.manager_of(bundle), self.user) for bundle, body in pairs]
 
     def strip(self, bundles):
-        """Leaves the namespaces as they were created, and no ledger."""
+        """Leaves the namespaces as they were created, with no ledger and no status."""
         self.wire.send([self.wire.request(manifest(b.namespace), self.manager_of(b)) for b in bundles])
-        self.cluster.delete(f"{NAMESPACES}/{HOME}/configmaps")
+        for collection in (f"{NAMESPACES}/{HOME}/configmaps", BUNDLE_STATUS, REPO_STATUS):
+            self.cluster.delete(collection)
 
     def time_until(self, action, change):
         return self.wire.time_until(action, change.namespaces, CHANGING, change.value)
@@ -145,7 +148,10 @@ class Estate(ExitStack):
 
     @cached_property
     def ours(self):
-        return self._side(lambda bundle: bundle.repo.manager(bundle.directory))
+        """It has the CRDs, as every installation does."""
+        side = self._side(lambda bundle: bundle.repo.manager(bundle.directory))
+        install_crds(side.cluster)
+        return side
 
     @cached_property
     def twin(self):

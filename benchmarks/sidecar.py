@@ -1,5 +1,6 @@
 """The running sidecar, and the bare work that it is held against. A watch on the label ends each timing."""
 
+import os
 import re
 import subprocess
 import time
@@ -54,6 +55,8 @@ class Agent:
         self._side = estate.ours
         self._sidecar = sidecar
         self._pushed_at = self._push_began = None
+        self.cpu_of_push = None
+        """The seconds that it and its gits used for the last push, until the last label."""
 
     def push(self, change, *, settle=True):
         """Seconds from the first webhook to the last label."""
@@ -66,7 +69,9 @@ class Agent:
                 assert self._sidecar.deliver(headers, body) == 202
 
         with self._side.making(change):
+            before = self._ticks()
             seconds = self._side.time_until(deliver, change)
+            self.cpu_of_push = (self._ticks() - before) / os.sysconf("SC_CLK_TCK")
             if settle:
                 self.settle()
         return seconds

@@ -12,16 +12,16 @@ from benchmarks.sidecar import BareClone, bare_applies, running
 from benchmarks.table import Idle, Memory, Tail, Timing
 from benchmarks.wire import CONNECTIONS
 from fleetns.testing import ControlPlane
-from tests.support.scene import install_crds
 from tests.support.shield_webhook import Certificates
 
 VARIANTS = ("plain", "impersonated", "repos")
-WORKS = ("first", "sync", "diff", "push", "one", "drift")
-EXTRAS = ("status", "memory", "idle", "contexts", "shield", "audit", "large", "bounds")
+WORKS = ("first", "sync", "same", "diff", "push", "one", "drift")
+EXTRAS = ("memory", "idle", "contexts", "shield", "audit", "large", "bounds")
 
 _APPLY = "`kubectl apply --server-side`"
 _BARE = f"bare applies on {CONNECTIONS} connections"
-_MEBIBYTES = {1_000: 96, 10_000: 192}
+_MEBIBYTES = {1_000: 96, 10_000: 160}
+_PUSH_TARGETS = {"plain": 1.5, "repos": 2}
 _QUICK_SAMPLES = 5  # For each repeat, of work that takes milliseconds.
 _CONTEXTS = 40
 _IDLE_SECONDS = 35  # Long enough for each watch to be renewed, and for two ref checks.
@@ -44,32 +44,21 @@ class Suite:
                 with running(estate) as agent:
                     self._sidecar(estate, agent, works, name, f"{self._count:,} bundles{note}")
 
-    def with_crds(self, extras):
-        size = f"{self._count:,} bundles, with the CRDs"
+    def at_rest(self, extras):
         with Estate(self._count) as estate:
-            install_crds(estate.ours.cluster)
-            commands.sync_with_status(estate, estate.commit())
-            if "status" in extras:
-                commands.kubectl_apply(estate, estate.latest)
-                row = Timing(f"`sync` and status, all changed, {size}", _APPLY)
-                self._compare(
-                    row, estate.commit, *_on(estate, commands.sync_with_status, commands.kubectl_apply)
-                )
-                self._profile_command("status-sync", estate, "sync", estate.commit)
-                with running(estate) as agent:
-                    self._status(estate, agent, size)
+            commands.sync(estate, estate.commit())
             if "memory" in extras:
                 self._memory(estate)
             if "idle" in extras:
                 with running(estate, polling=True) as agent:
-                    self._add(Idle(f"Idle for {_IDLE_SECONDS} s, {size}", *agent.idle(_IDLE_SECONDS)))
+                    work = f"Idle for {_IDLE_SECONDS} s, {self._count:,} bundles"
+                    self._add(Idle(work, *agent.idle(_IDLE_SECONDS)))
 
     def contexts(self):
         """A tenth of the bundles, since one server answers for every cluster."""
         count = max(10, self._count // 10)
         with Estate(count) as estate:
-            install_crds(estate.ours.cluster)
-            commands.sync_with_status(estate, estate.commit())
+            commands.sync(estate, estate.commit())
             clusters = Clusters(estate, _CONTEXTS)
             clusters.kubectl_loop()  # Fills its discovery cache.
             work = f"`status --contexts`, {_CONTEXTS} contexts of {count:,} bundles, all on one server"
@@ -77,10 +66,9 @@ class Suite:
             self._compare(row, lambda: clusters, Clusters.status, Clusters.kubectl_loop)
 
     def shield(self):
-        size = f"{self._count:,} bundles, with the CRDs"
+        size = f"{self._count:,} bundles"
         with Estate(self._count) as estate:
-            install_crds(estate.ours.cluster)
-            commands.sync_with_status(estate, estate.commit())
+            commands.sync(estate, estate.commit())
             certificates = Certificates(estate.directory / "tls")
             work = f"p99 of the shield's update reviews, during a push that changes all of {size}"
             row = Tail(work, "a bare TLS server, at the same time", 20)
@@ -90,7 +78,6 @@ class Suite:
                     row.ours += ours
                     row.theirs += theirs
                 self._add(row)
-                self._add(Memory(f"Memory that the shield adds, {size}", agent.shield_mebibytes(), None))
 
     def audit(self):
         size = f"{self._count * PODS_PER_NAMESPACE:,} pods in {self._count:,} namespaces"
@@ -121,14 +108,13 @@ class Suite:
                 commands.sync(estate, estate.latest)
             compare("`sync`, all changed", partial(sync, large), partial(sync, small))
             self._profile_command("large-sync", large, "sync", large.commit)
-            compare("`diff`, none changed", partial(commands.diff, large), partial(commands.diff, small))
+            compare("`diff`, none changed", partial(_diff, large), partial(_diff, small))
             self._profile_command("large-diff", large, "diff")
             with running(large) as big, running(small) as little:
                 pushes = (lambda: big.push(large.commit())), (lambda: little.push(small.commit()))
                 compare("Push to the last label, all changed", *pushes)
                 self._profile_sidecar("large-push", big, pushes[0])
             small.close()
-            install_crds(large.ours.cluster)
             self._memory(large)
 
     def _commands(self, estate, works, name, size):
@@ -137,19 +123,37 @@ class Suite:
                 side.strip(estate.bundles)
             return estate.latest
 
-        syncs = _on(estate, commands.sync, commands.kubectl_apply)
+        def compare_syncs(work, prepare, targets):
+            labels = Timing(f"{work}, to the last label, {size}", _APPLY, targets[0])
+            whole = Timing(f"{work}, whole process, {size}", _APPLY, targets[1], theirs=labels.theirs)
+
+            def sync(change):
+                whole.ours.append(commands.sync(estate, change, to_last_label := []))
+                return to_last_label[0]
+
+            self._compare(labels, prepare, sync, partial(commands.kubectl_apply, estate))
+            self._add(whole)
+
+        has_targets = name == "plain"
         if "first" in works:
-            self._compare(Timing(f"First `sync`, with the ledger, {size}", _APPLY, 0.75), afresh, *syncs)
+            compare_syncs("First `sync`", afresh, (None, None))
             self._profile_command(f"{name}-first", estate, "sync", afresh)
         if "sync" in works:
-            self._compare(Timing(f"`sync`, all changed, {size}", _APPLY, 0.75), estate.commit, *syncs)
+            compare_syncs("`sync`, all changed", estate.commit, (0.6, 1.5) if has_targets else (None, None))
             self._profile_command(f"{name}-sync", estate, "sync", estate.commit)
+        if "same" in works:
+            row = Timing(f"`sync`, none changed, {size}", _APPLY, 0.25 if has_targets else None)
+            sync = partial(commands.with_none_changed, "sync")
+            self._compare(row, lambda: estate, sync, lambda _: commands.kubectl_apply(estate, estate.latest))
+            self._profile_command(f"{name}-same", estate, "sync")
         if "diff" in works:
             commands.check_that_diff_looks(estate, estate.commit())
             commands.sync(estate, estate.latest)
             bare_applies(estate, estate.latest)
-            row = Timing(f"`diff`, none changed, {size}", "`kubectl diff --server-side`", 0.25)
-            self._compare(row, lambda: estate, commands.diff, commands.kubectl_diff)
+            row = Timing(
+                f"`diff`, none changed, {size}", "`kubectl diff --server-side`", 0.25 if has_targets else None
+            )
+            self._compare(row, lambda: estate, _diff, commands.kubectl_diff)
             self._profile_command(f"{name}-diff", estate, "diff")
 
     def _sidecar(self, estate, agent, works, name, size):
@@ -159,8 +163,8 @@ class Suite:
                 self._profile_sidecar(f"{name}-{work}", agent, lambda: ours(prepare()), times * times)
 
         bare = partial(bare_applies, estate)
-        row = Timing(f"Push to the last label, all changed, {size}", _BARE, 1.5)
-        measure("push", row, estate.commit, agent.push, bare)
+        if "push" in works:
+            self._push(estate, agent, name, size)
 
         # The sidecar would take many repairs of one namespace for a fight, and back off.
         victims = cycle(estate.bundles)
@@ -180,27 +184,33 @@ class Suite:
         commit = partial(estate.commit, [bundle])
         measure("one", row, commit, agent.push, clone.fetch_and_apply, _QUICK_SAMPLES)
 
-    def _status(self, estate, agent, size):
-        labels = Timing(f"Push to the last label, all changed, {size}", _BARE, 1.5)
-        status = Timing(f"Push to the last status, all changed, {size}", _BARE, theirs=labels.theirs)
+    def _push(self, estate, agent, name, size):
+        labels = Timing(f"Push to the last label, all changed, {size}", _BARE, _PUSH_TARGETS.get(name))
+        cpu = Timing("The sidecar's CPU time meanwhile, with git's", _BARE, theirs=labels.theirs)
+        status = Timing("The same push, to the last status", _BARE, theirs=labels.theirs)
 
         def push(change):
             seconds = agent.push(change)
+            cpu.ours.append(agent.cpu_of_push)
             status.ours.append(agent.status_delay(change))
             return seconds
 
         self._compare(labels, estate.commit, push, partial(bare_applies, estate))
-        self._add(status)
-        self._profile_sidecar("status-push", agent, lambda: agent.push(estate.commit()))
+        self.add_all([cpu, status])
+        self._profile_sidecar(f"{name}-push", agent, lambda: agent.push(estate.commit()))
 
     def _memory(self, estate):
         count = len(estate.bundles)
-        with running(estate) as agent:
+        with running(estate, certificates=Certificates(estate.directory / "tls")) as agent:
             for _ in range(self._repeats):
                 agent.push(estate.commit())
                 agent.status_delay(estate.latest)
-            work = f"Peak memory of the sidecar, {count:,} bundles, with the CRDs, all changed"
-            self._add(Memory(f"{work} {self._repeats}x", agent.peak_mebibytes(), _MEBIBYTES.get(count)))
+            own, target = agent.peak_mebibytes(), _MEBIBYTES.get(count)
+            work = (
+                f"Peak memory of the sidecar's own process, {count:,} bundles, all changed {self._repeats}x"
+            )
+            self._add(Memory(work, own, target))
+            self._add(Memory("The same, with the shield's process", own + agent.shield_mebibytes(), target))
 
     def _compare(self, row, prepare, ours, theirs, times=1):
         """Both do what `prepare` gives, taking turns to go first."""
@@ -229,8 +239,8 @@ class Suite:
             profiles.of_process(path, agent.pid, lambda: [action() for _ in range(times)])
 
 
-def _on(estate, *functions):
-    return [partial(function, estate) for function in functions]
+def _diff(estate):
+    return commands.with_none_changed("diff", estate)
 
 
 def _warm_up(estate):

@@ -14,7 +14,7 @@ from tests.support.cluster import eventually
 from tests.support.fleet import fleet_crds
 from tests.support.fleet.crds import small_crd
 from tests.support.proxy import serve_proxy
-from tests.support.scene import COMMAND, FLEET_API, Sidecar, environment, fleet_object, install_crds
+from tests.support.scene import COMMAND, FLEET_API, Sidecar, environment, fleet_object
 from tests.support.upstream import Upstream, secret
 
 _EVERYWHERE = [{"clusterSelector": {}}]
@@ -163,7 +163,6 @@ def _commit_directories(repo, width, depth):
 @contextmanager
 def _sidecar(estate, *flags):
     """Gives what it has used since its start."""
-    install_crds(estate.ours.cluster)
     with ExitStack() as stack:
         usages = []
 

@@ -1,3 +1,77 @@
 """Namespaces that are large, slow or crowded."""
 
-CASES = ()
+import threading
+import time
+from functools import partial
+
+from benchmarks import commands
+from benchmarks.bounds.usage import MEMORY_LIMIT, Usage
+from benchmarks.estate import CHANGING, Bundle, Change, Estate, manifest
+from benchmarks.sidecar import running
+from benchmarks.table import Amount, Memory, Timing
+from tests.support.admission_webhook import serve_admission_webhook
+from tests.support.cluster import eventually
+from tests.support.scene import ENFORCE
+
+
+def large_namespaces():
+    annotations = {f"example.com/note-{number}": "x" * 1000 for number in range(16)}
+    with Estate(10) as estate:
+        wire = estate.ours.wire
+        wire.send([wire.request(manifest(f"n{n}", annotations=annotations), "other") for n in range(5000)])
+        estate.commit()
+        with running(estate) as agent:
+            agent.push(estate.commit())
+            work = "5,000 namespaces that no bundle names, with 16 kB of annotations each"
+            yield Memory(work, agent.peak_mebibytes(), MEMORY_LIMIT)
+
+
+def hanging_webhook():
+    with Estate(5) as estate, serve_admission_webhook(estate.ours.plane, timeoutSeconds=30) as webhook:
+        others, cluster, answer = list(estate.bundles), estate.ours.cluster, threading.Event()
+        covered = [cluster.namespace(webhook.prefix) for _ in range(40)]
+        estate.bundles += (Bundle(estate.repos[0], name, name) for name in covered)
+        estate.commit()
+        with running(estate) as agent, Usage(agent.pid) as usage:
+
+            def repairs():
+                for bundle in others * 2:
+                    yield agent.repair(Change([bundle], estate.latest.value))
+                    time.sleep(2)
+
+            row = Timing("Drift to repair, while a webhook hangs for 40 other namespaces", "the same before")
+            row.theirs += (agent.repair(Change([bundle], estate.latest.value)) for bundle in others)
+            webhook.admit = lambda *_: answer.wait(60) and None
+            change = estate.commit()
+            labelled = agent.push(change._replace(bundles=others), settle=False)
+            row.ours += repairs()
+            assert not any(cluster.labels(name)[CHANGING] == change.value for name in covered)
+            start = time.perf_counter()
+        stopped = time.perf_counter() - start
+        answer.set()
+    yield Amount("Push to the labels of 5 namespaces, behind 40 whose webhook hangs", labelled, "s", None)
+    yield row
+    yield Memory("Memory meanwhile", usage.mebibytes, MEMORY_LIMIT)
+    yield Amount("SIGTERM to exit meanwhile", stopped, "s", 5)
+
+
+def crowded_namespace():
+    with Estate(1) as estate:
+        (repo,), cluster, name = estate.repos, estate.ours.cluster, estate.bundles[0].namespace
+        for number in range(100):
+            repo.bundle(f"b{number}", name, {ENFORCE: "restricted"})
+        repo.commit()
+        commands.run(commands.fleetns_command(estate, "sync"))
+        estate.bundles *= 100  # As many as the sidecar is to count.
+        with running(estate) as agent:
+            mark, drift = cluster.mark(), partial(cluster.edit, name, {ENFORCE: "privileged"})
+            seconds = estate.ours.wire.time_until(drift, [name], ENFORCE, "restricted")
+            eventually(lambda: len(cluster.owners(name, ENFORCE)) == 100, 120)
+            agent.settle()
+        dry_runs = len(estate.ours.patches(mark, dry_run=True))
+    work = "Drift of a level that 100 bundles declare"
+    yield Amount(f"{work}: dry runs", dry_runs, "requests", 1)
+    yield Amount(f"{work}: time to repair", seconds, "s", None)
+
+
+CASES = (large_namespaces, hanging_webhook, crowded_namespace)

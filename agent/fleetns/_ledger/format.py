@@ -80,7 +80,7 @@ def decode(configmap: Mapping[str, Any]) -> Shard:
         try:
             for line in text.splitlines():
                 record = _record(repo, _LINE.validate_json(line))
-                records.setdefault(record.namespace, {})[record.manager] = record
+                records.setdefault(record.namespace, {})[intern(record.manager)] = record
         except ValidationError:
             fault = "is damaged", "Restore it, or delete it: pruning then goes by the field managers alone."
     if fault:
@@ -128,7 +128,7 @@ def _record(repo: str, line: _Line) -> Record:
         bundle=line["bundle"],
         namespace=line["namespace"],
         path=line.get("path"),
-        account=line.get("account"),
+        account=intern(line["account"]) if "account" in line else None,
         keep_resources=line.get("keepResources", False),
         managed_by=intern(line.get("origin", "")),
         keys=_keys(line.get("keys", {})),

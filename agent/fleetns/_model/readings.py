@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from sys import intern
 from typing import NamedTuple
 
 from fleetns._model.contents import Contents
@@ -146,15 +147,15 @@ class Reading:
         return tuple(bundle.name for bundle in self.bundles)
 
     @cached_property
-    def by_namespace(self) -> Mapping[str, list[Declaration]]:
+    def by_namespace(self) -> Mapping[str, tuple[Declaration, ...]]:
         index = defaultdict(list)
         for declaration in self.bundles:
             index[declaration.namespace].append(declaration)
-        return dict(index)
+        return {namespace: tuple(declarations) for namespace, declarations in index.items()}
 
     @cached_property
     def by_manager(self) -> Mapping[str, Declaration]:
-        return {bundle_manager(bundle.repo, bundle.name): bundle for bundle in self.bundles}
+        return {intern(bundle_manager(bundle.repo, bundle.name)): bundle for bundle in self.bundles}
 
     @cached_property
     def _by_bundle(self) -> Mapping[str | None, BundleProblems]:

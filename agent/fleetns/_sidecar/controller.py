@@ -5,6 +5,7 @@ import math
 import threading
 import time
 from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -38,6 +39,7 @@ _OUTAGE_SECONDS = 3.0
 # How often workloads are listed again. A dry run may go on for months, and nothing waits on it.
 _HOLD_SECONDS = 15.0
 _PREVIEW_SECONDS = 60.0
+_SMALL_BATCH = 100
 
 
 class Snapshot(NamedTuple):
@@ -69,6 +71,8 @@ class Controller:
         self._fights = Fights()
         self._newborns = Newborns(source.refresh)
         self._lock = threading.RLock()
+        self._large_batch = threading.Lock()
+        """One is enough to keep the writers busy, and each holds its plans in memory."""
         self._desired: DesiredState | None = None
         self._configured: set[str] = set()
         """The repos that are in the configuration, or have left it and may have something left to remove."""
@@ -164,7 +168,9 @@ class Controller:
     def work(self) -> None:
         while names := self.queue.take(BATCH):
             rounds = self._rounds(names)
-            if next(rounds, None):
+            with self._large_batch if len(names) > _SMALL_BATCH else nullcontext():
+                has_slow = next(rounds, None)
+            if has_slow:
                 threading.Thread(target=list, args=(rounds,), name="fleetns slow", daemon=True).start()
 
     def namespace_changed(self, name: str, old: LiveNamespace | None, new: LiveNamespace | None) -> None:

@@ -10,7 +10,7 @@ from fleetns._model.pins import Pin, pinned_labels
 
 KeyNames = tuple[tuple[str, ...], tuple[str, ...]]
 """Of a bundle's labels, and of its annotations."""
-Declared = Mapping[str, list[KeyNames]]
+Declared = Mapping[str, tuple[KeyNames, ...]]
 """What one repo declares, by namespace."""
 
 

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -134,8 +135,9 @@ class ShieldProcess:
 def _as_of(reading: Reading, last: _Repo | None) -> _Repo:
     if last and (reading.bundles is last.bundles or not reading.is_read):
         return last
+    shared = cache(lambda names: names)  # Most namespaces have the same keys, here and in the other process.
     declared = {
-        namespace: [(tuple(each.labels), tuple(each.annotations)) for each in bundles if not each.paused]
+        namespace: shared(tuple((tuple(b.labels), tuple(b.annotations)) for b in bundles if not b.paused))
         for namespace, bundles in reading.by_namespace.items()
     }
     return _Repo(reading.bundles, declared)

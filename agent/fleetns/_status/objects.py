@@ -5,6 +5,7 @@ import math
 import time
 from collections.abc import Container, Mapping
 from dataclasses import dataclass
+from functools import lru_cache
 from hashlib import blake2b
 from sys import intern
 
@@ -20,6 +21,7 @@ _LOOK_AGAIN_FOR_FIELDS = 30.0
 # The server then stops tracking who set each field, which is two fifths of an object and of a write's cost.
 _UNTRACKED: Json = {"op": "add", "path": "/metadata/managedFields", "value": [{}]}
 _CANONICAL = json.JSONEncoder(sort_keys=True, check_circular=False)
+_shared_readiness = lru_cache(maxsize=256)(Readiness)
 
 
 @dataclass(frozen=True, slots=True)
@@ -126,21 +128,21 @@ def ready_condition(status: Mapping[str, list[Json]]) -> Json:
 
 def _cached(obj: Json) -> CachedObject:
     metadata, spec, status = obj["metadata"], obj.get("spec", {}), obj.get("status", {})
-    ready = ready_condition(status)
+    name, bundle, ready = metadata["name"], spec.get("bundle", ""), ready_condition(status)
     stalled = any(each["type"] == "Stalled" for each in status.get("conditions", ()))
     return CachedObject(
-        name=metadata["name"],
+        name=name,
         uid=metadata["uid"],
         generation=metadata["generation"],
         repo=intern(spec.get("repo", "")),
-        bundle=spec.get("bundle", ""),
+        bundle=name if bundle == name else bundle,
         path=spec.get("path", ""),
         spec=_digest(spec),
         status=_digest(_unstamped(status))
         if status.get("observedGeneration") == metadata["generation"]
         else b"",
         revision=intern(status.get("lastAppliedRevision") or status.get("revision", "")),
-        readiness=Readiness(intern(ready.get("status", "")), intern(ready.get("reason", "")), "", stalled),
+        readiness=_shared_readiness(ready.get("status", ""), ready.get("reason", ""), "", stalled),
         since=intern(ready.get("lastTransitionTime", "")),
         managed_by=intern(status.get("managedBy", "")),
     )

@@ -17,8 +17,8 @@ PINS_REPORT = "pins.fleetns.io"
 class BundleStates:
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._by_bundle: dict[BundleId, dict[str, BundleState]] = {}
-        self._in_namespace: dict[str, list[BundleId]] = {}
+        self._by_bundle: dict[BundleId, tuple[BundleState, ...]] = {}
+        self._in_namespace: dict[str, tuple[BundleId, ...]] = {}
         self._pin_errors: dict[str, list[Problem]] = {}
 
     def update(self, outcomes: Iterable[Outcome]) -> set[BundleId]:
@@ -35,23 +35,23 @@ class BundleStates:
                 before = {whose: self._take(whose, name) for whose in self._in_namespace.pop(name, ())}
                 after = {(state.repo, state.bundle): state for state in outcome.states}
                 for whose, state in after.items():
-                    self._by_bundle.setdefault(whose, {})[name] = state
+                    self._by_bundle[whose] = *self._by_bundle.get(whose, ()), state
                 if after:
-                    self._in_namespace[name] = list(after)
+                    self._in_namespace[name] = tuple(after)
                 news.update(whose for whose in {*before, *after} if before.get(whose) != after.get(whose))
         return news
 
     def of(self, whose: BundleId) -> list[BundleState]:
         with self._lock:
-            return [state for _, state in sorted(self._by_bundle.get(whose, {}).items())]
+            return sorted(self._by_bundle.get(whose, ()), key=lambda state: state.namespace)
 
     def bundles(self) -> list[BundleId]:
         with self._lock:
             return list(self._by_bundle)
 
-    def snapshot(self) -> dict[BundleId, list[BundleState]]:
+    def snapshot(self) -> dict[BundleId, tuple[BundleState, ...]]:
         with self._lock:
-            return {whose: list(states.values()) for whose, states in self._by_bundle.items()}
+            return dict(self._by_bundle)
 
     def of_pins(self) -> Reading:
         """As a repo, which is gone once it has no errors."""
@@ -67,7 +67,8 @@ class BundleStates:
             self._by_bundle, self._in_namespace, self._pin_errors = {}, {}, {}
 
     def _take(self, whose: BundleId, namespace: str) -> BundleState:
-        state = self._by_bundle[whose].pop(namespace)
-        if not self._by_bundle[whose]:
-            del self._by_bundle[whose]
-        return state
+        states = {state.namespace: state for state in self._by_bundle.pop(whose)}
+        taken = states.pop(namespace)
+        if states:
+            self._by_bundle[whose] = tuple(states.values())
+        return taken
