@@ -13,7 +13,7 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import bounds
+from benchmarks import beside_fleet, bounds
 from benchmarks.suite import EXTRAS, VARIANTS, WORKS, Suite
 from benchmarks.table import markdown
 from fleetns.testing import find_program
@@ -29,6 +29,8 @@ names for --only:
   contexts            `status --contexts` on 40 contexts
   shield              the webhook's update reviews, during a push that changes every bundle
   audit               `audit` of ten pods in each namespace: time and memory
+  fleet               commit to label, and memory, beside the real Fleet in FLEETNS_TEST_FLEET, with at most
+                      100 bundles
   large               ten times the bundles: time and memory. It runs only when named
   bounds              hanging hosts, huge inputs and slow namespaces. It runs only when named, and so does
                       each of its cases: {cases}
@@ -60,13 +62,16 @@ def main():
         suite.shield()
     if "audit" in only:
         suite.audit()
+    if "fleet" in only:
+        suite.add_all(beside_fleet.rows(options.bundles, options.repeats))
     if "large" in only:
         suite.large()
     for name, case in bounds.cases().items():
         if only & {"bounds", name}:
             suite.add_all(case())
     print(f"measured in {time.monotonic() - start:.0f} s\n", file=sys.stderr)
-    print(setting, _METHOD, markdown(suite.rows), sep="\n\n")
+    method = [_METHOD, beside_fleet.__doc__.strip()] if "fleet" in only else [_METHOD]
+    print(setting, *method, markdown(suite.rows), sep="\n\n")
 
 
 def _options():

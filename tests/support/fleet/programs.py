@@ -45,7 +45,7 @@ def real_releases():
 
 
 @contextmanager
-def running(folder, directory, *, controllers=(), apiserver_args=()):
+def running(folder, directory, *, controllers=(), apiserver_args=(), environment=None):
     """Starts the release in `folder`, and yields once its agent has registered. Logs go to `directory`."""
     plane = ControlPlane(
         **_server_options(os.environ.get("FLEETNS_TEST_KUBERNETES"), apiserver_args),
@@ -53,7 +53,7 @@ def running(folder, directory, *, controllers=(), apiserver_args=()):
         controller_args=["--service-account-private-key-file=accounts.key", "--root-ca-file=ca.crt"],
     )
     with plane, serve_tunnel(plane) as tunnel, ExitStack() as processes:
-        yield Programs(folder, directory, plane, tunnel, processes)
+        yield Programs(folder, directory, plane, tunnel, processes, environment or {})
     assert tunnel.refused == [], "Fleet tried to reach another host"
 
 
@@ -69,7 +69,7 @@ def _server_options(kubernetes, args):
 
 
 class Programs:
-    def __init__(self, folder, directory, plane, tunnel, processes):
+    def __init__(self, folder, directory, plane, tunnel, processes, environment):
         self.release = folder.name
         self.cluster = Cluster(plane)
         self.cluster.agent_namespace = SYSTEM_NAMESPACE
@@ -83,7 +83,9 @@ class Programs:
             "KUBECONFIG": plane.kubeconfig,
             **_leader_election("CATTLE"),
             **_leader_election("FLEET_AGENT"),
+            **environment,
         }
+        self._servers = {}
         self._install()
         self._start_controllers()
         self._import_cluster()
@@ -94,6 +96,9 @@ class Programs:
         """Runs Fleet's command."""
         command = [self._folder / "fleet", *args]
         return subprocess.run(command, cwd=cwd, env=self._environment, capture_output=True, text=True)
+
+    def pid_of(self, name):
+        return self._servers[name]._process.pid
 
     def start_helmops(self):
         """The controller that makes Bundles of HelmOps. It is the caller's to stop."""
@@ -172,7 +177,7 @@ class Programs:
         home.mkdir(exist_ok=True)
         variables = {**self._environment, "NAMESPACE": SYSTEM_NAMESPACE, **environment}
         assignments = [f"{variable}={value}" for variable, value in variables.items()]
-        server = Server(Path("/usr/bin/env"), ["-i", *assignments, *command], home)
+        server = self._servers[name] = Server(Path("/usr/bin/env"), ["-i", *assignments, *command], home)
         self._processes.callback(server.stop)
         return server
 

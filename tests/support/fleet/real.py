@@ -32,20 +32,24 @@ class RealFleet(Fleet):
         eventually(lambda: AGENT_BUNDLE in self.deployments(), timeout=90)
         self.settle()
 
-    def apply(self, repo, commit, *, service_account="", paths=(".",), targets=(_HERE,)):
+    def apply(self, repo, commit, **git_repo):
         with checked_out(repo, commit) as checkout:
-            file = checkout.with_name("targets.json")
-            file.write_text(json.dumps({"targets": targets, "targetRestrictions": targets}))
-            job = self.programs.fleet(
-                "apply",
-                f"--targets-file={file}",
-                f"--namespace={WORKSPACE}",
-                f"--label={REPO_LABEL}={repo.name}",
-                f"--commit={commit}",
-                f"--service-account={service_account}",
-                *("--", repo.name, *paths),
-                cwd=checkout,
-            )
+            self.run_job(repo, commit, checkout, **git_repo)
+
+    def run_job(self, repo, commit, checkout, *, service_account="", paths=(".",), targets=(_HERE,)):
+        """What the job does once it has cloned."""
+        file = checkout.with_name("targets.json")
+        file.write_text(json.dumps({"targets": targets, "targetRestrictions": targets}))
+        job = self.programs.fleet(
+            "apply",
+            f"--targets-file={file}",
+            f"--namespace={WORKSPACE}",
+            f"--label={REPO_LABEL}={repo.name}",
+            f"--commit={commit}",
+            f"--service-account={service_account}",
+            *("--", repo.name, *paths),
+            cwd=checkout,
+        )
         # With no bundle left, the job deletes them all and then fails.
         assert job.returncode == 0 or "no resource found" in job.stderr, job.stderr
 
