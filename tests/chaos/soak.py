@@ -47,7 +47,7 @@ def schedule(rng, *, can_fill_scratch):
         yield [fault for fault in hand if fault], False
     for cycle in itertools.count(1):
         hands = zip(
-            dealt(faults.AT_THE_SHIELD, [faults.shields_certificate_expires]),
+            dealt(faults.AT_THE_SHIELD),
             dealt(faults.IN_DELIVERY, [piecemeal]),
             holds,
             dealt(in_the_cluster),
@@ -57,7 +57,7 @@ def schedule(rng, *, can_fill_scratch):
         )
         early = rng.randrange(1, 3)
         for number, hand in enumerate(hands):
-            yield list(hand), number in (early, len(holds) - 1)
+            yield [fault for fault in hand if fault], number in (early, len(holds) - 1)
         # These mostly wait for a timeout, so each cycle has only one hand of them.
         if cycle % 3 == 1:
             yield [faults.shield_hangs, piecemeal, faults.proxy_stalls_past_timeouts], False
