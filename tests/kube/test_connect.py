@@ -1,11 +1,15 @@
 """Kubeconfigs that the Python client would read otherwise than kubectl."""
 
+import json
 import os
+import socket
 
 import pytest
+import urllib3
 import yaml
 
 from fleetns import FleetnsError
+from fleetns._kube import client
 from fleetns._kube.connect import connect
 
 
@@ -52,3 +56,18 @@ def test_a_socks_proxy_is_supported(tmp_path):
     kube = connect(kubeconfig(tmp_path / "config", 1, **{"proxy-url": "socks5://127.0.0.1:1"}))
     with pytest.raises(FleetnsError, match="cannot reach"):
         kube.get("/api")
+
+
+def test_json_may_escape_a_character_as_a_surrogate_pair(tmp_path):
+    path = tmp_path / "prod-\N{ROCKET}"
+    kubeconfig(path, 1)
+    path.write_text(json.dumps(yaml.safe_load(path.read_text())))
+    assert connect(path, context=path.name).host == "https://127.0.0.1:1"
+
+
+def test_a_server_that_never_shakes_hands_is_told_of_in_plain_words(tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "_TIMEOUT", urllib3.Timeout(0.1))
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        kube = connect(kubeconfig(tmp_path / "config", silent.getsockname()[1]))
+        with pytest.raises(FleetnsError, match=r"127.0.0.1:\d+: The handshake operation timed out\. Check"):
+            kube.get("/api")

@@ -19,6 +19,7 @@ from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed
 from fleetns._kube.client import MERGE, ApiError, Json
 from fleetns._model.certificates import certificates_in, expiry
 from fleetns._model.reasons import DoctorReason, Reason
+from fleetns._model.text import network_fault
 from fleetns._reconcile.cluster import NAMESPACES
 from fleetns._reconcile.writer import CANARY
 
@@ -177,7 +178,9 @@ def _at_url(url: str, authority: bytes) -> CheckResult | None:
         return _not_acting(DoctorReason.SHIELD_DISTRUSTED, f"TLS with {url} fails: {cause}", _RENEW)
     except (OSError, ValueError) as error:
         return _not_acting(
-            DoctorReason.SHIELD_DOWN, f"{url} cannot be reached from here either: {error}", _START
+            DoctorReason.SHIELD_DOWN,
+            f"{url} cannot be reached from here either: {network_fault(error)}",
+            _START,
         )
     return None
 

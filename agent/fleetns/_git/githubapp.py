@@ -11,6 +11,7 @@ from fleetns._git.failures import Cause, FetchError
 from fleetns._git.proxies import Proxy, proxy_authorities, proxy_for
 from fleetns._git.tunnel import basic_login, trusting
 from fleetns._git.urls import Address, parse
+from fleetns._model.text import network_fault
 
 if TYPE_CHECKING:
     import urllib3
@@ -44,7 +45,8 @@ def installation_token(access: Access, address: Address, timeout: float) -> byte
                 if response.status < 300:
                     return str(json.loads(response.read(1 << 20))["token"]).encode()
     except (urllib3.exceptions.HTTPError, OSError) as error:
-        failure = FetchError(f"{api} cannot be reached ({error})", "Check the network, and caBundle.")
+        message = f"{api} cannot be reached ({network_fault(error)})"
+        failure = FetchError(message, "Check the network, and caBundle.")
         raise proxy.blame(failure) if proxy else failure from None
     except (ValueError, LookupError, TypeError, RecursionError):
         raise FetchError(f"{api} did not answer as GitHub does", "Check the URL.") from None

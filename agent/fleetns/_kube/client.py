@@ -19,7 +19,7 @@ from kubernetes.client import ApiClient
 from fleetns._kube.proofs import Proofs, discrepancy
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
-from fleetns._model.text import printable
+from fleetns._model.text import network_fault, printable
 from fleetns._model.version import __version__
 
 Json = dict[str, Any]
@@ -406,7 +406,7 @@ class Kube:
         detail = "the credentials are malformed" if type(cause) is ValueError else cause.__cause__ or cause
         return ApiError(
             0,
-            f"cannot reach the API server at {self.host}: {detail}",
+            f"cannot reach the API server at {self.host}: {network_fault(detail)}",
             "Check that it is up, and that the kubeconfig and the context name the right cluster.",
             Reason.UNREACHABLE,
         )

@@ -5,7 +5,9 @@ user's certificate beside the cluster's file.
 """
 
 import copy
+import json
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -71,8 +73,11 @@ class Kubeconfig:
 
 
 def _document(path: Path) -> Json:
+    content = path.read_bytes()
+    with suppress(ValueError):  # Not all JSON is YAML, which has no surrogate pairs.
+        return json.loads(content) or {}
     try:
-        return yaml.load(path.read_bytes(), yaml.CSafeLoader) or {}
+        return yaml.load(content, yaml.CSafeLoader) or {}
     except yaml.MarkedYAMLError as error:  # Its text may quote a credential.
         line = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
         raise ConfigException(f"{path.name} is malformed{line}") from None
