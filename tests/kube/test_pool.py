@@ -1,3 +1,4 @@
+import sys
 import threading
 
 import pytest
@@ -32,6 +33,10 @@ def test_results_and_failures_come_back_and_no_thread_stays():
         assert list(pool.map(abs, range(0, -2000, -1))) == list(range(2000))
         assert isinstance(pool.submit(int, "x").exception(), ValueError)
     eventually(lambda: threading.active_count() <= before)
+
+
+def test_a_job_that_exits_is_not_waited_for_for_ever(pool):
+    assert isinstance(pool.submit(sys.exit).exception(2), SystemExit)
 
 
 def test_slow_jobs_give_their_turns_to_the_rest(pool, gate):

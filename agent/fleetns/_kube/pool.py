@@ -107,7 +107,7 @@ class Pool(Executor):
         try:
             if future.set_running_or_notify_cancel():
                 future.set_result(job())
-        except Exception as error:
+        except BaseException as error:
             future.set_exception(error)
         with self._wake:
             del self._started[future]
