@@ -5,6 +5,7 @@ import pytest
 from fleetns._kube.connect import connect
 from fleetns._reconcile.cluster import ClusterState
 from tests.support.cluster import eventually
+from tests.support.proxy import Refusal
 
 BULK = {f"example.com/bulk-{number}": "x" * 1000 for number in range(16)}
 KEY = "example.com/bulk-3"
@@ -48,6 +49,19 @@ def test_a_key_in_the_bulk_is_seen_when_it_is_declared_and_when_it_is_dropped(sc
     assert dropped.changes == []
     assert sum("stays: kubectl-label holds it" in each["message"] for each in dropped.json["warnings"]) == 2
     assert cluster.annotations(ns) == BULK | {KEY: "theirs"}
+
+
+def test_a_key_is_not_taken_for_gone_while_the_namespace_cannot_be_read(scene, cluster, ns, proxy, sync):
+    scene.repo.bundle("app", ns, {"a": "1"}, {KEY: "ours"})
+    sync()
+    cluster.edit(ns, annotations={KEY: "theirs"})
+    scene.repo.bundle("app", ns, {"a": "1"})
+    recorded = scene.ledger()
+    proxy.meddle = lambda exchange: Refusal(500) if exchange.path.endswith(ns) else None
+    assert sync().errors
+    assert scene.ledger() == recorded
+    proxy.meddle = lambda _: None
+    assert any("stays: kubectl-label holds it" in each.message for each in sync().warnings)
 
 
 def test_the_sidecar_repairs_an_annotation_that_has_joined_the_bulk(scene, cluster, ns):

@@ -90,7 +90,8 @@ class Batch:
             self._rehearse([each for each in self._unfinished if each.needs_rehearsal], Attempt.rehearse)
             self._each(self._record(self._unfinished), Attempt.execute)
             self._replan(self._unfinished)
-        settled = [attempt for attempt in self._present if attempt.plan.provisional]
+        # A look that has failed leaves a plan which takes the annotations that it lacks for gone.
+        settled = [each for each in self._present if each.plan.provisional and not each.must_look]
         self._replan(settled)
         for attempt in set(settled).difference(self._record(settled)):
             attempt.outcome.retry = True
