@@ -85,7 +85,7 @@ def bundle_status(
 def repo_status(
     reading: Reading, last_revision: str, bundles: Mapping[str, Readiness]
 ) -> NamespaceRepoStatus:
-    """`bundles` are those that have a NamespaceBundle."""
+    """`bundles` are those that have a NamespaceBundle, or are about to."""
     problems, notes, size = list(_said_nowhere_else(reading, bundles)), [], 0
     for problem in problems:
         note = _note(problem, reading)

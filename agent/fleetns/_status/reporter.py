@@ -1,7 +1,7 @@
 """Reporting to the cluster: a NamespaceBundle for each bundle, a NamespaceRepo for each repo, and Events."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence, Set
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from concurrent.futures import Executor
 from functools import partial
 from hashlib import sha256
@@ -9,6 +9,7 @@ from hashlib import sha256
 from fleetns._config.syntax import name_fault
 from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._kube.events import Recorder
+from fleetns._model.declarations import Declaration
 from fleetns._model.globs import covers
 from fleetns._model.problems import Problem
 from fleetns._model.readings import Reading
@@ -25,6 +26,7 @@ from fleetns._status.states import PINS_REPORT, BundleId, BundleStates
 _AT_A_TIME = 200
 # An Event costs the server as much as the change that it tells of.
 _MOST_EVENTS = 50
+_AWAITED = Readiness("False", Reason.PROGRESSING, "")
 
 
 class Reporter:
@@ -88,10 +90,13 @@ class Reporter:
             for repo, bundle in sorted(only)
             if repo in repos and not name_fault(bundle, "bundle")
         ]
+        awaited = [] if settled else list(self._awaited(repos.values(), states))
         failures = _run(jobs, pool)
         by_repo = defaultdict[str, dict[str, Readiness]](dict)
         for known in self.bundles.mirror.snapshot().values():
             by_repo[known.repo][known.bundle] = known.readiness
+        for repo, bundle in awaited:
+            by_repo[repo][bundle] = _AWAITED
         jobs = [partial(self._publish_repo, each, by_repo[name], settled) for name, each in repos.items()]
         return failures or _run(jobs, pool)
 
@@ -141,6 +146,19 @@ class Reporter:
         name = namespace or self._namespace
         return {"apiVersion": "v1", "kind": "Namespace", "name": name, "namespace": self._namespace}
 
+    def _awaited(self, readings: Iterable[Reading], all_states: BundleStates) -> Iterator[BundleId]:
+        """The bundles that are new or have changed, and have yet to be tried. Their repo is not ready."""
+        for reading in readings:
+            for declaration in reading.bundles:
+                whose = reading.repo, declaration.name
+                if states := all_states.of(whose):
+                    seen = (state.declaration for state in states)
+                    if any(each is not declaration and each != declaration for each in seen):
+                        yield whose
+                # A new leader has no states, and goes by the objects until it has.
+                elif _declares_keys(declaration) and not self.bundles.mirror.get(self._name_of(*whose)):
+                    yield whose
+
     def _publish_bundle(self, reading: Reading, bundle: str, all_states: BundleStates, settled: bool) -> None:
         name, states = self._name_of(reading.repo, bundle), all_states.of((reading.repo, bundle))
         declaration, known = reading.declaration_of(bundle), self.bundles.mirror.get(name)
@@ -151,8 +169,8 @@ class Reporter:
                     name, NamespaceBundleSpec(repo=known.repo, bundle=bundle), status, keep_spec=True
                 )
             return
-        declares_keys = bool(declaration and (declaration.labels or declaration.annotations))
-        if any(state.declaration != declaration for state in states) or (declares_keys and not states):
+        is_untried = not states and _declares_keys(declaration)
+        if is_untried or any(state.declaration != declaration for state in states):
             return  # It is about to be reconciled, and will be reported then.
         if not states and bundle not in reading.broken:
             if known and settled and covers(reading.scope, known.path):
@@ -205,6 +223,10 @@ class Reporter:
     def _objects_of(self, repo: str, bundle: str | None) -> list[str]:
         objects = self.bundles.mirror.snapshot().values()
         return [each.name for each in objects if each.repo == repo and bundle in (None, each.bundle)]
+
+
+def _declares_keys(declaration: Declaration | None) -> bool:
+    return bool(declaration and (declaration.labels or declaration.annotations))
 
 
 def _run(jobs: Sequence[Callable[[], object]], pool: Executor) -> list[Problem]:
