@@ -153,11 +153,12 @@ class Witness:
     def _status_changed(self, change, obj):
         metadata, status = obj["metadata"], obj.get("status")
         is_new, self._statuses[metadata["uid"]] = self._statuses.get(metadata["uid"]) != status, status
-        # Tests forge statuses on purpose, under a name of their own.
+        # Tests forge statuses on purpose, under a name of their own. Once fleetns has changed a spec, the
+        # server names no writers.
         writers = {
             e["manager"] for e in metadata.get("managedFields", ()) if e.get("subresource") == "status"
         }
-        if change != "DELETED" and is_new and writers == {"fleetns"}:
+        if change != "DELETED" and is_new and status and writers <= {"fleetns"}:
             self._unjudged.append((obj, time.monotonic()))
 
 

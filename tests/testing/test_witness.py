@@ -34,6 +34,14 @@ class Bundle:
         )
         assert answer.status == 200, answer.body
 
+    def stop_tracking(self):
+        """As fleetns does when it changes the spec."""
+        patch = [{"op": "add", "path": "/metadata/managedFields", "value": [{}]}]
+        answer = self._cluster.plane.request(
+            "PATCH", self._path, patch, content_type="application/json-patch+json"
+        )
+        assert "managedFields" not in answer.body["metadata"]
+
     def change(self, old):
         return {
             "namespace": self.ns,
@@ -79,6 +87,13 @@ def test_each_contradiction_is_caught_though_the_next_status_mends_it(bundle):
         app.say(conditions, **more)
         app.say(READY)
         assert app.is_caught(words)
+
+
+def test_a_lie_is_caught_where_the_server_does_not_track_who_writes(bundle):
+    app = bundle(a="forced")
+    app.stop_tracking()
+    app.say(READY)
+    assert app.is_caught("Ready=True, though")
 
 
 def test_ready_is_a_lie_before_the_namespace_matches(bundle, cluster):
