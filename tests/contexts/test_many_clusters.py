@@ -291,3 +291,16 @@ def test_a_list_is_no_namespace(plane):
 def test_releasing_all_in_the_wrong_namespace_names_the_right_one(plane, kubeconfig):
     result = library.release(all=True, dry_run=True, kubeconfig=plane.kubeconfig, agent_namespace="default")
     assert [each for each in result.warnings if FLEET in each.message and "--agent-namespace" in each.remedy]
+
+
+def test_that_nothing_is_reported_is_said_once(kubeconfig):
+    kubeconfig.add("silent")
+    for output in ("text", "json", "csv"):
+        run = kubeconfig.status("--contexts", "*", "--agent-namespace", "web", "-o", output, code=1)
+        assert run.text.count("silent: nothing is reported in the namespace web") == 1, run.text
+
+
+def test_a_row_stays_on_one_line_in_a_coloured_log(kubeconfig):
+    kubeconfig.add(name := "arn:aws:eks:eu-central-1:123456789012:cluster/payments-production")
+    out = kubeconfig.status("--contexts", "*", code=0, FORCE_COLOR="1", TERM="xterm").out
+    assert "\x1b[" in out and name in out.splitlines()[1]

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import threading
+from base64 import b64encode
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import parse_qs, urlsplit
 
@@ -29,6 +30,8 @@ class Api(BaseHTTPRequestHandler):
         server, url = self.server, urlsplit(self.path)
         given = json.loads(self.rfile.read(int(self.headers.get("Content-Length", 0))) or "{}")
         server.methods.append(self.command)
+        if self.headers["Proxy-Authorization"] != server.proxy_login:
+            return 407, {}
         if self.headers["Authorization"] != f"Bearer {TOKEN}":
             return 401, {}
         if self.command != "GET" and server.is_read_only:
@@ -57,7 +60,7 @@ class Api(BaseHTTPRequestHandler):
 @pytest.fixture
 def api():
     with HTTPServer(("127.0.0.1", 0), Api) as server:
-        server.comments, server.methods, server.is_read_only = [], [], False
+        server.comments, server.methods, server.is_read_only, server.proxy_login = [], [], False, None
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         yield server
         server.shutdown()
@@ -166,6 +169,20 @@ def test_a_fork_gets_its_preview_and_none_of_its_files_is_run(job, api, repo):
     out = job.run(0, comment="true", fail_on="never", comment_key="$(touch ran) -->").out
     assert "The comment is not up to date: GitHub's API answered 403" in out
     assert "weakening" in job.summary.read_text() and not (job.temp / "workspace/ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("scheme", "works"), [("http://", True), ("", True), ("socks5://", False)], ids=["http", "bare", "socks"]
+)
+def test_the_comment_goes_through_a_runners_proxy_and_never_fails_the_job(job, api, scheme, works):
+    """The stand-in is its own proxy."""
+    api.proxy_login = f"Basic {b64encode(b'runner:s3cret@').decode()}"
+    proxy = f"{scheme}runner:s3cret%40@127.0.0.1:{api.server_port}"
+    job.variables |= {"http_proxy": proxy, "no_proxy": "", "NO_PROXY": ""}
+    job.push()
+    run = job.run(0, comment="true", fail_on="never")
+    assert (len(api.comments), "not up to date" in run.out) == (works, not works)
+    assert "s3cret" not in run.text
 
 
 @pytest.mark.long

@@ -82,7 +82,7 @@ def _many(
         click.echo(clusters_as_json(clusters))
     else:
         click.echo(as_csv({each.context: status_of(each) for each in clusters}), nl=False)
-    print_problems(clusters, errors=output != "text")
+    print_problems(clusters, with_causes=output != "text")
     if any(each.errors for each in clusters):
         return FAILED
     return OK if all(status_of(each).ready for each in clusters) else DIFFERS

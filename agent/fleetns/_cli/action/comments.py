@@ -1,8 +1,9 @@
 """One comment on a pull request, kept up to date through GitHub's REST API."""
 
 import hashlib
+from functools import cached_property
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
@@ -20,12 +21,7 @@ class Comments:
     def __init__(self, api_url: str, repository: str, number: int, token: str) -> None:
         self._issues = f"{api_url.rstrip('/')}/repos/{repository}/issues"
         self._comments = f"{self._issues}/{number:d}/comments"
-        headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
-        address = urlsplit(api_url)
-        proxy = None if proxy_bypass(address.netloc) else getproxies().get(address.scheme)
-        self._pool = (
-            urllib3.ProxyManager(proxy, headers=headers) if proxy else urllib3.PoolManager(headers=headers)
-        )
+        self._headers = {"Authorization": f"Bearer {token}", "Accept": "application/vnd.github+json"}
 
     def keep(self, key: str, text: str, *, create: bool) -> None:
         """Each `key` has a comment of its own. Without `create`, only an earlier one is updated."""
@@ -35,6 +31,16 @@ class Comments:
             self._request("POST", self._comments, {"body": body})
         elif earlier and earlier["body"].strip() != body.strip():
             self._request("PATCH", f"{self._issues}/comments/{earlier['id']:d}", {"body": body})
+
+    @cached_property
+    def _pool(self) -> urllib3.PoolManager:
+        """urllib3 reads no proxy from the environment, and no login from a proxy's URL."""
+        address = urlsplit(self._issues)
+        if proxy_bypass(address.netloc) or not (given := getproxies().get(address.scheme)):
+            return urllib3.PoolManager(headers=self._headers)
+        proxy = urllib3.util.parse_url(given if "://" in given else f"http://{given}")
+        login = urllib3.make_headers(proxy_basic_auth=proxy.auth and unquote(proxy.auth, "latin-1"))
+        return urllib3.ProxyManager(proxy.url, headers=self._headers, proxy_headers=login)
 
     def _find(self, marker: str) -> Any:
         """Anybody can write the marker, but not as the job."""

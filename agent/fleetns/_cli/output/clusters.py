@@ -1,19 +1,20 @@
 """The status of many clusters: a row for each, and what several have in common said once."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from shlex import join
 
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from fleetns._cli.output.documents import as_json, as_object
+from fleetns._cli.output.summary import led_by_contexts
+from fleetns._cli.output.tables import table_console
 from fleetns._cli.output.text import Printer
 from fleetns._config.flags import FLEET_NAMESPACE
 from fleetns._model.contexts import ContextResult
-from fleetns._model.problems import Problem, headline
+from fleetns._model.problems import Problem
 from fleetns._model.text import counted, printable
 from fleetns._status.health import count_levels
 from fleetns._status.overview import named
@@ -44,9 +45,7 @@ def clusters_as_json(clusters: Sequence[Cluster]) -> str:
 
 
 def print_clusters(clusters: Sequence[Cluster], namespace: str | None) -> None:
-    console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = 10_000  # Whatever reads a pipe wants each row on one line.
+    console = table_console()
     clusters = sorted(clusters, key=lambda each: (each.reachable, not each.errors, status_of(each).ready))
     console.print(_table(clusters, namespace))
     console.line()
@@ -60,10 +59,15 @@ def print_clusters(clusters: Sequence[Cluster], namespace: str | None) -> None:
     console.print(Text("\n".join(_summary(clusters, namespace)), "bold"), soft_wrap=True)
 
 
-def print_problems(clusters: Sequence[Cluster], *, errors: bool) -> None:
-    """On stderr."""
-    warnings = _in_common(clusters, lambda each: status_of(each).warnings)
-    failures = _in_common(clusters, lambda each: each.errors) if errors else []
+def print_problems(clusters: Sequence[Cluster], *, with_causes: bool) -> None:
+    """On stderr. `print_clusters` has shown the causes, among which are the errors and some warnings."""
+
+    def warnings_of(cluster: Cluster) -> Iterable[Problem]:
+        shown = () if with_causes else set(map(str, _causes(cluster)))
+        return (each for each in status_of(cluster).warnings if str(each) not in shown)
+
+    warnings = _in_common(clusters, warnings_of)
+    failures = _in_common(clusters, lambda each: each.errors) if with_causes else []
     Printer().problems(_first(warnings, _MOST_WARNINGS), failures)
 
 
@@ -100,15 +104,7 @@ def _causes(cluster: Cluster) -> Sequence[Problem]:
 
 
 def _in_common(clusters: Iterable[Cluster], of: Callable[[Cluster], Iterable[Problem]]) -> list[Problem]:
-    """Each problem once, led by the contexts that have it."""
-    contexts = defaultdict(list)
-    for cluster in clusters:
-        for problem in dict.fromkeys(of(cluster)):
-            contexts[problem].append(cluster.context)
-    return [
-        Problem(message=f"{named(names)}: {headline(problem)}", remedy=problem.remedy, reason=problem.reason)
-        for problem, names in contexts.items()
-    ]
+    return led_by_contexts({each.context: of(each) for each in clusters}, named)
 
 
 def _first(problems: Sequence[Problem], most: int) -> list[Problem]:

@@ -1,10 +1,10 @@
 """What text, Markdown and annotations say alike."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from fleetns._cli.output.changes import merged
-from fleetns._model.problems import Problem, in_full
+from fleetns._model.problems import Problem, headline, in_full
 from fleetns._model.results import Action, Comparison, Effect, Result
 from fleetns._model.text import counted, printable
 
@@ -27,6 +27,20 @@ def cluster_names(names: Sequence[str]) -> str:
 def listed_clusters(names: Sequence[str]) -> str:
     separator = "; " if any("," in name for name in names) else ", "
     return separator.join(names[:20]) + (f" and {len(names) - 20:,} more" if len(names) > 20 else "")
+
+
+def led_by_contexts(
+    problems: Mapping[str, Iterable[Problem]], in_words: Callable[[list[str]], str]
+) -> list[Problem]:
+    """Each problem once, led by the contexts that have it."""
+    contexts = defaultdict[Problem, list[str]](list)
+    for context, found in problems.items():
+        for problem in dict.fromkeys(found):
+            contexts[problem].append(context)
+    return [
+        Problem(message=f"{in_words(names)}: {headline(each)}", remedy=each.remedy, reason=each.reason)
+        for each, names in contexts.items()
+    ]
 
 
 def warnings_of(result: Result | Comparison) -> list[Problem]:

@@ -22,10 +22,16 @@ _MOST_WARNINGS = 5
 _SEE_ALL = "-o json lists them all"
 
 
-def print_overview(status: Status, namespace: str | None) -> None:
+def table_console() -> Console:
+    """Whatever reads a pipe wants each row on one line, even with FORCE_COLOR."""
     console = Console(highlight=False)
-    if not console.is_terminal:
-        console.width = 10_000  # Whatever reads a pipe wants each row on one line.
+    if not console.file.isatty():
+        console.size = 10_000, console.height
+    return console
+
+
+def print_overview(status: Status, namespace: str | None) -> None:
+    console = table_console()
     parts = _namespace(status) if namespace else _cluster(status)
     for index, part in enumerate(filter(None, parts)):
         console.line(min(index, 1))

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from fleetns._cli.output.summary import led_by_contexts
 from fleetns._config.syntax import listed
 from fleetns._model.audits import Audit, NamespaceAudit, Violation, Workload
-from fleetns._model.problems import Problem, headline
 from fleetns._model.text import counted
 from fleetns._podsecurity.evaluator import blocking
 from fleetns._podsecurity.levels import LEVELS
@@ -79,8 +79,8 @@ def in_common(audits: Mapping[str, Audit]) -> Audit:
     """The clusters as one, with each problem once, led by the contexts that have it."""
     return Audit(
         namespaces=tuple(each for audit in audits.values() for each in audit.namespaces),
-        warnings=_led_by_contexts({name: audit.warnings for name, audit in audits.items()}),
-        errors=_led_by_contexts({name: audit.errors for name, audit in audits.items()}),
+        warnings=tuple(led_by_contexts({name: audit.warnings for name, audit in audits.items()}, listed)),
+        errors=tuple(led_by_contexts({name: audit.errors for name, audit in audits.items()}, listed)),
     )
 
 
@@ -106,14 +106,3 @@ def _counts(namespaces: Iterable[NamespaceAudit]) -> tuple[int, int]:
         if each.workloads and each.complete and each.strictest and not each.exempt:
             raisable += LEVELS.index(each.strictest) > LEVELS.index(each.enforce)
     return failing, raisable
-
-
-def _led_by_contexts(problems: Mapping[str, Sequence[Problem]]) -> tuple[Problem, ...]:
-    contexts = defaultdict[Problem, list[str]](list)
-    for context, found in problems.items():
-        for problem in dict.fromkeys(found):
-            contexts[problem].append(context)
-    return tuple(
-        Problem(message=f"{listed(names)}: {headline(each)}", remedy=each.remedy, reason=each.reason)
-        for each, names in contexts.items()
-    )
