@@ -232,6 +232,23 @@ def test_accounts_pins_and_secrets(cluster, scene):
     assert {"rights", "bundles", "accounts"} <= Visit(cluster, *args).checks("passed")
 
 
+def test_the_secret_of_a_repo_that_a_mapping_brings(cluster, scene):
+    install_chart(cluster, {})
+    scene.repo.bundle("app", cluster.namespace(), {"a": "1"})
+    scene.repo.commit()
+    workspace = {"matchLabels": {"kubernetes.io/metadata.name": "workspace"}}
+    config = scene.configure(
+        scene.repo.git_repo(webhookSecret="mapped", targets=[{"clusterSelector": {}}]),
+        fleet_object("BundleNamespaceMapping", "map", bundleSelector={}, namespaceSelector=workspace),
+        fleet_object("Cluster", "east", "workspace"),
+    )
+    visit = Visit(cluster, "--installed", *config)
+    assert visit.of("bundles", kind="passed")[0]["message"] == "1 bundle with keys, in 1 repo"
+    assert [(where, rule["resourceNames"]) for _, where, rule in visit.rules("rights")] == [
+        ("fleet-default", ["mapped"])
+    ]
+
+
 def test_a_thousand_bundles_take_few_reviews_and_give_one_finding(cluster, scene):
     for number in range(1000):
         scene.repo.bundle(f"b{number}", f"n{number}", {"a": "1"})

@@ -48,7 +48,7 @@ class ExaminedCluster:
         self.installed = installed
         self.reviewer = Reviewer(self.kube, pool)
         self.state = ClusterState(self.kube, flags.agent_namespace, abridge=False)
-        self._files = files
+        self.files = files
         self._identity = identity
         self._served: dict[str, set[str]] = {}
 
@@ -91,10 +91,10 @@ class ExaminedCluster:
     @cached_property
     def configuration(self) -> Configuration:
         """That of --config if it has Settings, else the chart's."""
-        if self._files.has_settings:
-            return self._files
+        if self.files.has_settings:
+            return self.files
         stored = self.kube.get(f"{NAMESPACES}/{self.agent_namespace}/configmaps/{CONFIG_MAP}")
-        return installed_configuration(stored.get("data", {})) if stored else self._files
+        return installed_configuration(stored.get("data", {})) if stored else self.files
 
     @cached_property
     def is_under_rancher(self) -> bool:
@@ -147,7 +147,7 @@ class ExaminedCluster:
 
     @cached_property
     def visible_container(self) -> Container | None:
-        """For what merely gains from knowing it."""
+        """None also if it may not be read, for the checks that can do without it."""
         try:
             return self.container
         except ApiError as error:

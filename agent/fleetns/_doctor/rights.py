@@ -14,6 +14,7 @@ from fleetns._model.outcomes import DEFAULT_ACCOUNT
 from fleetns._model.pins import pinned_labels
 from fleetns._model.problems import Problem
 from fleetns._model.reasons import DoctorReason, Reason
+from fleetns._model.repos import repo_name
 from fleetns._model.text import counted
 from fleetns._podsecurity import rancher
 from fleetns._podsecurity.workloads import KINDS
@@ -160,11 +161,18 @@ def _needed_by_configuration(cluster: ExaminedCluster, inventory: Inventory) -> 
             if pinned := keyed(pinned_labels(name, configuration.pins), {}):
                 yield Need(cluster.agent, "patch", "namespaces", name=name)
                 yield from _under_rancher(cluster, cluster.agent, name, PINS, pinned)
+    yield from _named_secrets(cluster, inventory)
+
+
+def _named_secrets(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[Need]:
+    configuration = cluster.files if cluster.files.repos else cluster.configuration
     if cluster.run.upstream_kubeconfig or not configuration.repos:
         return
     followed = inventory.repos
-    for repo in (repo for repo in configuration.repos if repo.metadata.name in followed):
-        namespace = repo.metadata.namespace
+    for repo in configuration.repos:
+        own, namespace = repo.metadata.name, repo.metadata.namespace
+        if followed.isdisjoint((own, repo_name("GitRepo", own, namespace))):
+            continue
         in_files = {secret.metadata.name for secret in configuration.secrets if secret.governs(namespace)}
         for name in (repo.spec.client_secret_name, repo.spec.webhook_secret):
             if name and name not in in_files:
