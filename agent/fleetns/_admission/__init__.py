@@ -1,1 +1,1 @@
-"""Admission policies that the API server enforces for fleetns, as manifests. Pure."""
+"""The guard and the shield: their manifests, and what the shield's webhook answers. Pure."""

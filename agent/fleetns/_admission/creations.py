@@ -4,7 +4,7 @@ from collections.abc import Mapping, Set
 
 from fleetns._admission.reviews import Entry, Metadata, Patch
 from fleetns._admission.updates import set_metadata, without
-from fleetns._model.keys import Field, Key, keyed
+from fleetns._model.keys import Key, keyed
 from fleetns._model.managers import AT_BIRTH
 
 
@@ -20,9 +20,7 @@ def shield_creation(new: Metadata, values: Mapping[Key, str], holdings: Mapping[
         if entry.manager not in holdings
     )
     ours = (_applied(manager, keys) for manager, keys in holdings.items())
-    after = {**given, **values}
-    labels, annotations = ({k.name: v for k, v in after.items() if k.field is field} for field in Field)
-    return set_metadata(labels, annotations, [*theirs, *ours])
+    return set_metadata({**given, **values}, [*theirs, *ours])
 
 
 def _applied(manager: str, keys: Set[Key]) -> Entry:

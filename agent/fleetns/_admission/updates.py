@@ -1,7 +1,7 @@
 """What the webhook does to an update of a namespace. shield.yaml does the same in CEL."""
 
 import re
-from collections.abc import Collection, Set
+from collections.abc import Collection, Mapping, Set
 
 from fleetns._admission.reviews import Entry, Metadata, Patch
 from fleetns._model.keys import Field, Key, keyed
@@ -17,7 +17,7 @@ def is_ours(manager: str) -> bool:
 
 def shield_update(manager: str, old: Metadata, new: Metadata, declared: Set[Key]) -> Patch:
     """`declared` has the keys that fleetns is to keep in that namespace, whether or not it holds them yet."""
-    if not (declared or any(map(_is_a_hold, old.managed_fields))) or manager.startswith("kubectl"):
+    if not (declared or any(map(_holds_for_fleetns, old.managed_fields))) or manager.startswith("kubectl"):
         return []
     if manager in _AGENT:
         return _undo(old, new)
@@ -39,18 +39,17 @@ def shield_update(manager: str, old: Metadata, new: Metadata, declared: Set[Key]
     owners = [without(entry, taken) for entry, held in holdings if entry.manager != manager and held & kept]
     replaced = set(map(_identity, owners))
     entries = [*owners, *(entry for entry in new.managed_fields if _identity(entry) not in replaced)]
-    labels, annotations = ({k.name: v for k, v in after.items() if k.field is field} for field in Field)
-    return set_metadata(labels, annotations, entries)
+    return set_metadata(after, entries)
 
 
 def is_unshielded_removal(manager: str, old: Metadata, new: Metadata) -> bool:
     """Whether the agent removes a key where fleetns holds none. It does so only for a bundle with keys."""
-    if manager not in _AGENT or any(map(_is_a_hold, old.managed_fields)):
+    if manager not in _AGENT or any(map(_holds_for_fleetns, old.managed_fields)):
         return False
     return not (old.labels.keys() <= new.labels.keys() and old.annotations.keys() <= new.annotations.keys())
 
 
-def _is_a_hold(entry: Entry) -> bool:
+def _holds_for_fleetns(entry: Entry) -> bool:
     return entry.manager.startswith(BUNDLE_PREFIX) or entry.manager in (PINS, RESTORED)
 
 
@@ -74,10 +73,11 @@ def without(entry: Entry, keys: Set[Key]) -> Entry:
 
 def _undo(old: Metadata, new: Metadata) -> Patch:
     # Without managedFields the keys would survive, but lose their owners.
-    return [] if old == new else set_metadata(old.labels, old.annotations, old.managed_fields)
+    return [] if old == new else set_metadata(keyed(old.labels, old.annotations), old.managed_fields)
 
 
-def set_metadata(labels: dict[str, str], annotations: dict[str, str], entries: Collection[Entry]) -> Patch:
+def set_metadata(values: Mapping[Key, str], entries: Collection[Entry]) -> Patch:
     owners = [entry.model_dump(by_alias=True, exclude_unset=True) for entry in entries]
-    values = {"labels": labels, "annotations": annotations, "managedFields": owners}
-    return [{"op": "add", "path": f"/metadata/{name}", "value": value} for name, value in values.items()]
+    maps = {field.plural: {k.name: v for k, v in values.items() if k.field is field} for field in Field}
+    parts = {**maps, "managedFields": owners}
+    return [{"op": "add", "path": f"/metadata/{name}", "value": part} for name, part in parts.items()]

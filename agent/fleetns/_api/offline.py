@@ -30,7 +30,7 @@ def compare(source: StrPath | None = None, *, base: str, **options: Unpack[Optio
 
     The source is `.` by default. But with a `branch` or a `revision`, each GitRepo's own remote is compared.
     """
-    from fleetns._preview.comparison import compare_revisions  # `render` has no use for all that.
+    from fleetns._preview.comparison import compare_revisions  # Slow to import for `render`.
 
     flags = flags_of(options, source)
     if flags.from_agent:

@@ -3,7 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from fleetns._admission.shield import shield, shield_webhook
+from fleetns._admission.shield import shield
 from fleetns._bundle.deployments import AGENT_REPO
 from fleetns._config.configuration import Configuration
 from fleetns._config.flags import Flags
@@ -58,9 +58,9 @@ def _with_policy(cluster: ExaminedCluster, found: InstalledShield) -> InstalledS
 def _with_webhook(cluster: ExaminedCluster, found: InstalledShield) -> InstalledShield:
     inventory = Inventory(cluster)
     webhook = Webhook(cluster, inventory)
-    if not (entry := webhook.installed):
+    if not webhook.installed:
         return found
-    if [entry] != shield_webhook(cluster.agent_namespace, entry["clientConfig"])["webhooks"]:
+    if not webhook.is_current:
         return replace(found, doubt="The shield's webhook is not that of this release. See `fleetns doctor`.")
     if webhook.verdict.severity is not Severity.PASSED:
         return replace(found, doubt=f"See `fleetns doctor`: {webhook.verdict.remark.message}")

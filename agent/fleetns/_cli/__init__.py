@@ -56,7 +56,7 @@ def fleetns() -> None:
 
 def main() -> None:
     """Exit code 1 means "differs" or "not ready", so no failure may end with it."""
-    # Nearly all that is allocated stays alive, and looking through it for cycles took a fifth of a run.
+    # Nearly all that is allocated stays alive, so looking through it for cycles is wasted time.
     gc.set_threshold(100_000)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale's encoding.

@@ -1,6 +1,5 @@
 """`fleetns doctor`: what is wrong with a set-up, and how to fix it."""
 
-import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -52,13 +51,13 @@ def doctor(output: str, **options: Any) -> int:
     Exits 0 if it finds nothing, 1 if it does, 2 on an error.
     """
     from fleetns._api.doctor import doctor
+    from fleetns._cli.output.text import Printer
 
     diagnosis = doctor(**options)
     if output == "json":
         click.echo(as_json(diagnosis))
     else:
-        colour = False if os.environ.get("NO_COLOR") else True if os.environ.get("FORCE_COLOR") else None
-        click.echo("\n".join(_lines(diagnosis)), color=colour)
+        Printer().echo(list(_lines(diagnosis)))
     return DIFFERS if diagnosis.findings else OK
 
 

@@ -7,7 +7,7 @@ from fleetns._doctor.access import Subject, needs
 from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.pods import SHARED_MEMORY, Container
 from fleetns._doctor.remarks import CheckResult, finding, note, passed
-from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER
+from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER, conditions_of
 from fleetns._kube.client import Json
 from fleetns._model.reasons import DoctorReason, Reason
 
@@ -49,13 +49,12 @@ def check_identity(cluster: ExaminedCluster) -> Iterator[CheckResult]:
 
 
 def check_request(request: Json, now: datetime) -> Iterator[CheckResult]:
-    name, status = request["metadata"]["name"], request.get("status", {})
-    conditions = {condition["type"]: condition for condition in status.get("conditions", ())}
+    name, conditions = request["metadata"]["name"], conditions_of(request)
     if refusal := conditions.get("Denied") or conditions.get("Failed"):
         why = refusal.get("message") or refusal.get("reason") or "no reason is given"
         message = f"the latest request, {name}, is {refusal['type']}: {why}"
         yield finding(DoctorReason.REQUEST_REFUSED, message, "Correct that. The pod asks again by itself.")
-    elif not status.get("certificate"):
+    elif not request.get("status", {}).get("certificate"):
         since = (
             conditions.get("Approved", {}).get("lastUpdateTime") or request["metadata"]["creationTimestamp"]
         )

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from fleetns._admission.guard import Guard
 from fleetns._admission.manifests import Manifest, policy_name
+from fleetns._doctor.access import Subject
 from fleetns._doctor.cluster import DRY_RUN, ExaminedCluster
 from fleetns._doctor.remarks import CheckResult, Severity, finding, note, passed, result_of, unchecked
 from fleetns._doctor.webhook import Webhook
@@ -53,8 +54,8 @@ def check_guard(cluster: ExaminedCluster, webhook: Webhook) -> Iterator[CheckRes
             DoctorReason.GUARD_OUTDATED, "the guard is not what these Settings and this release give", remedy
         )
     if guard.audit:
-        remedy = "Once its warnings have stopped, set the chart's guard.audit=false, or drop --audit."
-        yield note(DoctorReason.GUARD_AUDITS, "the guard only warns, and refuses nothing", remedy)
+        later = "Once its warnings have stopped, set the chart's guard.audit=false, or drop --audit."
+        yield note(DoctorReason.GUARD_AUDITS, "the guard only warns, and refuses nothing", later)
     for warning in guard.warnings():
         if warning.reason == Reason.GUARD_REFUSES_HELM:
             yield _about_helm(cluster, webhook, warning, is_enforced=not guard.audit)
@@ -93,7 +94,7 @@ def _check_joining(cluster: ExaminedCluster, upgrade: str) -> Iterator[CheckResu
         return
     account = controller["spec"]["template"]["spec"].get("serviceAccountName") or "default"
     body = {"metadata": {"name": f"cluster-fleetns-doctor-{secrets.token_hex(4)}"}}
-    user = f"system:serviceaccount:{cluster.agent_namespace}:{account}"
+    user = Subject.account(cluster.agent_namespace, account).user
     try:
         cluster.kube.request("POST", NAMESPACES, body, params=DRY_RUN, as_user=user)
     except ApiError as error:

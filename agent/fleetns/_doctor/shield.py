@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from fleetns._admission.manifests import Manifest
-from fleetns._admission.shield import shield, shield_webhook
+from fleetns._admission.shield import shield
 from fleetns._doctor.bundles import Inventory
 from fleetns._doctor.cluster import ExaminedCluster
 from fleetns._doctor.policies import GROUP, installed, is_current
@@ -45,8 +45,8 @@ def check_shield(cluster: ExaminedCluster, inventory: Inventory, webhook: Webhoo
             message = f"this cluster cannot have a shield, so {_EXPOSED}"
             yield note(DoctorReason.SHIELD_UNAVAILABLE, message, "Upgrade to Kubernetes 1.30 or later.")
         return
-    if entry := webhook.installed:
-        if [entry] != shield_webhook(here, entry["clientConfig"])["webhooks"]:
+    if webhook.installed:
+        if not webhook.is_current:
             again = "Upgrade the chart, or apply what `fleetns shield --webhook-url` prints."
             yield finding(
                 DoctorReason.SHIELD_OUTDATED, "the webhook's configuration is not that of this release", again

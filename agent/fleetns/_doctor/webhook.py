@@ -11,7 +11,7 @@ from itertools import islice
 from urllib.parse import urlsplit
 
 from fleetns._admission.manifests import policy_name
-from fleetns._admission.shield import ACTING, ONLY_WATCHING, PROBE_MANAGER
+from fleetns._admission.shield import ACTING, ONLY_WATCHING, PROBE_MANAGER, shield_webhook
 from fleetns._doctor.bundles import Inventory
 from fleetns._doctor.cluster import ADMISSION, FLEET_AGENT, ExaminedCluster
 from fleetns._doctor.pods import Container
@@ -44,6 +44,11 @@ class Webhook:
         name = policy_name("shield", self._cluster.agent_namespace)
         configuration = self._cluster.kube.get(f"{ADMISSION}/v1/mutatingwebhookconfigurations/{name}") or {}
         return next(iter(configuration.get("webhooks", ())), None)
+
+    @property
+    def is_current(self) -> bool:
+        entry, here = self.installed, self._cluster.agent_namespace
+        return entry is not None and [entry] == shield_webhook(here, entry["clientConfig"])["webhooks"]
 
     @property
     def may_act(self) -> bool:

@@ -11,8 +11,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import NamedTuple
 
-from fleetns._identity.decision import conditions_of
-from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER, check_user
+from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, REQUESTS, SIGNER, check_user, conditions_of
 from fleetns._identity.pki import PrivateKey
 from fleetns._kube.client import ApiError, Json, Kube
 from fleetns._kube.connect import certificate_client

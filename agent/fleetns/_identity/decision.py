@@ -4,7 +4,7 @@ import base64
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, LONGEST_LIFETIME, SIGNER, Grant
+from fleetns._identity.grant import LABEL_KEY, LABEL_VALUE, LONGEST_LIFETIME, SIGNER, Grant, conditions_of
 from fleetns._identity.pki import read_request
 from fleetns._model.reasons import ApproverReason
 
@@ -29,10 +29,6 @@ def decide(request: Mapping[str, Any], grant: Grant) -> Decision | None:
         True, ApproverReason.AS_EXPECTED, f"{grant.username} may become the user {grant.user}"
     )
     return _check_requester(spec, grant) or _check_use(spec) or _check_content(spec, grant) or approval
-
-
-def conditions_of(request: Mapping[str, Any]) -> dict[str, Mapping[str, str]]:
-    return {condition["type"]: condition for condition in request.get("status", {}).get("conditions", ())}
 
 
 def _check_requester(spec: Mapping[str, Any], grant: Grant) -> Decision | None:

@@ -1,6 +1,8 @@
 """What the sidecar and its approver agree on."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from fleetns._config.syntax import name_fault, namespace_fault
 from fleetns._model.problems import FleetnsError, Problem
@@ -39,6 +41,10 @@ class Grant:
         return frozenset(
             {"system:authenticated", "system:serviceaccounts", f"system:serviceaccounts:{namespace}"}
         )
+
+
+def conditions_of(request: Mapping[str, Any]) -> dict[str, Mapping[str, str]]:
+    return {condition["type"]: condition for condition in request.get("status", {}).get("conditions", ())}
 
 
 def check_user(user: str) -> None:

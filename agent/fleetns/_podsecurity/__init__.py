@@ -1,1 +1,1 @@
-"""Pod Security levels: what labels mean on a cluster, and the floor below which no bundle may go."""
+"""Pod Security: what labels mean on a cluster, the floor, and which level a pod passes."""

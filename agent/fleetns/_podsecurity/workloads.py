@@ -1,7 +1,7 @@
 """The kinds that make pods, and their verdicts gathered under their owners."""
 
 from collections import defaultdict
-from collections.abc import Callable, Set
+from collections.abc import Callable, Iterable, Mapping, Set
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -85,18 +85,21 @@ class Workloads:
     def of(self, namespace: str) -> tuple[Workload, ...]:
         judged = self._judged.get(namespace, [])
         controllers = {each.name: each.controller for each in (*self._retired.get(namespace, ()), *judged)}
-        owned = defaultdict[_Name, list[_Judged]](list)
-        for each in judged:
-            parent = each.controller or each.name
-            owned[controllers.get(parent) or parent].append(each)
-        return tuple(_workload(owner, parts) for owner, parts in sorted(owned.items()))
+        return _under_owners(judged, controllers)
 
     def earlier_revisions(self, namespace: str) -> tuple[Workload, ...]:
         """Each Deployment as it would be after a rollback."""
-        owned = defaultdict[_Name, list[_Judged]](list)
-        for each in self._retired.get(namespace, ()):
-            owned[each.controller or each.name].append(each)
-        return tuple(_workload(owner, parts) for owner, parts in sorted(owned.items()))
+        return _under_owners(self._retired.get(namespace, ()), {})
+
+
+def _under_owners(
+    judged: Iterable[_Judged], controllers: Mapping[_Name, _Name | None]
+) -> tuple[Workload, ...]:
+    owned = defaultdict[_Name, list[_Judged]](list)
+    for each in judged:
+        parent = each.controller or each.name
+        owned[controllers.get(parent) or parent].append(each)
+    return tuple(_workload(owner, parts) for owner, parts in sorted(owned.items()))
 
 
 def _controller(metadata: Json) -> _Name | None:

@@ -1,1 +1,1 @@
-"""Results as text, tables, JSON and Markdown."""
+"""Results as text, tables, JSON, CSV, Markdown and GitHub's annotations."""
