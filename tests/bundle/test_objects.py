@@ -127,6 +127,15 @@ class TestEitherKind:
         assert "Did you mean namespaceLabels?" in str(state.all_warnings[0])
         assert is_held(state, PruneKind.DROPPED, f"{kind.lower()}.web", bundle="web")
 
+    @pytest.mark.parametrize("field", ["namespaceLables", "nsAnnotations"])
+    @pytest.mark.parametrize("in_target", [False, True])
+    def test_a_misspelt_map_holds_the_keys_under_it_against_other_prunes(self, read, kind, field, in_target):
+        slip = {field: {"a": "1"}}
+        spec = {"targets": [EVERYWHERE[0] | slip]} if in_target else slip
+        state = read(declaring(kind, namespaceLabels={"b": "1"}, **spec))
+        assert is_held(state, PruneKind.LEFTOVER, namespace="web")
+        assert is_held(state, PruneKind.DEPARTED, namespace="web")
+
     def test_a_field_that_has_slipped_out_of_the_spec_is_an_error(self, read, kind):
         with pytest.raises(fleetns.FleetnsError, match=r"c\.yaml:\d+: namespaceAnnotations.*under spec"):
             read(declaring(kind) | {"namespaceAnnotations": {"b": "1"}})

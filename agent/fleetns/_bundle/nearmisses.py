@@ -90,6 +90,11 @@ def ignored_namespaces(section: Document) -> Iterator[Value]:
             yield _at(section, (key,))._replace(text=str(value))
 
 
+def resembles_a_map(key: str) -> bool:
+    """Whether a field of a section may have been meant as namespaceLabels or namespaceAnnotations."""
+    return key.lower() not in _FLEETS_OWN and bool(closest(key, _MAPS) or _reworded(key) in _MAPS)
+
+
 def _is_plain(fields: Map, model: type[Model]) -> bool:
     """Whether it is a top level in which each field is known, and written once."""
     return fields.keys() <= plain_names(model) and not (fields.repeated or issubclass(model, Criteria))

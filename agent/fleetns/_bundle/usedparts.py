@@ -1,6 +1,6 @@
 """The parts of a fleet file that are read, or that are searched for near misses."""
 
-from fleetns._bundle.nearmisses import FREE_FORM, USED
+from fleetns._bundle.nearmisses import FREE_FORM, USED, resembles_a_map
 from fleetns._config.parts import UNUSED, WHOLE, Part
 from fleetns._config.yaml import Documents
 from fleetns._podsecurity.levels import PREFIX
@@ -20,7 +20,8 @@ def _in_section(key: str) -> Part:
     name = key.lower()
     if name in ("targets", "targetcustomizations"):
         return SECTION
-    return WHOLE if name in _IN_SECTIONS else _SEARCHED
+    # The keys under a misspelt map are held, and a HelmOp or a Bundle has no text to find them in.
+    return WHOLE if name in _IN_SECTIONS or resembles_a_map(key) else _SEARCHED
 
 
 def _deeper(key: str) -> Part:
