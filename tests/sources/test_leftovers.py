@@ -55,6 +55,14 @@ def test_the_scratch_of_a_killed_process_is_removed_and_no_other(tmp_path):
         assert (live / "clone").exists() and not list(older_release.iterdir())
 
 
+def test_a_scratch_whose_lock_a_cleaner_of_old_files_has_taken_stays(tmp_path):
+    with scratch_directory(str(tmp_path)) as name:
+        (clone := Path(name, "clone")).touch()
+        Path(name, "lock").unlink()
+        scratch_directory(str(tmp_path)).cleanup()
+        assert clone.exists()
+
+
 def test_an_ssh_key_lies_only_where_it_is_swept_up(watched, tmp_path, monkeypatch):
     wrap_git(tmp_path, monkeypatch, "sleep 60")
     keys = {"ssh-privatekey": ssh_key_pair()[0].decode(), "known_hosts": "none"}

@@ -6,12 +6,12 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory, gettempdir
-from typing import BinaryIO
 
 from fleetns._model.problems import usage
 
 # Release 0.1.0 locks nothing, and so its directories, which are named otherwise, must be left alone.
 _PREFIX = "fleetns-scratch-"
+_LOCK = "lock"
 
 
 class _Scratch(TemporaryDirectory[str]):
@@ -20,15 +20,13 @@ class _Scratch(TemporaryDirectory[str]):
     def __init__(self, parent: str | None) -> None:
         while True:
             super().__init__(prefix=_PREFIX, dir=parent, ignore_cleanup_errors=True)
-            # Until it is locked, another process may take it for abandoned.
-            with suppress(FileNotFoundError):
-                self._lock = _lock_file(Path(self.name))
-                with suppress(OSError):  # Where there are no locks, nothing is swept either.
-                    fcntl.flock(self._lock, fcntl.LOCK_EX)
-                if os.fstat(self._lock.fileno()).st_nlink:
-                    return
-                self._lock.close()
-            super().cleanup()
+            self._lock = Path(self.name, _LOCK).open("wb")  # noqa: SIM115 (`cleanup` closes it)
+            with suppress(OSError):  # Where there are no locks, nothing is swept either.
+                fcntl.flock(self._lock, fcntl.LOCK_EX)
+            # Until it was locked, another process may have taken it for abandoned.
+            if os.fstat(self._lock.fileno()).st_nlink:
+                return
+            self.cleanup()
 
     def cleanup(self) -> None:
         super().cleanup()
@@ -45,13 +43,10 @@ def scratch_directory(parent: str | None = None) -> TemporaryDirectory[str]:
 
 
 def _sweep(parent: Path) -> None:
+    """One with no lock file may be in use: it is new, or a cleaner of old files has been there."""
     for directory in parent.glob(f"{_PREFIX}*"):
         with suppress(OSError):
             if directory.lstat().st_uid == os.geteuid() and not directory.is_symlink():
-                with _lock_file(directory) as lock:
+                with (directory / _LOCK).open("r+b") as lock:
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     shutil.rmtree(directory, ignore_errors=True)
-
-
-def _lock_file(directory: Path) -> BinaryIO:
-    return (directory / "lock").open("ab")
