@@ -49,6 +49,12 @@ def test_the_policy_of_all_its_bundles():
     assert admitted(allowed, serviceAccount="sa").policy.may_create_namespaces
 
 
+def test_the_limit_on_a_selector_is_not_one_on_their_merger():
+    selector = {"matchExpressions": [{"key": "c", "operator": "Exists"}] * 5001}
+    objects = [restriction(name, allowedTargetNamespaceSelector=selector) for name in "12"]
+    assert len(admitted(objects, targetNamespace="web").policy.namespace_selector.requirements) == 10_002
+
+
 def test_selectors_merge():
     first = {"matchLabels": {"a": "old", "b": "x"}, "matchExpressions": [{"key": "c", "operator": "Exists"}]}
     objects = [

@@ -197,11 +197,10 @@ def _merged_selector(restrictions: Sequence[GitRepoRestriction]) -> Selector | N
     selectors = [found for each in restrictions if (found := each.allowed_target_namespace_selector)]
     if not selectors:
         return None
-    merged = {
-        "matchLabels": {key: value for each in selectors for key, value in each.match_labels.items()},
-        "matchExpressions": [expression for each in selectors for expression in each.match_expressions],
-    }
-    return LabelSelector.model_validate(merged).selector
+    return LabelSelector.model_construct(
+        match_labels={key: value for each in selectors for key, value in each.match_labels.items()},
+        match_expressions=tuple(expression for each in selectors for expression in each.match_expressions),
+    ).selector
 
 
 def _over(resource: Resource, candidates: Iterable[R], configuration: Configuration) -> list[R]:
