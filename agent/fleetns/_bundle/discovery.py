@@ -7,7 +7,7 @@ from dataclasses import replace
 from types import MappingProxyType
 from typing import NamedTuple
 
-from fleetns._bundle.files import ROOT, Files, Limit, LimitError, Place, join, leads_outside
+from fleetns._bundle.files import FLEET_FILES, ROOT, Files, Limit, LimitError, Place, join, leads_outside
 from fleetns._bundle.resources import has_resources
 from fleetns._config.fleet import BundlePath
 from fleetns._config.syntax import quoted
@@ -289,7 +289,7 @@ def malformed(pattern: str, field: str) -> Problem:
 
 
 def _own_candidate(path: str, place: Place, entries: Mapping[str, Entry]) -> Candidate | None:
-    for name in ("fleet.yaml", "fleet.yml"):
+    for name in FLEET_FILES:
         if entry := entries.get(name):
             return Candidate(path, place, name, is_direct=entry.kind is Kind.FILE, is_alone=len(entries) == 1)
     return None

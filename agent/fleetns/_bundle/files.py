@@ -7,6 +7,8 @@ from typing import NamedTuple
 from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.tree import Entry, Kind, Tree
 
+FLEET_FILES = ("fleet.yaml", "fleet.yml")
+"""In order of precedence."""
 MAX_FILE_BYTES = 1024 * 1024
 MAX_LINKS = 40
 _MOST_READ_AHEAD = 4 * 1024 * 1024

@@ -2,7 +2,7 @@
 
 import posixpath
 
-from fleetns._bundle.files import join
+from fleetns._bundle.files import FLEET_FILES, join
 from fleetns._bundle.resources import ignore_patterns, is_ignored
 from fleetns._model.tree import Entry, Kind, Tree
 
@@ -12,7 +12,7 @@ _MAX_COST = 4 << 20
 _MAX_IGNORE_BYTES = 300 << 10
 
 _NOT_PLAIN = frozenset({"Chart.yaml", "kustomization.yaml"})
-_NESTED = frozenset({"Chart.yaml", "fleet.yaml", "fleet.yml"})
+_NESTED = frozenset({"Chart.yaml", *FLEET_FILES})
 
 
 class Listing:

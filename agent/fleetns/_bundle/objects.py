@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.embedded import ResourceTree
-from fleetns._bundle.fleetfile import parse_spec
+from fleetns._bundle.fleetfile import FleetFile, parse_spec
 from fleetns._bundle.membership import Member
 from fleetns._bundle.policy import admit_object
 from fleetns._bundle.reader import RepoReader
@@ -40,7 +40,7 @@ def read_object(
         return Reading.unread(repo, location).with_failure(member.errors)
     report = Report(repo, name, spec.file)
     file = parse_spec(spec, report)
-    is_keyless = not (report.failed or report.has_near_miss or has_keys(every_layer(file)))
+    is_keyless = is_surely_keyless(file, report)
     try:
         chart = spec.parse(ChartSource) if isinstance(resource, HelmOp) else None
         named = file.options.service_account.text if file.options.service_account else ""
@@ -69,6 +69,10 @@ def read_object(
     tree = ResourceTree(None if chart else fields.pop("resources", None))
     reading = RepoReader().read_parsed(file, json.dumps(fields).encode(), tree, context, report)
     return replace(reading, location=location, delivery=hash(str(resource.metadata.generation or "")))
+
+
+def is_surely_keyless(file: FleetFile, report: Report) -> bool:
+    return not (report.failed or report.has_near_miss or has_keys(every_layer(file)))
 
 
 def _chart_fault(helm: HelmOptions) -> Fault | None:

@@ -396,7 +396,7 @@ def _for_any_cluster(reading: Reading, tree: Tree, found: Iterable[_ReadBundle])
     reader, contents, varying = ContentsReader(tree), dict(reading.contents), []
     for bundle in (each for each in found if each.differs_elsewhere):
         candidate = bundle.candidate
-        varying.append(join(candidate.path, candidate.file) if candidate.file else candidate.path)
+        varying.append(_shown(candidate))
         if bundle.name in contents and bundle.deployment.is_plain:
             contents[bundle.name] = reader.with_overlays(
                 contents[bundle.name], candidate, bundle.other_overlays
@@ -488,15 +488,16 @@ def _assemble(
     )
 
 
-def _collision(repo: str, bundle: _ReadBundle, other: _ReadBundle) -> Problem:
-    def shown(candidate: Candidate) -> str:
-        return join(candidate.path, candidate.file) if candidate.file else candidate.path
+def _shown(candidate: Candidate) -> str:
+    return join(candidate.path, candidate.file) if candidate.file else candidate.path
 
+
+def _collision(repo: str, bundle: _ReadBundle, other: _ReadBundle) -> Problem:
     return Problem(
-        message=f"the bundle name {bundle.name} is also that of {shown(other.candidate)}",
+        message=f"the bundle name {bundle.name} is also that of {_shown(other.candidate)}",
         remedy="Rename a directory, or give one of them another `name` in its fleet file.",
         reason=Reason.NAME_COLLISION,
         repo=repo,
         bundle=bundle.name,
-        file=shown(bundle.candidate),
+        file=_shown(bundle.candidate),
     )

@@ -5,15 +5,14 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from heapq import nsmallest
 
-from fleetns._bundle.files import join
+from fleetns._bundle.files import FLEET_FILES, join
 from fleetns._bundle.listing import Listing
 from fleetns._model.problems import FleetnsError
 from fleetns._model.tree import Entry, Kind, Tree
 
 _Listings = Mapping[str, Mapping[str, Entry]]
 
-_FLEET_FILES = frozenset({"fleet.yaml", "fleet.yml"})
-_SHAPING = _FLEET_FILES | {".fleetignore"}
+_SHAPING = frozenset({*FLEET_FILES, ".fleetignore"})
 _NEARBY_FETCHES = 4
 _MOST_DIRECTORIES = 20_000
 _GROWTH = 8
@@ -29,7 +28,8 @@ class Foresight:
     def wanted_with(self, path: str, tree: Tree, listings: _Listings) -> set[str]:
         """Their ids. `listings` is what the tree has listed so far, and grows with it."""
         self._fetches += 1
-        if self._fetches == _NEARBY_FETCHES + 1:  # This reader knows its way from an earlier commit.
+        if self._fetches == _NEARBY_FETCHES + 1:
+            # A reader that remembers an earlier commit lists little, which leaves little to guess from.
             _list_all(tree)
         directory, name = posixpath.split(path)
         missed = listings[directory or "."][name]
@@ -62,7 +62,7 @@ def _gives_shape(name: str, entry: Entry) -> bool:
 
 
 def _manifests(tree: Tree, listings: _Listings) -> Iterator[Entry]:
-    for directory in [each for each, entries in listings.items() if entries.keys() & _FLEET_FILES]:
+    for directory in [each for each, entries in listings.items() if entries.keys() & FLEET_FILES]:
         with suppress(FleetnsError):
             yield from Listing(tree, directory, ()).manifests.values()
 

@@ -102,7 +102,7 @@ class Remote:
         given: str = "",
         watch: Callable[[bytearray], None] | None = None,
     ) -> str:
-        # git may else fetch whatever it finds missing, and from a shallow remote it does so without end.
+        # Otherwise git fetches whatever it finds missing, and from a shallow remote it does so without end.
         environment = store.inside(self._environment).plus(GIT_NO_LAZY_FETCH="1").configured(config or {})
         redirects = 0
         while True:

@@ -77,7 +77,8 @@ class Store:
         before = sum(self._pack_sizes())
         try:
             yield
-        except FetchError as error:  # It is tried again at the same commit, where nothing else would tidy up.
+        except FetchError as error:
+            # The next poll finds the same commit and fetches nothing, so only this can tidy up.
             self._damaged |= error.cause is Cause.UNKNOWN
             for file in self.directory.glob("objects/pack/tmp_*"):
                 file.unlink(missing_ok=True)

@@ -8,9 +8,9 @@ from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.fleetfile import FleetFile, parse_spec
 from fleetns._bundle.implied import Targets, targets_of
 from fleetns._bundle.membership import Member, membership_of
+from fleetns._bundle.objects import is_surely_keyless
 from fleetns._bundle.reader import RepoReader, SharedWork
 from fleetns._bundle.report import Report
-from fleetns._bundle.resolution import every_layer, has_keys
 from fleetns._config.flags import Flags
 from fleetns._config.fleet import BundleObject, GitRepo
 from fleetns._model.problems import Problem
@@ -124,6 +124,5 @@ def _object(member: Member) -> Repo:
         return Repo(member, [], [()])
     report = Report("", "", None)
     file = parse_spec(member.resource.spec, report)
-    is_keyless = not (report.failed or report.has_near_miss or has_keys(every_layer(file)))
-    # A workspace has many of these, and they are no reason to look at a cluster.
-    return Repo(member, [file], [] if is_keyless else targets_of(file, ()))
+    # A workspace has many without keys, and they are no reason to look at a cluster.
+    return Repo(member, [file], [] if is_surely_keyless(file, report) else targets_of(file, ()))

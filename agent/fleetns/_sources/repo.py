@@ -190,9 +190,8 @@ class RepoSource(Source):
         try:
             commit = self.fetch(spec, expect_change=expect_change)
             fetched = (spec, commit) if commit else None
-            self._turns.is_urgent = (
-                True  # What it has read so far waits in memory for any files that it lacks.
-            )
+            # Fetches of missing files go first, since a half-made reading waits for them in memory.
+            self._turns.is_urgent = True
             if commit is None and settle:
                 good = _finished(spec, settled(lambda: self.load(spec, None), self._closed))
             elif commit is None or commit.sha != good.revision:  # Errors too stand until the spec changes.

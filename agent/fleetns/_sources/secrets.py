@@ -138,7 +138,7 @@ class Secrets:
 
     def _stored(self, namespace: str, name: str, *, optional: bool) -> Secret | None:
         if namespace == self._flags.from_fleet:
-            return None  # Those that are named there are all in the configuration.
+            return None  # The configuration has each of its Secrets that something names.
         found = self._get(f"{namespace or self._flags.agent_namespace}/secrets/{name}", optional=optional)
         return Secret.model_validate(found) if found else None
 
