@@ -39,7 +39,9 @@ def wrap_git(tmp_path, monkeypatch, script):
     """Runs a piece of shell before each git that fleetns starts."""
     wrapper = tmp_path / "bin" / "git"
     wrapper.parent.mkdir()
-    wrapper.write_text(f'#!/bin/sh\n{script}\nexec {shutil.which("git")} "$@"\n')
+    real = f'exec {shutil.which("git")} "$@"'
+    # GitPython asks for the version on import, in whichever test comes first.
+    wrapper.write_text(f'#!/bin/sh\n[ "$1" = version ] && {real}\n{script}\n{real}\n')
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", f"{wrapper.parent}:{os.environ['PATH']}")
 
