@@ -132,6 +132,20 @@ def test_two_processes_that_share_a_key_do_not_leave_a_re_created_namespace_to_e
         assert (world.sync().errors, world.labels) == ([], restricted)
 
 
+def test_a_restored_key_that_another_process_may_declare_blocks_until_it_is_removed_and_says_so():
+    world, restricted = World(), {ENFORCE: "restricted"}
+    world.apply("y", PRIVILEGED, repo="other")
+    restore_unseen(world)
+    world.remove("y")
+    world.repos = {"repo": {}}
+    (error,) = world.apply("x", restricted).errors
+    assert (error.reason, world.labels) == ("Conflict", PRIVILEGED)
+    assert "backup" in error.message and "bundle y of repo other" in error.message
+    assert "remove the key" in error.remedy
+    world.edit("admin", ENFORCE, None)
+    assert (world.sync().errors, world.labels) == ([], restricted)
+
+
 def test_the_record_of_a_missing_namespace_follows_its_bundle_and_goes_with_it():
     world = World()
     world.apply("x", PRIVILEGED)

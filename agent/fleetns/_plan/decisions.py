@@ -177,7 +177,8 @@ class Resolver:
             # A manager's name can be forged, so it does not outweigh the ledger.
             credible = key in claim.record.keys or not bidder_had_it
             restored = claim.record.is_from_backup(key, self._live.values.get(key))
-            # Of a bundle that is out of reach, any value passes for restored. Its process says so of ours.
+            # Any value passes for restored if its bundle is out of reach. Two processes that shared
+            # the key would each leave it to the other.
             restored &= claim.in_reach or not bidder_had_it
             if restored or (credible and key in self._live.held_by(claim.manager)):
                 return claim, self._live.values[key]
@@ -206,6 +207,14 @@ class Resolver:
                 reason=Reason.PINNED,
             )
         rival, theirs = next(each for each in rivals if each[1] != claim.wanted[key])
+        if key not in rival.wanted and rival.record.is_from_backup(key, theirs):
+            return Problem(
+                message=f"{key} is {claim.wanted[key]!r} in bundle {claim.bundle} but stays {theirs!r}, "
+                f"which seems to come from a backup: the ledger has the key for bundle {rival.bundle} of "
+                f"repo {rival.repo}, and this pass cannot tell whether that still declares it",
+                remedy="If it does, make them agree. If not, remove the key from the namespace by hand.",
+                reason=Reason.CONFLICT,
+            )
         return Problem(
             message=f"{key} is {claim.wanted[key]!r} in bundle {claim.bundle} "
             f"but {theirs!r} in bundle {rival.bundle} of repo {rival.repo}",
