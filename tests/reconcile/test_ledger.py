@@ -56,18 +56,31 @@ def test_it_is_written_first_as_fleetns_and_a_newer_format_is_left_alone(scene, 
     assert cluster.labels(ns) == {"a": "1"}
 
 
-def test_without_the_right_to_write_it_no_namespace_is_written(scene, cluster):
-    ns = cluster.namespace()
+def reader(cluster):
     reads = {
         "apiGroups": [""],
         "resources": ["namespaces", "serviceaccounts", "configmaps"],
         "verbs": ["list"],
     }
     cluster.grant(cluster.account("limited", "*"), reads)
+    return cluster.plane.kubeconfig_for(cluster.agent_namespace, "limited")
+
+
+def test_without_the_right_to_write_it_no_namespace_is_written(scene, cluster):
+    ns, kubeconfig = cluster.namespace(), reader(cluster)
     scene.repo.bundle("app", ns, {"a": "1"})
-    kubeconfig = cluster.plane.kubeconfig_for(cluster.agent_namespace, "limited")
     assert "cannot write the ledger" in fleetns("sync", scene.repo.path, *scene.where(kubeconfig), code=2).err
     assert cluster.labels(ns) == {}
+
+
+def test_a_record_that_cannot_be_written_is_its_bundles_error_though_no_key_changes(scene, cluster):
+    ns, options = cluster.namespace(), {**scene.options(), "kubeconfig": reader(cluster)}
+    scene.repo.bundle("app", ns, {"a": "1"})
+    scene.sync()
+    scene.repo.bundle("app", ns, {"a": "1"}, keepResources=True)
+    (error,) = library.sync(scene.repo.path, name=scene.repo.name, **options).errors
+    assert "cannot write the ledger" in error.message
+    assert (error.repo, error.bundle) == (scene.repo.name, f"{scene.repo.name}-app")
 
 
 def test_it_is_split_and_a_growing_record_moves(scene, cluster):
