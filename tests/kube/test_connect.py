@@ -1,5 +1,6 @@
 """Kubeconfigs that the Python client would read otherwise than kubectl."""
 
+import base64
 import json
 import os
 import socket
@@ -11,6 +12,8 @@ import yaml
 from fleetns import FleetnsError
 from fleetns._kube import client
 from fleetns._kube.connect import connect
+from fleetns._kube.contexts import Contexts
+from fleetns._kube.cutoff import Cutoff
 
 
 def kubeconfig(path, port, user=None, **cluster):
@@ -50,6 +53,20 @@ def test_a_broken_file_among_several_is_named_but_not_quoted(tmp_path):
     (tmp_path / "broken").write_text("users:\n\t- token: s3cret\n")
     with pytest.raises(FleetnsError, match=r": broken is malformed at line 2\. Check"):
         connect(os.pathsep.join([kubeconfig(tmp_path / "sound", 1), str(tmp_path / "broken")]))
+
+
+def test_a_plugin_that_asks_about_the_cluster_gets_an_authority_that_is_in_a_file(tmp_path):
+    (tmp_path / "ca.pem").write_text("the authority")
+    plugin = {
+        "apiVersion": "client.authentication.k8s.io/v1",
+        "provideClusterInfo": True,
+        "command": "sh",
+        "args": ["-c", """printenv KUBERNETES_EXEC_INFO > told; echo '{"status": {"token": "t"}}'"""],
+    }
+    path = kubeconfig(tmp_path / "config", 1, {"exec": plugin}, **{"certificate-authority": "ca.pem"})
+    Contexts(path, tmp_path).client("config", Cutoff())
+    told = json.loads((tmp_path / "told").read_text())["spec"]["cluster"]
+    assert base64.b64decode(told["certificate-authority-data"]) == b"the authority"
 
 
 def test_a_socks_proxy_is_supported(tmp_path):

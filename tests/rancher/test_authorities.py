@@ -78,7 +78,8 @@ def test_as_kubectl(case, plane, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("scheme", ["http", "https", "socks5"])
-def test_as_kubectl_through_a_proxy_url_with_a_login(scheme, plane, tmp_path):
+def test_as_kubectl_through_a_proxy_url_with_a_login(scheme, plane, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1,localhost")  # It bears only on the environment's proxies.
     tls = SERVER.context(tmp_path)
     with (
         serve_proxy(plane, tls) as server,

@@ -36,6 +36,8 @@ class Context(NamedTuple):
             "users": [{"name": "user", "user": self.user}],
         }
         KubeConfigLoader(document, "context", config_base_path=str(self.directory)).load_and_set(into)
+        if "proxy-url" in self.cluster:
+            into.no_proxy = None  # For kubectl, NO_PROXY bears only on the environment's proxies.
 
 
 class Kubeconfig:

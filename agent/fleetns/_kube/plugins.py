@@ -6,6 +6,7 @@ import os
 import subprocess
 from concurrent.futures import Future
 from contextlib import suppress
+from pathlib import Path
 
 from kubernetes.config import ConfigException
 
@@ -57,6 +58,9 @@ class Plugins:
 
 def _cluster_info(cluster: Json) -> Json:
     info = {field: cluster[field] for field in _CLUSTER_FIELDS if field in cluster}
+    if "certificate-authority" in cluster and "certificate-authority-data" not in cluster:
+        authority = Path(cluster["certificate-authority"]).read_bytes()
+        info["certificate-authority-data"] = base64.b64encode(authority).decode()
     for extension in cluster.get("extensions", ()):
         if extension["name"] == _EXTENSION:
             info["config"] = extension["extension"]
