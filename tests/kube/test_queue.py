@@ -56,16 +56,16 @@ def test_the_shortest_delay_holds_and_fires_once(clock):
 
 
 def test_retries_double_up_to_a_limit_until_forgotten(clock):
-    queue = WorkQueue(first_backoff=1, longest_backoff=5)
+    queue = WorkQueue()
 
     def delay():
         start = clock.now
         queue.retry("a")
-        return next(wait for wait in range(10) if ready_at(queue, clock, start + wait))
+        return next(wait for wait in (0, 0.25, 0.5, *range(1, 32)) if ready_at(queue, clock, start + wait))
 
-    assert [delay() for _ in range(1100)] == [1, 2, 4, *[5] * 1097]
+    assert [delay() for _ in range(1100)] == [0.25, 0.5, 1, 2, 4, 8, 16, *[30] * 1093]
     queue.forget("a")
-    assert delay() == 1
+    assert delay() == 0.25
 
 
 def test_a_timer_wakes_a_waiting_worker_and_closing_wakes_the_rest():

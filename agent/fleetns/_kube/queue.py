@@ -7,6 +7,8 @@ import time
 from collections.abc import Iterable
 
 _MOST_SLOW = 16
+_FIRST_BACKOFF = 0.25
+_LONGEST_BACKOFF = 30.0
 
 
 class WorkQueue:
@@ -16,9 +18,7 @@ class WorkQueue:
     come after all others, and only a few are worked on at once.
     """
 
-    def __init__(self, first_backoff: float = 0.25, longest_backoff: float = 30.0) -> None:
-        self._first_backoff = first_backoff
-        self._longest_backoff = longest_backoff
+    def __init__(self) -> None:
         self._wake = threading.Condition()
         self._ready: dict[str, None] = {}
         self._slow: set[str] = set()
@@ -62,7 +62,7 @@ class WorkQueue:
             (self._slow.add if slow else self._slow.discard)(key)
             failures = self._failures.get(key, 0)
             self._failures[key] = min(failures + 1, 32)
-            self.add_after(key, min(self._longest_backoff, self._first_backoff * 2**failures))
+            self.add_after(key, min(_LONGEST_BACKOFF, _FIRST_BACKOFF * 2**failures))
 
     def forget(self, key: str) -> None:
         with self._wake:

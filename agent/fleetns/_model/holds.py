@@ -28,7 +28,7 @@ class PruneKind(Flag):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Hold:
-    """Covers the prunes that fit all of `kinds` to `unless_managed_by`, where None fits every one."""
+    """Covers the prunes that fit each field from `kinds` down to `unless_managed_by`. None fits all."""
 
     cause: str
     remedy: str

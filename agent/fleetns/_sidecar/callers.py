@@ -1,7 +1,7 @@
 """As much HTTP as the API server speaks to a webhook: one POST at a time, of a stated length.
 
 Anyone may connect, so nothing is read before it has been allowed for. aiohttp reads ahead, and a hundred
-callers who never finished their headers made it hold 200 MiB.
+callers who never finish their headers make it hold 200 MiB.
 """
 
 import re

@@ -42,7 +42,7 @@ _log = logging.getLogger("fleetns")
 _WORKERS = 3
 _STATUS_WRITERS = 4
 _STOP_SECONDS = 3.5
-# Of those. The API server goes on calling a pod that has been told to stop, until its endpoint has gone.
+# Part of that time. The API server goes on calling a pod that is stopping, until its endpoint has gone.
 DRAIN_SECONDS = 2.5
 
 

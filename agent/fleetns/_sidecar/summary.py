@@ -10,7 +10,7 @@ from fleetns._kube.client import JSON_PATCH, ApiError, Json, Kube
 from fleetns._kube.events import timestamp
 from fleetns._kube.watch import Mirror
 from fleetns._status.health import Health
-from fleetns._status.objects import ready_condition
+from fleetns._status.objects import ready_condition, unstamped
 from fleetns._status.resources import GROUP_VERSION
 from fleetns._status.summary import NAME, PLURAL, Debounce, summary_status
 
@@ -19,7 +19,6 @@ _log = logging.getLogger("fleetns")
 _TICK = 1.0
 _LOOK_AGAIN = 15.0
 _LONGEST_BACKOFF = 30.0
-_STAMPS = ("observedGeneration", "lastTransitionTime")
 
 
 class SummaryWriter:
@@ -84,27 +83,21 @@ class SummaryWriter:
         if known is None or self.mirror.trouble or not self._leading():
             self._debounce.reset()
             return
-        health, stored = self._health(), _unstamped(known)
+        health, stored = self._health(), _status_of(known)
         wanted: Json = summary_status(health, source=self._source, dry_run=self._dry_run).wire()
         if (wanted, stored) == self._last_write:
             stored = wanted
         if self._debounce.is_due(stored, wanted, health, time.monotonic()):
             patch = [{"op": "add", "path": "/status", "value": _stamped(wanted, known)}]
             reply = self._kube.request("PATCH", f"{self._path}/{NAME}/status", patch, content_type=JSON_PATCH)
-            self._last_write = wanted, _unstamped(self.mirror.observe(reply.body))
+            self._last_write = wanted, _status_of(self.mirror.observe(reply.body))
             self._debounce.reset()
 
 
-def _unstamped(summary: Json) -> Json:
-    """Its status. Fleet takes one that speaks of an older generation as not ready, so that counts as none."""
+def _status_of(summary: Json) -> Json:
+    """Fleet takes a status that speaks of an older generation as not ready, so that counts as none."""
     status = summary.get("status", {})
-    if status.get("observedGeneration") != summary["metadata"]["generation"]:
-        return {}
-    return _without_stamps(status) | {"conditions": list(map(_without_stamps, status.get("conditions", ())))}
-
-
-def _without_stamps(fields: Json) -> Json:
-    return {name: value for name, value in fields.items() if name not in _STAMPS}
+    return unstamped(status) if status.get("observedGeneration") == summary["metadata"]["generation"] else {}
 
 
 def _stamped(status: Json, summary: Json) -> Json:

@@ -83,7 +83,7 @@ class ObjectWriter:
             known = self.mirror.observe(self._kube.request("POST", self._path, new).body)
         elif not keep_spec and self._differs(known.spec, name, "spec", spec):
             known = self._set(name, "spec", spec)
-        if not self._differs(known.status, f"{name}/status", "status", _unstamped(status)):
+        if not self._differs(known.status, f"{name}/status", "status", unstamped(status)):
             return False
         status["observedGeneration"] = known.generation
         ready = status["conditions"][0]
@@ -138,7 +138,7 @@ def _cached(obj: Json) -> CachedObject:
         bundle=name if bundle == name else bundle,
         path=spec.get("path", ""),
         spec=_digest(spec),
-        status=_digest(_unstamped(status))
+        status=_digest(unstamped(status))
         if status.get("observedGeneration") == metadata["generation"]
         else b"",
         revision=intern(status.get("lastAppliedRevision") or status.get("revision", "")),
@@ -148,9 +148,9 @@ def _cached(obj: Json) -> CachedObject:
     )
 
 
-def _unstamped(status: Json) -> Json:
+def unstamped(status: Json) -> Json:
     bare = _without(status, _STAMPS)
-    return {**bare, "conditions": list(map(_unstamped, bare["conditions"]))} if "conditions" in bare else bare
+    return {**bare, "conditions": list(map(unstamped, bare["conditions"]))} if "conditions" in bare else bare
 
 
 def _without(part: Json, names: Container[str]) -> Json:
