@@ -201,6 +201,24 @@ class TestWatch:
         eventually(lambda: shelf.mirror.is_listed(asked_at))
         assert (shelf.mirror.snapshot(), caplog.records) == ({"a": "1"}, [])
 
+    @pytest.mark.parametrize("size", [100, 3000, 20_000])
+    def test_a_new_list_can_be_asked_for_while_events_arrive_over_tls(self, plane, cluster, size):
+        shelf = Shelf(cluster, connect(plane.kubeconfig))
+        values = {f"n{number}": "x" * size for number in range(20)}
+
+        def interrupt(*change):
+            time.sleep(0.05)  # The next event is on its way.
+            shelf.mirror.relist()
+
+        def listed():
+            if shelf.mirror.snapshot():
+                shelf.mirror.close()
+            else:
+                shelf.put(**values)
+
+        shelf.mirror.follow(interrupt, listed)
+        assert shelf.mirror.snapshot() == values
+
     def test_it_outlasts_a_restart_and_backs_off_meanwhile(self, plane, shelf, follow, proxy):
         shelf.put(a="1")
         follow()

@@ -170,7 +170,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.watches.add(watch)
         try:
             self._begin(200, [*_end_to_end(upstream.headers), ("Transfer-Encoding", "chunked")])
-            with suppress(urllib3.exceptions.HTTPError):
+            # After `end_watches`, the TLS socket gives ciphertext, which is no JSON.
+            with suppress(urllib3.exceptions.HTTPError, UnicodeDecodeError, json.JSONDecodeError):
                 for line in upstream:
                     if (event := json.loads(line))["type"] == "ERROR":
                         exchange.status = event["object"]["code"]

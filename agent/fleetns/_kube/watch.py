@@ -186,10 +186,12 @@ class Mirror(Generic[T]):
                 return
             unfinished = b""
             for chunk in stream.stream(2**16):
+                if self._interrupted.is_set():  # A TLS socket that has been shut down gives ciphertext.
+                    return
                 *lines, unfinished = (unfinished + chunk).split(b"\n")
                 for line in lines:
                     self._take(json.loads(line), changed)
-        except (urllib3.exceptions.HTTPError, OSError, json.JSONDecodeError) as cause:
+        except (urllib3.exceptions.HTTPError, OSError, json.JSONDecodeError, UnicodeDecodeError) as cause:
             if not self._interrupted.is_set():
                 raise self._kube.unreachable(cause) from cause
         finally:
