@@ -126,6 +126,14 @@ def test_a_failure_to_read_is_neither_an_error_nor_remembered():
     assert values(read(files, reader=reader)) == {"db": ["b"]}
 
 
+def test_a_file_that_is_too_large_hides_no_other_and_is_not_tried_again():
+    huge = {"web/a.yaml": "#" * (manifests.MAX_FILE_BYTES + 1)}
+    reader, tree = RepoReader(), MemoryTree(WEB | huge | {"web/b.yaml": namespace("db")})
+    assert values(read(tree, reader=reader)) == {"db": ["b"]}
+    read(tree, reader=reader)
+    assert tree.calls.count(("read", "web/a.yaml")) == 1
+
+
 def test_a_bundle_with_errors_keeps_its_manifests():
     reader, files = RepoReader(), WEB | {"web/ns.yaml": namespace("db")}
     read(files, reader=reader)

@@ -14,8 +14,8 @@ from fleetns._config.syntax import namespace_fault
 from fleetns._config.yaml import Documents, Map
 from fleetns._model.keys import Field, Key
 from fleetns._model.problems import FleetnsError
-from fleetns._model.reasons import Reason
 from fleetns._model.tree import Kind, Tree
+from fleetns._model.unreadable import TooLargeError
 
 # Work and memory are counted as bytes read, whatever they are spent on.
 MAX_FILE_BYTES = 4 << 20
@@ -79,9 +79,7 @@ def scan(tree: Tree, directory: Place, overlays: tuple[str, ...], earlier: Scan 
 def _read(tree: Tree, directory: str, name: str) -> _File:
     try:
         content = tree.read(join(directory, name), MAX_FILE_BYTES)
-    except FleetnsError as error:
-        if error.problems[0].reason != Reason.TOO_LARGE:
-            raise
+    except TooLargeError:
         return _File((), MAX_FILE_BYTES // 4)
     return _File((), ACCESS_COST + len(content)) if is_template(name, content) else _parse(content)
 

@@ -4,6 +4,10 @@ from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 
 
+class TooLargeError(FleetnsError):
+    """Unlike other failures to read, this one lasts as long as the file's content."""
+
+
 def unreadable(path: str, cause: str, remedy: str = "") -> FleetnsError:
     return FleetnsError(
         Problem(file=path, message=f"cannot be read: {cause}", remedy=remedy, reason=Reason.UNREADABLE)
@@ -11,4 +15,5 @@ def unreadable(path: str, cause: str, remedy: str = "") -> FleetnsError:
 
 
 def too_large(path: str, limit: int) -> FleetnsError:
-    return unreadable(path, f"it is larger than the limit of {limit:,} bytes", "Make the file smaller.")
+    cause = f"it is larger than the limit of {limit:,} bytes"
+    return TooLargeError(*unreadable(path, cause, "Make the file smaller.").problems)
