@@ -249,6 +249,15 @@ def test_the_secret_of_a_repo_that_a_mapping_brings(cluster, scene):
     ]
 
 
+def test_the_secret_that_a_restriction_gives_by_default(cluster, scene):
+    install_chart(cluster, {})
+    scene.repo.bundle("app", cluster.namespace(), {"a": "1"})
+    scene.repo.commit()
+    restriction = fleet_object("GitRepoRestriction", "rules", defaultClientSecretName="given")
+    visit = Visit(cluster, "--installed", *scene.configure(scene.repo.git_repo(), restriction))
+    assert [rule["resourceNames"] for _, _, rule in visit.rules("rights")] == [["given"]]
+
+
 def test_a_thousand_bundles_take_few_reviews_and_give_one_finding(cluster, scene):
     for number in range(1000):
         scene.repo.bundle(f"b{number}", f"n{number}", {"a": "1"})

@@ -2,7 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 
+from fleetns._bundle.policy import admit
 from fleetns._doctor.access import Need, Subject, needs
 from fleetns._doctor.bundles import Inventory
 from fleetns._doctor.cluster import FLEET_AGENT, ExaminedCluster
@@ -12,7 +14,7 @@ from fleetns._model.keys import Key, keyed
 from fleetns._model.managers import PINS, bundle_manager
 from fleetns._model.outcomes import DEFAULT_ACCOUNT
 from fleetns._model.pins import pinned_labels
-from fleetns._model.problems import Problem
+from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import DoctorReason, Reason
 from fleetns._model.repos import repo_name
 from fleetns._model.text import counted
@@ -174,6 +176,8 @@ def _named_secrets(cluster: ExaminedCluster, inventory: Inventory) -> Iterator[N
         if followed.isdisjoint((own, repo_name("GitRepo", own, namespace))):
             continue
         in_files = {secret.metadata.name for secret in configuration.secrets if secret.governs(namespace)}
+        with suppress(FleetnsError):  # The check of the bundles reports it.
+            repo = admit(repo, configuration).repo
         for name in (repo.spec.client_secret_name, repo.spec.webhook_secret):
             if name and name not in in_files:
                 yield Need(cluster.agent, "get", "secrets", "", namespace or cluster.agent_namespace, name)
