@@ -1,7 +1,7 @@
 """Bringing one namespace into line: plan, ask the server what only it knows, write, and plan again."""
 
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from fleetns._kube.client import ApiError, Json, LostReplyError, Reply
@@ -230,8 +230,8 @@ class Attempt:
         actors = {step.write.actor: step.write.claim for step in steps}
         # An error that names no bundle is reported as a pin's.
         waiting = [c for c in self.plan.claims if c.manager in self.unrecorded or c in self.plan.unproven]
-        concerned: Iterable[Claim | None] = actors.values() or waiting or [None]
-        self.outcome.errors += [c.own(failure) if c else failure for c in concerned]
+        concerned = [*actors.values()] or [*waiting]
+        self.outcome.errors += [c.own(failure) if c else failure for c in concerned] or [failure]
         self.outcome.retry = True
         if not self.finished:
             self.finish()
