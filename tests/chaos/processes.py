@@ -1,7 +1,6 @@
 """The commands that a soak keeps running, and their logs."""
 
 import re
-import shutil
 import time
 from pathlib import Path
 
@@ -47,8 +46,7 @@ class Replica(Sidecar):
         self.await_port()
 
     def launch(self):
-        shutil.rmtree(self.scratch, ignore_errors=True)
-        self.scratch.mkdir()
+        self.scratch.mkdir(exist_ok=True)  # An emptyDir outlasts its container, too.
         self._tail, self._beginning = self.tail(), ""
         self.process = self._stage.launch(self._arguments, self._log, self.scratch)
 
