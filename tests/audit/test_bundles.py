@@ -180,3 +180,13 @@ def test_a_slip_that_leaves_nothing_to_judge_is_no_pass(repo, tmp_path):
     assert "no bundle deploys to" in fleetns("audit", repo.path, "-f", bad, "-n", "shpo", code=2).err
     assert "nothing declares a level for default" in fleetns("audit", repo.path, "-f", bad, code=0).err
     assert "-f" in fleetns("audit", bad, code=2).err
+
+
+def test_a_chart_that_helm_rendered_for_default_is_no_pass_though_a_bundle_goes_there(repo, tmp_path):
+    repo.bundle("web", "shop", {ENFORCE: "baseline"})
+    repo.write("loose/fleet.yaml", "")
+    (chart := tmp_path / "chart.yaml").write_text(deployment("bad", "privileged", "default"))
+    assert (
+        "nothing declares a level for default" in fleetns("audit", repo.path, "-f", chart, "-n", "shop").err
+    )
+    assert fleetns("audit", repo.path, "-f", chart, "-n", "default", code=0).err == ""

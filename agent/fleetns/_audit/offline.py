@@ -96,10 +96,12 @@ def _about_levels(result: Audit, readings: Sequence[Reading], given: Sequence[Pl
     unheld = {each.namespace for each in result.namespaces if each.required == LEVELS[0]}
     meant = {name for each in readings for name in each.by_namespace}
     meant |= {name for each in given for name in each.manifests.labels}
+    if all(each.namespace != "default" for each in given):
+        meant.discard("default")  # Where `helm template` puts everything, unless it is given a namespace too.
     strays = {name for each in given for name in each.homes} & unheld - meant
     if names := listed(sorted(unheld if unheld == _names(result) else strays)):
         yield Problem(
             message=f"nothing declares a level for {names} above privileged, so no workload there can fail",
-            remedy="Give --level, or declare an enforce level. For -f, check --namespace.",
+            remedy="Give --level, or declare an enforce level. For -f, check --namespace, and Helm's.",
             reason=Reason.NO_LEVEL,
         )
