@@ -13,10 +13,10 @@ from fleetns._bundle.reader import RepoReader
 from fleetns._git.clone import Clone
 from fleetns._sources.repo import RepoSource
 from fleetns._sources.scratch import scratch_directory
-from tests.git.helpers import wrap_git
+from tests.git.helpers import command_lines, needs_proc, wrap_git
 from tests.support.cluster import eventually
 from tests.support.gitservers import serve_http, ssh_key_pair
-from tests.support.scene import BundleRepo, fleet_object
+from tests.support.scene import COMMAND, BundleRepo, environment, fleet_object
 
 _HOLD_SCRATCH = """
 import sys
@@ -25,6 +25,12 @@ with scratch_directory(sys.argv[1]) as name:
     open(f"{name}/clone", "w").close()
     print(name, flush=True)
     sys.stdin.read()
+"""
+_FETCH = """
+import pathlib, sys
+from fleetns._git.access import Access
+from fleetns._git.clone import Clone
+Clone(pathlib.Path(sys.argv[1]), timeout=3).fetch(Access(sys.argv[2]))
 """
 
 
@@ -53,6 +59,30 @@ def test_the_scratch_of_a_killed_process_is_removed_and_no_other(tmp_path):
         scratch_directory(str(tmp_path)).cleanup()
         assert set(tmp_path.iterdir()) == {older_release, link, live, ours}
         assert (live / "clone").exists() and not list(older_release.iterdir())
+
+
+@needs_proc
+def test_a_command_that_is_terminated_leaves_no_git_and_no_scratch(repo, tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    with serve_http(repo) as server:
+        server.hang = True
+        command = [COMMAND, "render", server.url]
+        with subprocess.Popen(command, env=environment(TMPDIR=str(scratch))) as process:
+            eventually(lambda: server.requests)
+            process.terminate()
+        assert (process.returncode, list(scratch.iterdir())) == (130, [])
+        eventually(lambda: not command_lines(server.url))
+
+
+@needs_proc
+def test_the_git_of_a_killed_process_gives_up_on_a_silent_host(repo, tmp_path):
+    with serve_http(repo) as server:
+        server.hang = True
+        with subprocess.Popen([sys.executable, "-c", _FETCH, tmp_path / "clone", server.url]) as process:
+            eventually(lambda: server.requests)
+            process.kill()
+        assert command_lines(server.url)
+        eventually(lambda: not command_lines(server.url), 20)
 
 
 def test_a_scratch_whose_lock_a_cleaner_of_old_files_has_taken_stays(tmp_path):

@@ -3,6 +3,7 @@
 import gc
 import io
 import os
+import signal
 import sys
 
 import click
@@ -58,6 +59,8 @@ def main() -> None:
     """Exit code 1 means "differs" or "not ready", so no failure may end with it."""
     # Nearly all that is allocated stays alive, so looking through it for cycles is wasted time.
     gc.set_threshold(100_000)
+    # Like Ctrl-C, so that git's processes end, and clones and clients' keys leave the disk.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # A name may not fit the locale's encoding.
     try:

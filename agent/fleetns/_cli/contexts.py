@@ -1,6 +1,5 @@
 """What the commands that take --contexts have in common."""
 
-import signal
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -26,7 +25,6 @@ def side_by_side(
 ) -> tuple[ContextResult[T], ...]:
     from fleetns._cli.output.text import Printer
 
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the clients' keys leave the disk.
     seconds = DEFAULT_TIMEOUT if timeout is None else timeout
     with Printer().progress() as progress:
         return fleetns.read_contexts(read, contexts, timeout=seconds, progress=progress, **connection)

@@ -178,6 +178,9 @@ class _Setup:
         self._ssh_command(
             f"-F{os.devnull}",
             "-oBatchMode=yes",
+            # These outlast our own limit, and end an ssh that a killed process has left.
+            "-oConnectTimeout=240",
+            "-oServerAliveInterval=80",
             "-oStrictHostKeyChecking=yes",
             "-oUpdateHostKeys=no",
             f'-oUserKnownHostsFile="{self._file(known_hosts)}"',

@@ -1,5 +1,6 @@
 """Runs git so that it cannot prompt, outlive its time or leave children behind."""
 
+import math
 import os
 import select
 import shutil
@@ -178,6 +179,9 @@ class Runner:
     @contextmanager
     def start(self, environment: Environment, *arguments: str) -> Iterator[Process]:
         self.check()
+        # Should this process be killed, git has to give up on a silent host by itself.
+        silence = str(math.ceil(2 * self.timeout))
+        environment = environment.plus(GIT_HTTP_LOW_SPEED_LIMIT="1", GIT_HTTP_LOW_SPEED_TIME=silence)
         with system_failures(), (_handle := _launch(environment, arguments)).proc as popen:
             try:
                 with self._lock:
