@@ -7,8 +7,9 @@ import pytest
 
 from tests.support.chart import install_chart
 from tests.support.cluster import RBAC, eventually
+from tests.support.gitservers import serve_http
 from tests.support.proxy import serve_proxy
-from tests.support.scene import ENFORCE, fleet_object, settings
+from tests.support.scene import ENFORCE, fleet_object, fleetns, settings
 
 
 @pytest.fixture
@@ -58,6 +59,16 @@ def test_nor_is_one_that_a_new_sidecar_cannot_fetch_or_is_not_given(scene, start
     start(scene.new_repo().path, "--name", "another")
     reaches(scene, name, "NotRunning")
     reaches(scene, scene.repo.name, "NotRunning", "namespacerepos")
+
+
+def test_a_repo_whose_first_fetch_has_not_ended_is_not_ready(scene, cluster, name):
+    with serve_http(scene.repo) as server:
+        server.hang = True
+        scene.sidecar(server.url, "--name", scene.repo.name, kubeconfig=install_chart(cluster), ready=False)
+        eventually(lambda: scene.ready(scene.repo.name, "namespacerepos").get("reason") == "Progressing", 20)
+        assert "has not been read yet" in fleetns("status", *scene.where(), code=1).out
+        server.hang = False
+        reaches(scene, scene.repo.name, "Fetched", "namespacerepos")
 
 
 def test_a_sidecar_that_loses_its_watches_says_so_and_idles_until_they_are_back(scene, cluster, name, proxy):

@@ -48,6 +48,7 @@ class Readiness(NamedTuple):
 
 _APPLIED = Readiness("True", Reason.APPLIED, "the namespace has what git declares")
 _FETCHED = Readiness("True", Reason.FETCHED, "the repo has been read")
+_UNREAD = Readiness("False", Reason.PROGRESSING, "the repo has not been read yet")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,6 +92,8 @@ def bundle_readiness(reading: Reading, bundle: str, states: Sequence[BundleState
 def repo_readiness(reading: Reading, bundles: Mapping[str, Readiness]) -> Readiness:
     if reading.errors:
         return _failing(reading.errors)
+    if not reading.is_read:
+        return _UNREAD
     if held := [each for each in bundles.values() if each.reason in HELD]:
         message = f"the keys of {counted(len(held), 'bundle')} are kept"
         return Readiness("False", Reason.PRUNE_HELD, message, any(each.stalled for each in held))

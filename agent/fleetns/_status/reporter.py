@@ -97,7 +97,9 @@ class Reporter:
             by_repo[known.repo][known.bundle] = known.readiness
         for repo, bundle in awaited:
             by_repo[repo][bundle] = _AWAITED
-        jobs = [partial(self._publish_repo, each, by_repo[name], settled) for name, each in repos.items()]
+        # A new leader leaves the last one's report until it has tried the repo. With none, all looks well.
+        due = (each for each in readings if each.is_tried or not self.repos.mirror.get(each.repo))
+        jobs = [partial(self._publish_repo, each, by_repo[each.repo], settled) for each in due]
         return failures or _run(jobs, pool)
 
     def withdraw(self, repo: str, bundle: str | None, pool: Executor) -> list[Problem]:
