@@ -3,6 +3,7 @@
 import pytest
 
 from fleetns._kube.connect import connect
+from fleetns._plan.live import LiveNamespace, digest_if_long
 from fleetns._reconcile.cluster import ClusterState
 from tests.support.cluster import eventually
 from tests.support.proxy import Refusal
@@ -32,6 +33,13 @@ def test_the_copy_has_our_annotations_and_not_the_bulk(scene, cluster, ns):
     state.load()
     kube.close()
     assert {key.name for key in state.namespace(ns).values} == {"ours", "field.cattle.io/projectId"}
+
+
+def test_doctors_copy_has_every_key_and_tells_values_apart_without_keeping_them(cluster, ns):
+    live = LiveNamespace.digested(cluster.get(f"/api/v1/namespaces/{ns}"))
+    assert {key.name for key in live.values} == BULK.keys()
+    assert set(live.values.values()) == {digest_if_long("x" * 1000)} != {digest_if_long("x" * 999)}
+    assert max(map(len, live.values.values())) < 100
 
 
 def test_a_key_in_the_bulk_is_seen_when_it_is_declared_and_when_it_is_dropped(scene, cluster, ns):

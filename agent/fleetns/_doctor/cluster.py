@@ -47,7 +47,7 @@ class ExaminedCluster:
         self.agent_namespace = flags.agent_namespace
         self.installed = installed
         self.reviewer = Reviewer(self.kube, pool)
-        self.state = ClusterState(self.kube, flags.agent_namespace, abridge=False)
+        self.state = ClusterState(self.kube, flags.agent_namespace, parse=LiveNamespace.digested)
         self.files = files
         self._identity = identity
         self._served: dict[str, set[str]] = {}

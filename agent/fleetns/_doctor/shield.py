@@ -22,7 +22,7 @@ from fleetns._model.declarations import Declaration
 from fleetns._model.keys import keyed
 from fleetns._model.managers import PINS, RESTORED, bundle_manager, split_manager
 from fleetns._model.reasons import DoctorReason
-from fleetns._plan.live import LiveNamespace
+from fleetns._plan.live import LiveNamespace, digest_if_long
 
 _EXPOSED = "the Fleet agent deletes the keys of others wherever a bundle declares some"
 _WEBHOOK = "Set the chart's shield.webhook.enabled=true"
@@ -101,5 +101,5 @@ def _is_shut_out(bundle: Declaration, live: LiveNamespace | None) -> bool:
     shielded = bool(repos) or PINS in live.entries or RESTORED in live.entries
     # Fleet does not say reliably which repo a bundle is from, so any will do.
     managed = any(bundle_manager(repo, bundle.name) in live.entries for repo in repos)
-    declared = keyed(bundle.labels, bundle.annotations)
+    declared = {key: digest_if_long(value) for key, value in keyed(bundle.labels, bundle.annotations).items()}
     return shielded and not managed and not declared.items() <= live.values.items()

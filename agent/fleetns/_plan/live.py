@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, field, replace
+from hashlib import sha256
 from sys import intern
 from typing import Any
 
@@ -17,10 +18,16 @@ _MANAGED_BY = Key(Field.LABEL, "app.kubernetes.io/managed-by")
 _FLEET_APPLYING = "fleet-agent-namespace-metadata"
 _NOTHING: frozenset[Key] = frozenset()
 _SMALL_ANNOTATIONS = 1024
+_DIGEST_LENGTH = 64
 
 
 def is_pod_security(key: Key) -> bool:
     return key.field is Field.LABEL and key.name.startswith(PREFIX)
+
+
+def digest_if_long(value: str) -> str:
+    """No label's value is long."""
+    return value if len(value) < _DIGEST_LENGTH else sha256(value.encode(errors="replace")).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,6 +88,12 @@ class LiveNamespace:
         held = {manager: keys.intersection(values) for manager, keys in live.holdings.items()}
         holdings = {manager: shared_keys(keys) for manager, keys in held.items() if keys}
         return replace(live, values=values, holdings=holdings, is_abridged=True)
+
+    @classmethod
+    def digested(cls, obj: Mapping[str, Any]) -> "LiveNamespace":
+        """For a reader that needs every key, and only compares the values of annotations."""
+        live = cls.parse(obj)
+        return replace(live, values={key: digest_if_long(value) for key, value in live.values.items()})
 
     @property
     def labels(self) -> dict[str, str]:

@@ -1,10 +1,11 @@
 """What a pass needs to know of the cluster: three lists, or three watches."""
 
+from collections.abc import Callable
 from typing import Any
 
 from fleetns._config.flags import FLEET_NAMESPACE
 from fleetns._config.syntax import closest
-from fleetns._kube.client import Kube
+from fleetns._kube.client import Json, Kube
 from fleetns._kube.watch import Mirror
 from fleetns._ledger.store import FALLBACK_NAMESPACE, Ledger
 from fleetns._model.problems import Problem, usage
@@ -20,12 +21,16 @@ _FLEET_NAMESPACES = (FLEET_NAMESPACE, "cattle-fleet-local-system")
 
 class ClusterState:
     def __init__(
-        self, kube: Kube, agent_namespace: str, *, never_as_self: bool = False, abridge: bool = True
+        self,
+        kube: Kube,
+        agent_namespace: str,
+        *,
+        never_as_self: bool = False,
+        parse: Callable[[Json], LiveNamespace] = LiveNamespace.abridged,
     ) -> None:
         self._never_as_self = never_as_self
         self.kube = kube
         self.agent_namespace = agent_namespace
-        parse = LiveNamespace.abridged if abridge else LiveNamespace.parse
         self.namespaces = Mirror[LiveNamespace](kube, NAMESPACES, parse, metadata_only=True)
         self.service_accounts = Mirror(
             kube, f"{NAMESPACES}/{agent_namespace}/serviceaccounts", lambda _: True, metadata_only=True
