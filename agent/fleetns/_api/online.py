@@ -125,11 +125,10 @@ def _release_all(
 
 def _unknown(repo: str, bundle: str | None, ledger: LedgerView) -> FleetnsError:
     bundles = {record.bundle for record in ledger.records() if record.repo == repo}
-    known = ", ".join(sorted(bundles or {shard.repo for shard in ledger.shards})[:20]) or "nothing"
+    known = ", ".join(sorted(bundles or {shard.repo for shard in ledger.shards})[:20])
     what = f"bundle {bundle} of repo {repo}" if bundle else f"repo {repo}"
-    return usage(
-        f"fleetns holds nothing for {what}", f"Check the name and --agent-namespace. It knows {known}."
-    )
+    others = f"It knows {known}." if known else "It has no record of any repo here."
+    return usage(f"fleetns holds nothing for {what}", f"Check the name and --agent-namespace. {others}")
 
 
 def _once(flags: Flags, *, dry_run: bool) -> Result:

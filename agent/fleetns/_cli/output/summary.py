@@ -65,6 +65,8 @@ def summary(result: Result | Comparison) -> str:
             )
         parts[0] += _on_clusters(result)
     else:
+        if result.notes and not counts:
+            parts[0] += " of value"
         parts += [f"{len(result.created):,} {'created' if done else 'to create'}"] * bool(result.created)
         parts += [f"{counted(len(result.notes), 'change')} of owner{'' if done else ' to make'}"] * bool(
             result.notes
