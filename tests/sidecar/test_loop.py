@@ -192,7 +192,7 @@ class TestConfiguration:
             push(repo, "app", ns, {key: "1"})
         scene.sync(repo=manual)
         sidecar = start(scene.repo.git_repo(), second.git_repo())
-        eventually(lambda: len(cluster.labels(ns)) == 3 and scene.ready(second.name, "namespacerepos"))
+        eventually(lambda: len(cluster.labels(ns)) == 3 and scene.repo_verdict(second.name))
         assert sidecar.terminate() == 0
 
         sidecar = start(scene.repo.git_repo())

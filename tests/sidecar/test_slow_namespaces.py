@@ -68,8 +68,7 @@ def test_the_sidecar_repairs_and_reports_the_others_meanwhile_and_stops_at_once(
         cluster.edit(name, {"a": "drifted"})
         eventually(lambda name=name: labelled(cluster, [name]), 5)
     eventually(lambda: scene.ready(f"{scene.repo.name}-{others[0]}").get("status") == "True", 8)
-    eventually(lambda: scene.ready(scene.repo.name, "namespacerepos"))
-    assert scene.ready(scene.repo.name, "namespacerepos")["reason"] == "BundlesNotReady"
+    assert eventually(lambda: scene.repo_verdict(scene.repo.name))["reason"] == "BundlesNotReady"
     sidecar.process.terminate()
     assert sidecar.process.wait(5) == 0
 

@@ -113,7 +113,7 @@ def test_https_and_ssh_with_secrets_from_the_cluster(scene, cluster):
             *config, kubeconfig=install_chart(cluster, {"rbac": {"secrets": ["https", "ssh"]}})
         )
         eventually(lambda: cluster.labels(ns) == {"ssh": "1"})
-        failure = eventually(lambda: scene.ready("https", "namespacerepos"))
+        failure = eventually(lambda: scene.repo_verdict("https"))
         assert failure["reason"] == "FetchFailed"
         store_secret(cluster, "https", {"username": "bot", "password": "rotated"}, "kubernetes.io/basic-auth")
         eventually(lambda: cluster.labels(ns) == {"ssh": "1", "https": "1"})

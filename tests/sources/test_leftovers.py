@@ -108,13 +108,23 @@ def test_an_ssh_key_lies_only_where_it_is_swept_up(watched, tmp_path, monkeypatc
 
 
 def test_repos_that_come_and_go_leave_nothing(watched, repo):
-    def kept():
+    def alive():
         gc.collect()
-        objects = sum(
-            type(each) in (RepoReader, Clone, *RepoSource.__subclasses__()) for each in gc.get_objects()
-        )
-        threads = sum(each.name.startswith("fleetns repo") for each in threading.enumerate())
-        return objects, threads, len(list(watched.scratch.glob("*/*"))), len(watched.source._slots._hosts)
+        kinds = RepoReader, Clone, *RepoSource.__subclasses__()
+        threads = (each for each in threading.enumerate() if each.name.startswith("fleetns repo"))
+        return {id(each): each for each in gc.get_objects() if type(each) in kinds}, set(threads)
+
+    # Those of earlier tests may go at any time.
+    old_objects, old_threads = alive()
+
+    def kept():
+        objects, threads = alive()
+        clones, hosts = list(watched.scratch.glob("*/*")), watched.source._slots._hosts
+        return len(objects.keys() - old_objects), len(threads - old_threads), len(clones), len(hosts)
+
+    def is_as_before():
+        assert kept() == before
+        return True
 
     watched.configure(repo.git_repo())
     eventually(lambda: watched.labels("repo"))
@@ -129,7 +139,7 @@ def test_repos_that_come_and_go_leave_nothing(watched, repo):
         )
         assert all(now > then for now, then in zip(kept(), before, strict=True))
         watched.configure(repo.git_repo())
-        eventually(lambda: kept() == before)
+        eventually(is_as_before)
 
 
 @pytest.fixture

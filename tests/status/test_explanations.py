@@ -193,9 +193,7 @@ def scenes(tmp_path_factory):
         with agent_for(dead, "abandoned"):
             run_the_sidecar(main)
             sync_from_the_agent(main)
-            eventually(
-                lambda: dead.ready("abandoned", "namespacerepos") and dry.ready("rehearsed", "namespacerepos")
-            )
+            eventually(lambda: dead.repo_verdict("abandoned") and dry.repo_verdict("rehearsed"))
         cluster.edit("abandoned", {"team": None})
         yield lambda name: {"rehearsed": dry, "abandoned": dead}.get(name, main)
 

@@ -116,7 +116,7 @@ def test_the_sidecar_follows_the_workloads_and_writes_only_what_is_new(
     scene.configure(scene.repo.git_repo(), settings(**({} if dry_run else HOLD)))
     results = []
     with fleetns.Agent(config=[scene.config], dry_run=dry_run, on_result=results.append, **scene.options()):
-        eventually(lambda: stored()["violations"] and scene.ready(scene.repo.name, "namespacerepos"))
+        eventually(lambda: stored()["violations"] and scene.repo_verdict(scene.repo.name))
         assert "CronJob/nightly" in stored()["conditions"][0]["message"]
         text = command("status", *scene.where(), code=1).out
         assert f"{ns}  CronJob/nightly  container main: securityContext.privileged" in text

@@ -231,7 +231,7 @@ def test_a_first_label_and_the_shields_webhook(scene, cluster, meshed):
     FleetAgent(cluster, filters_pod_security=True)
     install_crds(cluster)
     with shielding_sidecar(scene, scene.repo.url, "--name", scene.repo.name) as sidecar:
-        eventually(lambda: scene.status(scene.repo.name, "namespacerepos"))
+        eventually(lambda: scene.repo_verdict(scene.repo.name))
         run(scene, code=1)
         assert "Give the sidecar this repo" in run(scene, "--name", "another", code=0).err
         assert "may run `fleetns doctor`" in run(scene, *lister(cluster), code=0).err

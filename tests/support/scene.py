@@ -187,6 +187,11 @@ class Scene:
         ready = next((each for each in conditions if each["type"] == "Ready"), {})
         return ready if ready and ready["observedGeneration"] == found["metadata"]["generation"] else {}
 
+    def repo_verdict(self, name):
+        """Its NamespaceRepo's Ready condition, empty until the repo has been tried."""
+        ready = self.ready(name, "namespacerepos")
+        return {} if ready.get("reason") == "Progressing" else ready
+
     def events(self):
         return self.cluster.get(f"/api/v1/namespaces/{self.cluster.agent_namespace}/events")["items"]
 
