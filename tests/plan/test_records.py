@@ -75,6 +75,49 @@ class TestADebt:
         assert (world.sync().warnings, world.labels) == ([], {ENFORCE: "restricted"} if is_owed else {})
 
 
+class TestWhereTheLedgerInKubeSystemIsUnreadable:
+    """Another process has the repo `other`, and our watch of the ledger lags behind that of namespaces."""
+
+    @pytest.fixture
+    def world(self):
+        world = World()
+        world.fallback = None
+        return world
+
+    def pass_without_the_others_record(self, world):
+        ledger, repos = world.ledger, world.repos
+        world.ledger = {manager: each for manager, each in ledger.items() if each.repo == "repo"}
+        world.repos = {"repo": {}}
+        world.sync()
+        world.ledger, world.repos = {**ledger, **world.ledger}, repos
+
+    @pytest.mark.parametrize("before", [{}, {ENFORCE: "restricted"}])
+    @pytest.mark.parametrize("is_ours_first", [True, False])
+    def test_a_sharer_whose_record_is_late_leaves_no_doubt(self, world, before, is_ours_first):
+        world.edit("admin", ENFORCE, before.get(ENFORCE))
+        if is_ours_first:
+            world.apply("x", PRIVILEGED)
+        world.apply("y", PRIVILEGED, repo="other")
+        world.declare("x", PRIVILEGED)
+        self.pass_without_the_others_record(world)
+        if not is_ours_first:
+            world.sync()  # The record arrives.
+        world.remove("y")
+        assert (world.apply("x", {}).warnings, world.labels) == ([], before)
+
+    def test_a_sharer_that_may_have_displaced_a_value_since_does(self, world):
+        world.apply("x", PRIVILEGED)
+        world.edit("admin", ENFORCE, "restricted")
+        world.repos = {"other": {}}
+        world.apply("y", PRIVILEGED, repo="other")
+        world.repos = {"repo": {}}
+        world.ledger = {manager: each for manager, each in world.ledger.items() if each.repo == "repo"}
+        world.sync()
+        world.live = Write(Verb.APPLY, "fleetns/other/y", None, {}).applied_to(world.live)
+        (warning,) = world.apply("x", {}).warnings
+        assert ("kube-system" in warning.message, world.labels) == (True, PRIVILEGED)
+
+
 def wipe_managed_fields(world):
     world.live = replace(world.live, holdings={})
 

@@ -16,7 +16,7 @@ from fleetns._model.reasons import Reason
 from fleetns._plan.accounts import Accounts
 from fleetns._plan.desired import DesiredState
 from fleetns._plan.live import LiveNamespace
-from fleetns._plan.records import RUN, Record, brought_up_to_date
+from fleetns._plan.records import RUN, Record, brought_up_to_date, without_settled_doubts
 
 
 class Stance(Enum):
@@ -117,6 +117,7 @@ def claims_on(
             keyed(declaration.labels, declaration.annotations) if declaration and manager in declared else {}
         )
         record = brought_up_to_date(record, live, wanted, fallback)
+        record = without_settled_doubts(record, recorded.values(), live)
         if reading and declaration and manager in declared:
             record = record.declared_as(declaration.path, declaration.keep_resources, desired.managed_by)
             claim = _declared(manager, record, declaration, wanted, reading, live, accounts)

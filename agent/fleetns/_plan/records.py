@@ -1,6 +1,6 @@
 """What the ledger remembers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from fleetns._model.keys import Key
@@ -75,6 +75,24 @@ def without_expired(record: Record, now: int) -> Record:
         return record
     dropped = {key: at for key, at in record.dropped.items() if now - at < DROPPED_FOR_SECONDS}
     return record if len(dropped) == len(record.dropped) else replace(record, dropped=dropped)
+
+
+def without_settled_doubts(record: Record, stored: Iterable[Record], live: LiveNamespace) -> Record:
+    """A record can seem to be missing because a watch lags. Any bundle that has kept the key knows the debt.
+
+    Had anybody displaced a value since, that bundle would have lost the key, or recorded the doubt itself.
+    """
+    if UNKNOWN not in record.displaced.values():
+        return record
+    known = {
+        key: each.displaced.get(key)
+        for each in stored
+        if each.uid == live.uid
+        for key in each.keys & live.held_by(each.manager)
+        if each.displaced.get(key) != UNKNOWN
+    }
+    owed = {key: known.get(key, old) if old == UNKNOWN else old for key, old in record.displaced.items()}
+    return replace(record, displaced={key: value for key, value in owed.items() if value is not None})
 
 
 def brought_up_to_date(
