@@ -17,7 +17,7 @@ from fleetns._api.shipped import shipped
 from fleetns._cli import flags
 from fleetns._cli.output.documents import as_json
 from fleetns._cli.output.summary import summary, warnings_of
-from fleetns._cli.process import log_format_option, log_to_stderr, stop_on_signals
+from fleetns._cli.process import log_format_option, log_to_stderr, stop_on_signals, use_one_heap
 from fleetns._model.reasons import Reason
 
 OK, DIFFERS, FAILED = 0, 1, 2
@@ -171,6 +171,7 @@ def run(source: str | None, log_format: str, **options: Any) -> int:
     This is the sidecar. It takes the same input as sync, serves /webhook, /healthz, /readyz and /metrics,
     and runs until SIGTERM.
     """
+    use_one_heap()
     stop = stop_on_signals()
     log_to_stderr(log_format)
     with fleetns.Agent(source, **options):

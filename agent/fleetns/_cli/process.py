@@ -1,4 +1,4 @@
-"""What a long-running command sets up for its process, and the library never does: logging and signals."""
+"""What a long-running command sets up for its process, and the library never does: log, heap, signals."""
 
 import json
 import logging
@@ -11,6 +11,8 @@ import click
 
 from fleetns._model.text import printable
 
+_M_ARENA_MAX = -8
+
 log_format_option = click.option(
     "--log-format", type=click.Choice(["text", "json"]), default="text", help="How log lines are written."
 )
@@ -21,6 +23,14 @@ def log_to_stderr(log_format: str) -> None:
     handler.setFormatter(_JsonLines() if log_format == "json" else _TextLines())
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     logging.getLogger("fleetns").setLevel(logging.INFO)
+
+
+def use_one_heap() -> None:
+    """glibc would give the threads heaps of their own, each of which stays as large as it has ever been."""
+    import ctypes
+
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def stop_on_signals() -> threading.Event:
