@@ -58,7 +58,7 @@ def fleetns() -> None:
 def main() -> None:
     """Exit code 1 means "differs" or "not ready", so no failure may end with it."""
     # Nearly all that is allocated stays alive, so looking through it for cycles is wasted time.
-    gc.set_threshold(100_000)
+    gc.set_threshold(400_000)
     # Like Ctrl-C, so that git's processes end, and clones and clients' keys leave the disk.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     if isinstance(sys.stdout, io.TextIOWrapper):
