@@ -4,6 +4,7 @@ import gc
 import subprocess
 import sys
 import threading
+import time
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -11,6 +12,7 @@ import pytest
 
 from fleetns._bundle.reader import RepoReader
 from fleetns._git.clone import Clone
+from fleetns._sources import gitrepos
 from fleetns._sources.repo import RepoSource
 from fleetns._sources.scratch import scratch_directory
 from tests.git.helpers import command_lines, needs_proc, wrap_git
@@ -137,6 +139,7 @@ def test_repos_that_come_and_go_leave_nothing(watched, repo):
         eventually(
             lambda: watched.labels("guest-0") and watched.reading("guest-1").errors and hanging.requests
         )
+        time.sleep(gitrepos._GRACE_SECONDS)  # Then a thread begins to wait for the repo that hangs.
         assert all(now > then for now, then in zip(kept(), before, strict=True))
         watched.configure(repo.git_repo())
         eventually(is_as_before)

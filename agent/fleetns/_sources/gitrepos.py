@@ -238,9 +238,9 @@ class GitRepoSource(ConfiguredSource):
         if self._closed.wait(_GRACE_SECONDS):
             return
         watcher.changed()
-        late = [each for each in self._repos.values() if not each.reading.is_tried]
+        late = [name for name, each in self._repos.items() if not each.reading.is_tried]
         if late and not self._closed.wait(_PATIENCE_SECONDS):
-            for source in late:
+            for source in filter(None, map(self._repos.get, late)):
                 source.stop_waiting()
             watcher.changed()
 
