@@ -3,6 +3,7 @@
 import pytest
 
 import fleetns
+from fleetns._ledger.store import LedgerView
 from fleetns._model.problems import Problem
 from fleetns._plan import records
 from fleetns._sidecar.callback import Callback
@@ -23,6 +24,27 @@ def test_a_slow_callback_misses_the_oldest_results_and_is_told():
     callback.run()
     assert "has missed 30 results" in seen[0].warnings[0].message
     assert seen[1:] == [result(number) for number in range(30, 80)]
+
+
+def test_a_repair_in_a_broken_repo_does_not_go_through_the_whole_ledger(scene, cluster, monkeypatch):
+    ns, walks = cluster.namespace(), []
+    scene.repo.bundle("app", ns, {"a": "1"})
+    scene.repo.write("broken/fleet.yaml", "namespaceLabels: [")
+    scene.repo.commit()
+    scene.configure(scene.repo.git_repo(disablePolling=True))
+
+    def repair():
+        cluster.edit(ns, {"a": "drifted"})
+        eventually(lambda: cluster.labels(ns) == {"a": "1"} and snapshot().settled)
+
+    with fleetns.Agent(config=[scene.config], **scene.options()) as agent:
+        snapshot = agent._runtime._controller.snapshot
+        eventually(lambda: cluster.labels(ns) and snapshot().readings[0].broken)
+        repair()
+        for walk in (LedgerView.records, LedgerView.slots):
+            monkeypatch.setattr(LedgerView, walk.__name__, lambda view, w=walk: walks.append(w) or w(view))
+        repair()
+        assert not walks
 
 
 @pytest.mark.parametrize("keys", [{"a": "1"}, None])

@@ -17,7 +17,7 @@ from fleetns._sources.repo import RepoSource
 from fleetns._sources.scratch import scratch_directory
 from tests.git.helpers import command_lines, needs_proc, wrap_git
 from tests.support.cluster import eventually
-from tests.support.gitservers import serve_http, ssh_key_pair
+from tests.support.gitservers import mute_port, serve_http, ssh_key_pair
 from tests.support.scene import COMMAND, BundleRepo, environment, fleet_object
 
 _HOLD_SCRATCH = """
@@ -32,7 +32,9 @@ _FETCH = """
 import pathlib, sys
 from fleetns._git.access import Access
 from fleetns._git.clone import Clone
-Clone(pathlib.Path(sys.argv[1]), timeout=3).fetch(Access(sys.argv[2]))
+secret = {"ssh-privatekey": sys.stdin.buffer.read(), "known_hosts": b"none"}
+access = Access(sys.argv[2], secret_type="kubernetes.io/ssh-auth", secret=secret)
+Clone(pathlib.Path(sys.argv[1]), timeout=3).fetch(access)
 """
 
 
@@ -77,14 +79,23 @@ def test_a_command_that_is_terminated_leaves_no_git_and_no_scratch(repo, tmp_pat
 
 
 @needs_proc
-def test_the_git_of_a_killed_process_gives_up_on_a_silent_host(repo, tmp_path):
-    with serve_http(repo) as server:
-        server.hang = True
-        with subprocess.Popen([sys.executable, "-c", _FETCH, tmp_path / "clone", server.url]) as process:
-            eventually(lambda: server.requests)
+@pytest.mark.parametrize(
+    ("url", "helper"), [("http://{}/repo", "git-remote-http"), ("ssh://{}/repo", "ssh -")]
+)
+def test_the_git_of_a_killed_process_gives_up_on_a_silent_host(tmp_path, url, helper):
+    with mute_port() as port:
+
+        def helpers():
+            return [line for line in command_lines("127.0.0.1") if helper in line and f"{port}" in line]
+
+        command = [sys.executable, "-c", _FETCH, tmp_path / "clone", url.format(f"127.0.0.1:{port}")]
+        with subprocess.Popen(command, stdin=subprocess.PIPE) as process:
+            process.stdin.write(ssh_key_pair()[0])
+            process.stdin.close()
+            eventually(helpers)
             process.kill()
-        assert command_lines(server.url)
-        eventually(lambda: not command_lines(server.url), 20)
+        assert helpers()
+        eventually(lambda: not helpers(), 20)
 
 
 def test_a_scratch_whose_lock_a_cleaner_of_old_files_has_taken_stays(tmp_path):

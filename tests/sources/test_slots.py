@@ -1,12 +1,15 @@
 """How many gits are alive, and who gets the next."""
 
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 
 import pytest
 
+from fleetns._git.access import Access
+from fleetns._git.clone import Clone
 from fleetns._git.failures import FetchError
 from fleetns._git.process import Runner
 from fleetns._sources import gitrepos
@@ -134,6 +137,33 @@ def test_one_that_makes_way_on_a_host_that_answers_is_tried_again_without_an_err
         eventually(lambda: callers.started.count("large") == 2)
         large.let_go()
         assert large.exception(20) is None
+
+
+def test_read_once_one_that_makes_way_gets_a_second_try_that_is_not_cut_short():
+    with Callers(FetchSlots(count=1, spared=0, lease=0.1, once=True)) as callers:
+        large = callers.call("large", "a")
+        callers.call("quick", "a").let_go()
+        eventually(lambda: callers.started == ["large", "quick", "large"])
+        callers.call("waiting", "a")
+        time.sleep(1.2)
+        assert "waiting" not in callers.started
+        large.let_go()
+        assert large.exception(20) is None
+
+
+def test_read_once_a_silent_host_is_not_waited_for_again_for_each_of_its_repos(repo, tmp_path):
+    slots, full_tries = FetchSlots(count=2, spared=0, lease=0.05, once=True), []
+
+    def fetch(number):
+        clone = Clone(tmp_path / str(number), timeout=6, pacing=Turns(slots))
+        with pytest.raises(FetchError) as caught:
+            clone.fetch(Access(f"{host.origin}/{number}"))
+        full_tries.append("timed out" in str(caught.value))
+
+    with serve_http(repo) as host, ThreadPoolExecutor(6) as pool:
+        host.hang = True
+        list(pool.map(fetch, range(6)))
+    assert 1 <= sum(full_tries) <= 2
 
 
 def test_a_repo_that_is_closed_stops_waiting():

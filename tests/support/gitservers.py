@@ -11,7 +11,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -138,6 +138,26 @@ def serve_http(repo, auth=None, *, tls=False):
         finally:
             server.hang = False
             server.shutdown()
+            thread.join()
+
+
+@contextmanager
+def mute_port():
+    """It accepts connections, and says nothing."""
+    with ExitStack() as stack:
+        listener, stop = stack.enter_context(socket.create_server(("127.0.0.1", 0))), threading.Event()
+        listener.settimeout(0.1)
+
+        def accept():
+            while not stop.is_set():
+                with suppress(TimeoutError):
+                    stack.enter_context(listener.accept()[0])
+
+        (thread := threading.Thread(target=accept)).start()
+        try:
+            yield listener.getsockname()[1]
+        finally:
+            stop.set()
             thread.join()
 
 

@@ -119,9 +119,9 @@ class Clone:
             scratch.mkdir(parents=True, exist_ok=True)
             # A redirect is remembered only for as long as it works.
             redirected, session.url = session.url, ""
-            app_token = partial(self._app_token, session)
+            app_token, silence = partial(self._app_token, session), self._runner.longest_silence
             try:
-                with connect(session.access, app_token, scratch) as (url, environment):
+                with connect(session.access, app_token, scratch, silence) as (url, environment):
                     result = work(remote := Remote(self._runner, redirected or url, environment))
             except FetchError as error:
                 if error.cause is Cause.REFUSED:

@@ -2,6 +2,7 @@
 
 import base64
 import codecs
+import math
 import os
 import pwd
 import re
@@ -28,14 +29,14 @@ _LOCAL_SCHEMES = ("file", "git")
 
 @contextmanager
 def connect(
-    access: Access, app_token: Callable[[Address], bytes], scratch: Path
+    access: Access, app_token: Callable[[Address], bytes], scratch: Path, longest_silence: int
 ) -> Iterator[tuple[str, Environment]]:
     """Files that git needs, such as an SSH key, are in `scratch`, and only inside the block."""
     with ExitStack() as cleanup:
         setup = _Setup(access, scratch, cleanup)
         url, address = access.url.strip(), _checked_address(access)
         if address and address.scheme == "ssh":
-            setup.ssh(address)
+            setup.ssh(address, longest_silence)
         elif address and address.scheme in ("http", "https"):
             url = address.origin + quote(address.path, safe="%/:~!$&'()*+,;=")
             setup.tls()
@@ -156,7 +157,7 @@ class _Setup:
             ("http.followRedirects", "false"),  # git would send the header on to the new host.
         ]
 
-    def ssh(self, address: Address) -> None:
+    def ssh(self, address: Address, longest_silence: int) -> None:
         access = self._access
         self._stand_in_for_passwd()
         known_hosts = _text(access.secret.get("known_hosts", b"")) or _text(access.known_hosts or b"")
@@ -178,9 +179,8 @@ class _Setup:
         self._ssh_command(
             f"-F{os.devnull}",
             "-oBatchMode=yes",
-            # These outlast our own limit, and end an ssh that a killed process has left.
-            "-oConnectTimeout=240",
-            "-oServerAliveInterval=80",
+            f"-oConnectTimeout={longest_silence}",
+            f"-oServerAliveInterval={math.ceil(longest_silence / 3)}",  # ssh gives up after three.
             "-oStrictHostKeyChecking=yes",
             "-oUpdateHostKeys=no",
             f'-oUserKnownHostsFile="{self._file(known_hosts)}"',

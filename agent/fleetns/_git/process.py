@@ -133,6 +133,8 @@ class Runner:
 
     def __init__(self, timeout: float) -> None:
         self.timeout = timeout
+        self.longest_silence = math.ceil(2 * timeout)
+        """Should this process be killed, git and ssh have to give up on a silent host by themselves."""
         self._aborted = self._interrupted = False
         self._lock = threading.Lock()
         self._running: set[subprocess.Popen[bytes]] = set()
@@ -157,7 +159,7 @@ class Runner:
         if self._interrupted:
             raise FetchError(
                 "the server was slow to answer, and other repos were waiting",
-                "Check that the server answers. It is tried again.",
+                "Check that the server answers.",
             )
 
     def run(
@@ -179,8 +181,7 @@ class Runner:
     @contextmanager
     def start(self, environment: Environment, *arguments: str) -> Iterator[Process]:
         self.check()
-        # Should this process be killed, git has to give up on a silent host by itself.
-        silence = str(math.ceil(2 * self.timeout))
+        silence = str(self.longest_silence)
         environment = environment.plus(GIT_HTTP_LOW_SPEED_LIMIT="1", GIT_HTTP_LOW_SPEED_TIME=silence)
         with system_failures(), (_handle := _launch(environment, arguments)).proc as popen:
             try:

@@ -23,7 +23,7 @@ from fleetns._sources import holds
 from fleetns._sources.configured import ConfiguredSource
 from fleetns._sources.essentials import only
 from fleetns._sources.registration import AGENT_SECRET, agent_secret, text_in
-from fleetns._sources.source import Watcher
+from fleetns._sources.source import Meanwhile, Watcher
 from fleetns._sources.upstream import reading_upstream
 
 _STATE = ("deploymentID", "stagedDeploymentID", "paused", "offSchedule", "waitingForValues")
@@ -77,7 +77,7 @@ class DeploymentSource(ConfiguredSource):
         self._stalls_at: dict[tuple[str, str], float] = {}
         """By name and awaited version."""
 
-    def read(self) -> DesiredState:
+    def read(self, meanwhile: Meanwhile | None = None) -> DesiredState:
         self._secret.load()
         with reading_upstream(self._flags):
             upstream = self._connected(None)

@@ -1,10 +1,9 @@
 """GitRepos, HelmOps and plain Bundles, from files or from Fleet. Each GitRepo has a source of its own."""
 
 import itertools
-import math
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING
 from fleetns._bundle.clusters import TargetCluster
 from fleetns._bundle.membership import Membership, membership_of
 from fleetns._config.configuration import Configuration
-from fleetns._config.flags import Flags
+from fleetns._config.flags import WAITING_FOR_REPOS, Flags
 from fleetns._config.fleet import GitRepo, GitRepoStatus, Resource
 from fleetns._kube.connections import Connections
 from fleetns._model.holds import Hold
@@ -29,7 +28,7 @@ from fleetns._sources.repo import RepoSource, repo_source
 from fleetns._sources.scratch import scratch_directory
 from fleetns._sources.secrets import Secrets
 from fleetns._sources.slots import FetchSlots
-from fleetns._sources.source import Subscriber, Watcher
+from fleetns._sources.source import Meanwhile, Subscriber, Watcher
 from fleetns._sources.specs import Registered, chosen, registered_target, specs_of, target_of
 from fleetns._sources.upstream import reading_upstream
 
@@ -37,7 +36,10 @@ if TYPE_CHECKING:
     from fleetns._sources.registration import Registration
     from fleetns._sources.workspace import Workspace
 
-_FETCHES = 8
+# That is eight for one host. From ten at once, sshd begins to drop connections.
+_SLOTS_FOR_ONE_READ = 10
+# Above what healthy repos take, so that as a rule one plan covers them all.
+_SLOW_SECONDS = 10.0
 # At the start, repos wait this long for each other, so that a key that moved between two is not pruned.
 _GRACE_SECONDS = 3.0
 # Then readiness and status wait this long: a pod that is not ready gets no webhooks, for any repo.
@@ -88,37 +90,20 @@ class GitRepoSource(ConfiguredSource):
         self._namesakes = Namesakes()
         self._grace_until = 0.0
 
-    def read(self) -> DesiredState:
-        # There is no second try, so none is cut short. The pool bounds them.
-        self._slots = FetchSlots(2 * _FETCHES, lease=math.inf)
+    def read(self, meanwhile: Meanwhile | None = None) -> DesiredState:
+        self._slots = FetchSlots(_SLOTS_FOR_ONE_READ, once=True)
         if self._registration:
             self._registration.load()
             self._registered = self._registration.cluster()
         started = time.monotonic()
         self._adopt(self._workspace.read(self._files) if self._workspace else self._files, started)
-        readings: list[Reading] = []
-        with ThreadPoolExecutor(_FETCHES) as pool:
+        with ThreadPoolExecutor(len(self._repos) or 1) as pool:  # The slots bound the gits.
             try:
-                self._flags.report("Reading repos", 0, len(self._repos))
-                for state in pool.map(RepoSource.read, self._repos.values()):
-                    readings += state.readings
-                    self._flags.report("Reading repos", len(readings), len(self._repos))
+                self._await([pool.submit(each.read) for each in self._repos.values()], meanwhile)
             except BaseException:
                 self.close()  # On Ctrl-C, the pool must not wait for git.
                 raise
-        readings += self._objects.values()
-        warnings = [*self._membership.warnings, *self._skipped]
-        if not (readings or self._skipped):
-            warnings += [each for each in self._why_no_repos() if each not in warnings]
-        if self._flags.prune_delay not in (0, Flags.prune_delay):
-            message = (
-                "--prune-delay delays nothing here: it is for --from-agent, and GitRepos that leave `run`"
-            )
-            warnings.append(Problem(message=message, reason=Reason.IGNORED))
-        state = DesiredState(
-            readings=self._namesakes.marked(readings), holds=tuple(self._holds()), warnings=tuple(warnings)
-        )
-        return self._with_settings(state, self._configuration)
+        return self._as_read()
 
     def watch(self, watcher: Watcher) -> None:
         if self._workspace:
@@ -184,6 +169,40 @@ class GitRepoSource(ConfiguredSource):
         if self._registration:
             self._registration.mirror.close()
         self._scratch.cleanup()
+
+    def _await(self, reads: Sequence[Future[DesiredState]], meanwhile: Meanwhile | None) -> None:
+        left, is_told = set(reads), False
+        self._flags.report("Reading repos", 0, len(reads))
+        while left:
+            try:
+                for read in as_completed(left, _SLOW_SECONDS):
+                    left.remove(read)
+                    self._flags.report("Reading repos", len(reads) - len(left), len(reads))
+            except TimeoutError:
+                if not is_told:
+                    self._flags.report(WAITING_FOR_REPOS, 0, len(left))
+                is_told = True
+                if meanwhile:
+                    meanwhile(self._as_read(holds.STILL_READING))
+        for read in reads:
+            read.result()
+
+    def _as_read(self, *doubts: Hold) -> DesiredState:
+        readings = [*(each.reading for each in self._repos.values()), *self._objects.values()]
+        warnings = [*self._membership.warnings, *self._skipped]
+        if not (readings or self._skipped):
+            warnings += [each for each in self._why_no_repos() if each not in warnings]
+        if self._flags.prune_delay not in (0, Flags.prune_delay):
+            message = (
+                "--prune-delay delays nothing here: it is for --from-agent, and GitRepos that leave `run`"
+            )
+            warnings.append(Problem(message=message, reason=Reason.IGNORED))
+        state = DesiredState(
+            readings=self._namesakes.marked(readings),
+            holds=(*doubts, *self._holds()),
+            warnings=tuple(warnings),
+        )
+        return self._with_settings(state, self._configuration)
 
     def _why_no_repos(self) -> Iterator[Problem]:
         configuration, members = self._configuration, self._membership.members

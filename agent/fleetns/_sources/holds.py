@@ -22,6 +22,11 @@ PARTLY_READ = Hold(
     remedy="Run without SOURCE, --name and --path.",
     kinds=PruneKind.LEFTOVER,
 )
+STILL_READING = Hold(
+    cause="some repos are still being read, and may declare it",
+    remedy="The prune goes ahead once they have been.",
+    passes=True,
+)
 
 
 def for_guessed_name(repo: str) -> Hold:

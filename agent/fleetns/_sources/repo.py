@@ -25,7 +25,7 @@ from fleetns._sources.configured import settled
 from fleetns._sources.directory import DirectoryTree
 from fleetns._sources.secrets import Secrets
 from fleetns._sources.slots import FetchSlots, Turns
-from fleetns._sources.source import Source, Watcher
+from fleetns._sources.source import Meanwhile, Source, Watcher
 from fleetns._sources.specs import RepoSpec
 
 _log = logging.getLogger("fleetns.repos")
@@ -76,7 +76,7 @@ class RepoSource(Source):
                 with_contents=spec.with_contents,
             )
 
-    def read(self) -> DesiredState:
+    def read(self, meanwhile: Meanwhile | None = None) -> DesiredState:
         self._poll(expect_change=False, settle=False)
         return self.state()
 

@@ -47,14 +47,19 @@ class _Call:
         is_brief = self.host.is_silent and not self.turns.is_suspect
         return now - self.since > self.host.lease / (3 if is_brief else 1)
 
+    def has_timed_out_in_silence(self) -> bool:
+        return self.host.answered_at < self.since <= time.monotonic() - self.runner.timeout
+
 
 class FetchSlots:
     """Overdue calls run on until their slots are needed. Even then, `spared` of them get their full time.
 
+    `once` is for repos that are not polled: one that was cut short is tried again, and gets its full time.
     A git that speaks HTTPS takes 11 MiB, mostly for the machine's certificate authorities.
     """
 
-    def __init__(self, count: int = 8, spared: int = 2, lease: float = 3.0) -> None:
+    def __init__(self, count: int = 8, spared: int = 2, lease: float = 3.0, *, once: bool = False) -> None:
+        self.once = once
         self.readers = threading.BoundedSemaphore(_READERS)
         """For the gits that read a clone, which wait for no host."""
         self._count, self._spared, self._lease = count, spared, lease
@@ -85,6 +90,12 @@ class FetchSlots:
                 call.host.answered_at = now = time.monotonic()
                 call.host.is_silent = False
                 call.host.lease = max(self._lease, min(3 * (now - call.since), _LONGEST_LEASE))
+            elif self.once and call in self._running and call.has_timed_out_in_silence():
+                # Each has had a short turn, and would now take as long as this one to fail.
+                for other in [each for each in self._waiting if each.host is call.host]:
+                    if other.turns.is_suspect:
+                        self._waiting.remove(other)
+                        other.runner.interrupt()
             self._waiting.discard(call)
             self._running.discard(call)
             self._share_out()
@@ -121,7 +132,7 @@ class FetchSlots:
         """In the order in which to cut them short. Each host's oldest is spared before any second."""
         places, seen = {}, Counter[_Host]()
         for call in sorted(self._running, key=lambda each: (each.turns.is_suspect, each.since)):
-            if call.is_overdue(now):
+            if call.is_overdue(now) and not (self.once and call.turns.is_suspect):
                 places[call] = seen[call.host]
                 seen[call.host] += 1
         return sorted(places, key=places.__getitem__)[self._spared :][::-1]
@@ -152,7 +163,8 @@ class Turns:
                 return result
             except FetchError:
                 # While the host answers others, this may be only a large fetch in a busy moment.
-                if was_suspect or not call.is_cut_short or host.is_silent:
+                is_worth_repeating = self._slots.once or not (was_suspect or host.is_silent)
+                if not (call.is_cut_short and is_worth_repeating):
                     raise
             finally:
                 self._slots.leave(call, is_answered=is_answered)

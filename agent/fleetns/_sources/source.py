@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from fleetns._kube.watch import Mirror
 
 
+Meanwhile = Callable[[DesiredState], object]
+
+
 @dataclass(frozen=True, slots=True)
 class Watcher:
     """What a source needs of whoever watches it."""
@@ -45,8 +48,11 @@ class Source(ABC):
     """`sync` calls `read`. `run` calls `watch` once, and `state` whenever it is told of a change."""
 
     @abstractmethod
-    def read(self) -> DesiredState:
-        """Look now, and wait for it. A repo's problems are in the result; `FleetnsError` is about all."""
+    def read(self, meanwhile: Meanwhile | None = None) -> DesiredState:
+        """Look now, and wait for it. A repo's problems are in the result; `FleetnsError` is about all.
+
+        While some repos are slow, `meanwhile` is given the rest now and then, with every prune held.
+        """
 
     @abstractmethod
     def watch(self, watcher: Watcher) -> None:

@@ -12,7 +12,7 @@ import click
 
 from fleetns._cli.output.changes import merged
 from fleetns._cli.output.summary import cluster_names, shown, summary, warnings_of
-from fleetns._config.flags import WAITING
+from fleetns._config.flags import WAITING, WAITING_FOR_REPOS
 from fleetns._model.keys import Key, keyed
 from fleetns._model.problems import Problem, headline
 from fleetns._model.reasons import Reason
@@ -79,6 +79,8 @@ class Printer:
         """A minute of silence in a CI log would look like a hang."""
         if (doing, done) == (WAITING, 0):
             self.echo([f"{WAITING}: {total} s."], err=True)
+        elif doing == WAITING_FOR_REPOS:
+            self.echo([f"{WAITING_FOR_REPOS}: {total}."], err=True)
 
     def echo(self, lines: Sequence[str], *, err: bool = False) -> None:
         if lines:
