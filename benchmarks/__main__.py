@@ -13,7 +13,7 @@ import time
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import beside_fleet, bounds
+from benchmarks import beside_fleet, bounds, cpu
 from benchmarks.suite import EXTRAS, VARIANTS, WORKS, Suite
 from benchmarks.table import markdown
 from fleetns.testing import find_program
@@ -25,6 +25,7 @@ names for --only:
   push, one, drift    the sidecar: all changed, one changed, a foreign edit
   plain, impersonated, repos
                       narrow those seven to one repo, one repo and a service account, or repos of 10 bundles
+  cpu                 the CPU seconds of the client and of the servers, for `sync` and its peers
   memory, idle        of the sidecar
   contexts            `status --contexts` on 40 contexts
   shield              the webhook's update reviews, during a push that changes every bundle
@@ -54,6 +55,8 @@ def main():
         if chosen := works if name in only else works & _USUAL[name]:
             suite.variant(name, chosen)
             gc.collect()
+    if "cpu" in only:
+        suite.add_all(cpu.rows(options.bundles, options.repeats))
     if only & {"memory", "idle"}:
         suite.at_rest(only)
     if "contexts" in only:

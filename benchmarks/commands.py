@@ -44,12 +44,12 @@ def check_that_diff_looks(estate, change):
 
 def kubectl_apply(estate, change):
     with estate.twin.making(change):
-        return _timed(_kubectl_command(estate, "apply", change))
+        return _timed(kubectl_command(estate, "apply", change))
 
 
 def kubectl_diff(estate):
     mark = estate.twin.cluster.mark()
-    seconds = _timed(_kubectl_command(estate, "diff", estate.latest))
+    seconds = _timed(kubectl_command(estate, "diff", estate.latest))
     assert len(estate.twin.patches(mark, dry_run=True)) == len(estate.bundles)
     return seconds
 
@@ -69,7 +69,7 @@ def _conditions(item):
     return item.get("status", {}).get("conditions", [])
 
 
-def _kubectl_command(estate, verb, change):
+def kubectl_command(estate, verb, change):
     twin = estate.twin
     return [
         find_program("kubectl"),

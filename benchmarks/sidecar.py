@@ -51,6 +51,7 @@ def installed(arguments, *, stdout, stderr, env):
 class Agent:
     def __init__(self, estate, sidecar):
         self.pid = sidecar.process.pid
+        self.metric = sidecar.metric
         self._estate = estate
         self._side = estate.ours
         self._sidecar = sidecar

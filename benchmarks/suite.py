@@ -16,7 +16,7 @@ from tests.support.shield_webhook import Certificates
 
 VARIANTS = ("plain", "impersonated", "repos")
 WORKS = ("first", "sync", "same", "diff", "push", "one", "drift")
-EXTRAS = ("memory", "idle", "contexts", "shield", "audit", "fleet", "large", "bounds")
+EXTRAS = ("cpu", "memory", "idle", "contexts", "shield", "audit", "fleet", "large", "bounds")
 
 _APPLY = "`kubectl apply --server-side`"
 _BARE = f"bare applies on {CONNECTIONS} connections"

@@ -1,12 +1,11 @@
 """Fleet files and Fleet objects that are large or many."""
 
-import os
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
-from benchmarks.bounds.usage import MEMORY_LIMIT, Usage
+from benchmarks.bounds.usage import MEMORY_LIMIT, Usage, of_command
 from benchmarks.estate import CHANGING, Estate
 from benchmarks.table import Amount, Memory
 from benchmarks.wire import NAMESPACES, PATIENCE
@@ -14,7 +13,7 @@ from tests.support.cluster import eventually
 from tests.support.fleet import fleet_crds
 from tests.support.fleet.crds import small_crd
 from tests.support.proxy import serve_proxy
-from tests.support.scene import COMMAND, FLEET_API, Sidecar, environment, fleet_object
+from tests.support.scene import COMMAND, FLEET_API, Sidecar, fleet_object
 from tests.support.upstream import Upstream, secret
 
 _EVERYWHERE = [{"clusterSelector": {}}]
@@ -113,7 +112,8 @@ def repos_past_limits():
             (wide, "250,000 directories, two deep", "200,000 directories"),
             (dense, "10.4 million values", "10,000,000 values"),
         ):
-            usage = _refusal(estate.git.url_of(repo), limit)
+            code, message, usage = of_command("render", estate.git.url_of(repo))
+            assert code == 2 and limit in message, message
             yield Amount(f"`render` refuses a repo of {what}", usage.cpu_seconds, "CPU s", _REFUSAL_SECONDS)
             yield Memory(f"`render` refuses a repo of {what}", usage.mebibytes, MEMORY_LIMIT)
 
@@ -186,15 +186,3 @@ def _await_labels(estate, change):
         return len(found) == len(change.bundles)
 
     eventually(labelled, PATIENCE)
-
-
-def _refusal(url, limit):
-    command = [COMMAND, "render", url]
-    with subprocess.Popen(
-        command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, env=environment()
-    ) as run:
-        with Usage(run.pid) as usage:
-            message = run.stderr.read().decode()
-            os.waitid(os.P_PID, run.pid, os.WEXITED | os.WNOWAIT)  # Its times can be read until it is reaped.
-        assert run.wait() == 2 and limit in message, message
-    return usage

@@ -1,17 +1,29 @@
-"""Namespaces that are large, slow or crowded."""
+"""Namespaces that are large, slow or crowded, and what else may weigh on the sidecar's loop."""
 
+import subprocess
+import sys
 import threading
 import time
 from functools import partial
 
 from benchmarks import commands
-from benchmarks.bounds.usage import MEMORY_LIMIT, Usage
-from benchmarks.estate import CHANGING, Bundle, Change, Estate, manifest
+from benchmarks.bounds.usage import MEMORY_LIMIT, Usage, of_command
+from benchmarks.estate import CHANGING, HOME, Bundle, Change, Estate, manifest
 from benchmarks.sidecar import running
 from benchmarks.table import Amount, Memory, Timing
 from tests.support.admission_webhook import serve_admission_webhook
 from tests.support.cluster import eventually
 from tests.support.scene import ENFORCE
+
+_STUCK_HOST = """
+import sys, threading, fleetns
+source, kubeconfig, home = sys.argv[1:]
+stuck = lambda result: threading.Event().wait()
+agent = fleetns.Agent(source, branch="master", kubeconfig=kubeconfig, agent_namespace=home, on_result=stuck)
+with agent:
+    for _ in sys.stdin:
+        agent.trigger()
+"""
 
 
 def large_namespaces():
@@ -24,6 +36,9 @@ def large_namespaces():
             agent.push(estate.commit())
             work = "5,000 namespaces that no bundle names, with 16 kB of annotations each"
             yield Memory(work, agent.peak_mebibytes(), MEMORY_LIMIT)
+        code, errors, usage = of_command("doctor", *estate.cluster_flags())
+        assert code in (0, 1), errors
+        yield Memory("`doctor`, with the same namespaces", usage.mebibytes, MEMORY_LIMIT)
 
 
 def hanging_webhook():
@@ -74,4 +89,46 @@ def crowded_namespace():
     yield Amount(f"{work}: time to repair", seconds, "s", None)
 
 
-CASES = (large_namespaces, hanging_webhook, crowded_namespace)
+def slow_callback():
+    """A program embeds the agent, and its `on_result` never returns."""
+    commits, keys, sizes = 12, 200, []
+    with Estate(100) as estate:
+        (repo,) = estate.repos
+        command = [sys.executable, "-c", _STUCK_HOST, repo.path, estate.ours.plane.kubeconfig, HOME]
+        estate.commit()
+        with subprocess.Popen(command, stdin=subprocess.PIPE, bufsize=0) as host:
+            try:
+                for _ in range(commits):
+                    change = Change(estate.bundles, estate.new_value())
+                    labels = dict.fromkeys([CHANGING, *(f"key-{n}" for n in range(1, keys))], change.value)
+                    for bundle in change.bundles:
+                        repo.bundle(bundle.directory, bundle.namespace, labels)
+                    repo.commit()
+                    estate.ours.time_until(partial(host.stdin.write, b"\n"), change)
+                    with Usage(host.pid) as usage:
+                        time.sleep(1)
+                    sizes.append(usage.mebibytes)
+            finally:
+                host.kill()
+    size = f"{commits * keys * 100:,} changes that `on_result` never takes"
+    yield Memory(f"Peak memory, with {size}", max(sizes), MEMORY_LIMIT)
+    yield Amount(f"Memory gained over the second half of {size}", sizes[-1] - sizes[commits // 2], "MiB", 8)
+
+
+def broken_repo():
+    with Estate(5000) as estate:
+        (repo,), victims = estate.repos, iter(estate.bundles)
+        commands.sync(estate, estate.commit())
+        row = Timing(
+            "Drift to repair, 5,000 bundles and an unreadable fleet file", "the same without it", 1.5
+        )
+        with running(estate) as agent:
+            for samples, text in [(row.theirs, "{}"), (row.ours, "namespaceLabels: [")] * 2:
+                repo.write("broken/fleet.yaml", text)
+                agent.push(estate.commit([next(victims)]))
+                assert agent.metric("fleetns_repos_failing") == (samples is row.ours)
+                samples.extend(agent.repair(Change([next(victims)], estate.latest.value)) for _ in range(10))
+    yield row
+
+
+CASES = (large_namespaces, hanging_webhook, crowded_namespace, slow_callback, broken_repo)

@@ -2,21 +2,19 @@
 
 import base64
 import random
-import socket
-import threading
 import time
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager
 
 import yaml
 
-from benchmarks.bounds.usage import MEMORY_LIMIT, SCRATCH_LIMIT, Usage
-from benchmarks.estate import CHANGING, Estate
+from benchmarks.bounds.usage import MEMORY_LIMIT, SCRATCH_LIMIT, Usage, of_command
+from benchmarks.estate import BUNDLE_STATUS, CHANGING, REPO_STATUS, Estate
 from benchmarks.sidecar import installed
 from benchmarks.table import Amount, Memory
 from benchmarks.wire import PATIENCE
 from tests.support.cluster import eventually
-from tests.support.gitservers import serve_https, ssh_key_pair
-from tests.support.scene import Sidecar, fleet_object
+from tests.support.gitservers import mute_port, serve_https, ssh_key_pair
+from tests.support.scene import BundleRepo, Sidecar, fleet_object, settings
 from tests.support.webhooks import delivery
 
 _HANGING = 200
@@ -25,7 +23,7 @@ _MONOREPO_FILES, _FILE_BYTES = 3_000, 100_000
 
 def hanging_hosts():
     """Most are on HTTPS, which costs most: each git has loaded the authorities before it hangs."""
-    with Estate(10) as estate, serve_https(estate.repos[0]) as https, _mute_port() as port:
+    with Estate(10) as estate, serve_https(estate.repos[0]) as https, mute_port() as port:
         https.hang = True
         keys = {"ssh-privatekey": ssh_key_pair()[0].decode(), "known_hosts": "none"}
         secret = fleet_object("Secret", "key", type="kubernetes.io/ssh-auth", stringData=keys)
@@ -59,6 +57,56 @@ def hanging_hosts():
     yield Amount(f"Start to ready, {size}", ready, "s", 40)
     yield Amount(f"Webhook to a healthy repo's labels, after a flood for {size}", pushed, "s", 2)
     yield Amount(f"SIGTERM to exit, {size}", stopped, "s", 5)
+
+
+def sync_beside_a_hanging_host():
+    with Estate(10) as estate, serve_https(estate.repos[0]) as https:
+        https.hang = True
+        spec = {"caBundle": base64.b64encode(https.ca_pem).decode()}
+        specs = {f"hanging-{n}": spec | {"repo": f"{https.origin}/r{n}"} for n in range(_HANGING)}
+        hanging = _more_flags(estate, [fleet_object("GitRepo", n, spec=each) for n, each in specs.items()])
+        change, flags, labelled = estate.commit(), [*estate.config_flags(), *estate.cluster_flags()], []
+
+        def await_labels():
+            _await_labels(estate, change)
+            labelled.append(time.monotonic() - started)
+
+        started = time.monotonic()
+        code, errors, usage = of_command("sync", *hanging, *flags, meanwhile=await_labels)
+        ended = time.monotonic() - started
+        assert code == 2 and errors.count("cannot fetch") == _HANGING, errors[-2000:]
+    size = f"`sync` beside {_HANGING} repos on a host that hangs"
+    yield Amount(f"Start to a healthy repo's labels, {size}", labelled[0], "s", 15)
+    yield Amount(f"Start to the end, {size}", ended, "s", 360)
+    yield Memory(f"Peak memory with git's, {size}", usage.mebibytes, MEMORY_LIMIT)
+
+
+def passing_repos():
+    """Each has a bundle, a record and status objects before it leaves."""
+    rounds, together = 12, 25
+    with Estate(10) as estate:
+        guest = BundleRepo(estate.directory / "guest", "guest")
+        cluster, scratch, sizes = estate.ours.cluster, estate.directory / "scratch", []
+        guest.bundle("app", cluster.namespace(), {"guest": "yes"})
+        guest.commit()
+        estate.commit()
+
+        def configure(names):
+            repos = [fleet_object("GitRepo", name, spec={"repo": guest.url}) for name in names]
+            _more_flags(estate, [settings(), *repos])
+            eventually(lambda: _counts(cluster) == [10 + len(names), 1 + len(names)], PATIENCE)
+
+        with _sidecar(estate, settings(), flags=["--prune-delay", "0s"]) as sidecar:
+            for number in range(rounds):
+                configure([f"guest-{number}-{n}" for n in range(together)])
+                configure([])
+                with Usage(sidecar.process.pid) as usage:
+                    time.sleep(0.5)
+                sizes.append(usage.mebibytes)
+            clones = sum(each.is_dir() for each in scratch.glob("*/*"))
+    size = f"the last {(rounds - rounds // 3) * together} of {rounds * together} repos that come and go"
+    yield Amount(f"Memory gained over {size}", sizes[-1] - sizes[rounds // 3 - 1], "MiB", 4)
+    yield Amount("Clones left then, with one repo that stays", clones, "clones", 1)
 
 
 def monorepo():
@@ -125,13 +173,11 @@ def refused_repo():
 
 
 @contextmanager
-def _sidecar(estate, *documents, **spec):
+def _sidecar(estate, *documents, flags=(), **spec):
     """Of the estate's repos and these documents. It is killed at the end."""
     (scratch := estate.directory / "scratch").mkdir(exist_ok=True)
-    flags = [*estate.config_flags(**spec), *estate.cluster_flags()]
-    if documents:
-        (more := estate.directory / "more.yaml").write_text(yaml.safe_dump_all(documents))
-        flags = ["--config", more, *flags]
+    more = _more_flags(estate, documents) if documents else ()
+    flags = [*more, *estate.config_flags(**spec), *estate.cluster_flags(), *flags]
     sidecar = Sidecar(flags, scratch / "sidecar.log", installed)
     try:
         yield sidecar
@@ -141,24 +187,15 @@ def _sidecar(estate, *documents, **spec):
         sidecar.process.wait()
 
 
-@contextmanager
-def _mute_port():
-    """It accepts connections, and says nothing."""
-    with ExitStack() as stack:
-        listener, stop = stack.enter_context(socket.create_server(("127.0.0.1", 0))), threading.Event()
-        listener.settimeout(0.1)
+def _more_flags(estate, documents):
+    """For a second file of configuration, which is replaced in one step."""
+    (new := estate.directory / ".more").write_text(yaml.safe_dump_all(documents))
+    return "--config", new.rename(estate.directory / "more.yaml")
 
-        def accept():
-            while not stop.is_set():
-                with suppress(TimeoutError):
-                    stack.enter_context(listener.accept()[0])
 
-        (thread := threading.Thread(target=accept)).start()
-        try:
-            yield listener.getsockname()[1]
-        finally:
-            stop.set()
-            thread.join()
+def _counts(cluster):
+    """Of the status objects of bundles, and of repos."""
+    return [len(cluster.get(path)["items"]) for path in (BUNDLE_STATUS, REPO_STATUS)]
 
 
 def _await_labels(estate, change):
@@ -177,4 +214,4 @@ def _push(estate, sidecar):
     return estate.ours.time_until(lambda: _announce(sidecar, estate.git.url_of(estate.repos[0])), change)
 
 
-CASES = (hanging_hosts, monorepo, killed_sidecars, refused_repo)
+CASES = (hanging_hosts, sync_beside_a_hanging_host, passing_repos, monorepo, killed_sidecars, refused_repo)

@@ -2,10 +2,14 @@
 
 import os
 import re
+import subprocess
 import threading
 from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryFile
+
+from tests.support.scene import COMMAND, environment
 
 MEMORY_LIMIT = 192
 SCRATCH_LIMIT = 1024
@@ -25,7 +29,7 @@ class Usage:
         self._sampler = threading.Thread(target=self._keep_sampling)
 
     def __enter__(self):
-        self._cpu_before = _cpu_seconds(self._pid)
+        self._cpu_before = cpu_seconds(self._pid)
         self._sampler.start()
         return self
 
@@ -42,9 +46,28 @@ class Usage:
         family = _family(self._pid)
         self.processes = max(self.processes, len(family))
         self.mebibytes = max(self.mebibytes, sum(map(_proportional_mebibytes, family)))
-        self.cpu_seconds = max(self.cpu_seconds, sum(map(_cpu_seconds, family)) - self._cpu_before)
+        self.cpu_seconds = max(self.cpu_seconds, sum(map(cpu_seconds, family)) - self._cpu_before)
         if self._scratch:
             self.scratch_mebibytes = max(self.scratch_mebibytes, _disk_mebibytes(self._scratch))
+
+
+def of_command(*arguments, meanwhile=lambda: None):
+    """Runs the installed command to its end. Gives its exit code, its stderr and its `Usage`."""
+    command = [COMMAND, *map(str, arguments)]
+    with (
+        TemporaryFile("w+") as errors,
+        subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors, env=environment()) as run,
+    ):
+        with Usage(run.pid) as usage:
+            meanwhile()
+            os.waitid(os.P_PID, run.pid, os.WEXITED | os.WNOWAIT)  # Its times can be read until it is reaped.
+        errors.seek(0)
+        return run.wait(), errors.read(), usage
+
+
+def processes_in(directory):
+    """Those that this one has started, with that working directory."""
+    return [pid for pid in _family(os.getpid()) if Path(f"/proc/{pid}/cwd").resolve() == directory.resolve()]
 
 
 def _read(path):
@@ -76,7 +99,7 @@ def _proportional_mebibytes(pid):
     )
 
 
-def _cpu_seconds(pid):
+def cpu_seconds(pid):
     """With those of the children that it has waited for."""
     return sum(map(int, _stat(pid)[11:15])) / os.sysconf("SC_CLK_TCK")
 
