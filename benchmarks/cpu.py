@@ -24,9 +24,11 @@ def rows(bundles, repeats):
         assert len(servers) == 2, servers
         time.sleep(_AFTERMATH_SECONDS)
         client, server = _of_children(), sum(map(cpu_seconds, servers))
+        start = time.perf_counter()
         yield
-        samples[work, "the client"].append(_of_children() - client)
-        samples[work, "kube-apiserver and etcd"].append(sum(map(cpu_seconds, servers)) - server)
+        samples[work, "Elapsed"].append(time.perf_counter() - start)
+        samples[work, "CPU of the client"].append(_of_children() - client)
+        samples[work, "CPU of the servers"].append(sum(map(cpu_seconds, servers)) - server)
 
     with Estate(bundles) as estate:
         ours, twin, sync = estate.ours, estate.twin, commands.fleetns_command(estate, "sync")
@@ -47,9 +49,9 @@ def rows(bundles, repeats):
             sender = twin.wire.sender(twin.applies(change))
             with twin.making(change), sender as send, counting("bare applies", twin):
                 send()
-    del samples["bare applies", "the client"]  # They are sent by this process.
-    for (work, whose), seconds in samples.items():
-        yield Amount(f"CPU of {whose}: {work}, {bundles:,} bundles", median(seconds), "s", None)
+    del samples["bare applies", "CPU of the client"]  # They are sent by this process.
+    for (work, measure), seconds in samples.items():
+        yield Amount(f"{measure}: {work}, {bundles:,} bundles", median(seconds), "s", None)
 
 
 def _of_children():
