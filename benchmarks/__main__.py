@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import textwrap
 import time
 from importlib.metadata import version
 from pathlib import Path
@@ -34,7 +35,8 @@ names for --only:
                       100 bundles
   large               ten times the bundles: time and memory. It runs only when named
   bounds              hanging hosts, huge inputs and slow namespaces. It runs only when named, and so does
-                      each of its cases: {cases}
+                      each of its cases:
+{cases}
 """
 _USUAL = {"plain": set(WORKS), "impersonated": {"sync", "push"}, "repos": {"sync", "push", "one"}}
 _METHOD = """\
@@ -81,7 +83,7 @@ def _options():
     parser = argparse.ArgumentParser(
         "python -m benchmarks",
         description=__doc__,
-        epilog=_NAMES.format(cases=", ".join(bounds.cases())),
+        epilog=_NAMES.format(cases=textwrap.indent(textwrap.fill(", ".join(bounds.cases()), 84), " " * 22)),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     names = [*WORKS, *VARIANTS, *EXTRAS, *bounds.cases()]

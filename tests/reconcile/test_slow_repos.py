@@ -4,14 +4,12 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import partial
 
 import pytest
 
 import fleetns
 from fleetns._cli.output.text import Printer
 from fleetns._sources import gitrepos
-from fleetns._sources.slots import FetchSlots
 from tests.support.cluster import eventually
 from tests.support.gitservers import serve_http
 from tests.support.proxy import Refusal, serve_proxy
@@ -20,8 +18,7 @@ from tests.support.scene import ENFORCE, changes_in, fleet_object, install_crds,
 
 @pytest.fixture(autouse=True)
 def _impatient(monkeypatch):
-    monkeypatch.setattr(gitrepos, "_SLOW_SECONDS", 0.2, raising=False)
-    monkeypatch.setattr(gitrepos, "FetchSlots", partial(FetchSlots, lease=0.3))
+    monkeypatch.setattr(gitrepos, "_SLOW_SECONDS", 0.2)
 
 
 @pytest.fixture
@@ -126,10 +123,50 @@ def test_diff_waits_for_its_whole_answer_and_says_so_once(scene, cluster, slow, 
     slow.bundle("app", ns, {"b": "1"})
     configure(scene, slow)
     with Printer().progress() as tell, while_it_hangs(scene, slow.host, fleetns.diff, progress=tell) as diff:
-        assert eventually(lambda: capsys.readouterr().err).startswith("Waiting for repos that are slow")
+        told = eventually(lambda: capsys.readouterr().err)
+        assert told.startswith("Waiting for repos that are slow") and slow.name in told
         time.sleep(0.5)
     assert sorted(changes_in(diff.result())) == [("a", None, "1"), ("b", None, "1")]
-    assert not capsys.readouterr().err and cluster.labels(ns) == {}
+    assert slow.name not in capsys.readouterr().err and cluster.labels(ns) == {}
+
+
+def test_a_pin_goes_ahead_and_a_looser_level_waits_for_whoever_may_contest_it(scene, cluster, slow):
+    contested, pinned = cluster.namespace("a"), cluster.namespace("b")
+    scene.repo.bundle("app", contested, {ENFORCE: "privileged"})
+    slow.bundle("app", contested, {ENFORCE: "restricted"})
+    configure(scene, slow, settings(pins=[{"namespaces": [pinned], "labels": {"a": "1"}}]))
+    with while_it_hangs(scene, slow.host) as sync:
+        eventually(lambda: cluster.labels(pinned) == {"a": "1"})
+    assert [error.reason for error in sync.result().errors] == ["Conflict", "Conflict"]
+    assert cluster.labels(contested) == {}
+
+
+@pytest.mark.parametrize("call", [fleetns.sync, fleetns.diff])
+def test_what_becomes_of_the_namespaces_during_the_wait_is_seen(scene, cluster, slow, call):
+    edited, late, told = cluster.namespace("a"), cluster.unique("b"), []
+    scene.repo.bundle("edited", edited, {"a": "1"})
+    scene.repo.bundle("late", late, {"b": "1"})
+    slow.bundle("app", cluster.namespace())
+    configure(scene, slow)
+    fleetns.sync(config=[scene.config], **scene.options())
+    with while_it_hangs(scene, slow.host, call, progress=lambda doing, *_: told.append(doing)) as run:
+        eventually(lambda: any(doing.startswith("Waiting") for doing in told))
+        time.sleep(0.5)
+        cluster.edit(edited, {"a": "2"})
+        cluster.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": late}})
+    assert changes_in(run.result()) == [("a", "2", "1"), ("b", None, "1")] and not run.result().pending
+
+
+def test_a_repo_that_was_slow_or_failed_is_not_waited_for_twice(scene, cluster, slow):
+    scene.repo.bundle("app", ns := cluster.namespace(), {"a": "1"})
+    slow.bundle("app", cluster.namespace())
+    with serve_http(slow) as down:
+        down.down = True
+        configure(scene, slow, fleet_object("GitRepo", "down", spec={"repo": down.url}))
+        with while_it_hangs(scene, slow.host) as sync:
+            eventually(lambda: cluster.labels(ns) and down.requests)
+    assert [error.repo for error in sync.result().errors] == ["down"]
+    assert [sum(each.method == "GET" for each in host.requests) for host in (slow.host, down)] == [1, 1]
 
 
 def test_a_newer_commit_that_is_applied_during_the_wait_is_not_undone(scene, cluster, slow):
@@ -140,6 +177,7 @@ def test_a_newer_commit_that_is_applied_during_the_wait_is_not_undone(scene, clu
     with while_it_hangs(scene, slow.host) as sync:
         eventually(lambda: cluster.labels(ns))
         scene.repo.bundle("app", ns, {"a": "1", ENFORCE: "restricted"})
+        scene.repo.commit()
         scene.sync()
     assert not sync.result().errors and cluster.labels(ns) == {"a": "1", ENFORCE: "restricted"}
 

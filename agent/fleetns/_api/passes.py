@@ -16,6 +16,7 @@ from fleetns._model.problems import FleetnsError, Problem
 from fleetns._model.reasons import Reason
 from fleetns._model.results import Change, Result
 from fleetns._plan.desired import DesiredState
+from fleetns._plan.early import may_go_early
 from fleetns._reconcile.cluster import ClusterState
 from fleetns._reconcile.reconciler import BATCH, Reconciler
 from fleetns._sources.source import Source
@@ -65,7 +66,8 @@ class _Passes:
         self._outcomes: list[Outcome] = []
         """Of all passes so far."""
         self._unannounced: list[Change] = []
-        self._applied_early: set[str] = set()
+        self._read_early: set[str] | None = None
+        """The repos that were ready while others were slow. None if none has been slow."""
         # The server is idle while the repos are read. No write waits for the reports.
         self._listed = pool.submit(self._cluster.load)
         self._reports = None if reconciler.dry_run else pool.submit(self._list_reports)
@@ -75,6 +77,8 @@ class _Passes:
         self._listed.result()
         warnings, errors = self._cluster.check_home(), list[Problem]()
         try:
+            if self._read_early is not None:
+                desired = self._look_again()
             self._reconcile(desired)
             if (due := self._end_of_delays(desired)) is not None:
                 desired = self._after_delay(desired, due)
@@ -88,19 +92,23 @@ class _Passes:
         return summarize(self._outcomes, warnings, errors, dry_run=self._reconciler.dry_run)
 
     def _meanwhile(self, partial: DesiredState) -> None:
-        """Sets the keys of the repos that have been read.
-
-        The cluster is not listed again, since it might show the keys of a commit newer than their readings.
-        """
+        """Sets the pins, and the keys of the repos that have been read."""
         self._listed.result()
         self._cluster.check_home()
-        news = [each for each in partial.readings if each.is_read and each.repo not in self._applied_early]
-        self._applied_early.update(each.repo for each in news)
-        declared = sorted({name for each in news for name in each.by_namespace})
-        # A slow repo may take over a pin's key, or have the level that a namespace must be born with.
-        names = [name for name in declared if not partial.unpins(self._cluster.namespace(name))]
-        if names and not self._reconciler.dry_run:
-            self._reconcile(replace(partial, create_namespaces=False), names)
+        done, self._read_early = self._read_early, {each.repo for each in partial.readings if each.is_read}
+        if self._reconciler.dry_run or done == self._read_early:
+            return
+        news = tuple(each for each in partial.readings if each.repo not in (done or ()))
+        lives = map(self._cluster.namespace, self._cluster.concerning(replace(partial, readings=news)))
+        if names := [live.name for live in lives if may_go_early(live, partial)]:
+            self._reconcile(partial, names)
+
+    def _look_again(self) -> DesiredState:
+        """After a wait. The cluster comes first, or it might show the keys of commits that were not read."""
+        self._cluster.load()
+        desired = self._source.read()
+        self._reports = None
+        return desired
 
     def _reconcile(self, desired: DesiredState, only: Sequence[str] = ()) -> None:
         outcomes = reconcile(self._flags, self._reconciler, desired, only)
@@ -121,10 +129,7 @@ class _Passes:
             return desired
         self._report(desired)  # The wait may be interrupted.
         _wait(self._flags, due)
-        self._cluster.load()
-        desired = self._source.read()
-        self._reports = None
-        self._reconcile(desired)
+        self._reconcile(desired := self._look_again())
         return desired
 
     def _list_reports(self) -> tuple[Reporter, list[Problem]]:

@@ -52,6 +52,7 @@ def fleetns() -> None:
 
     Start with `fleetns render .`, which needs no cluster, then `fleetns diff .`, which writes nothing.
     Results go to stdout, and errors and progress to stderr. NO_COLOR and FORCE_COLOR are obeyed.
+    A command that runs once exits 130 if SIGINT or SIGTERM interrupts it.
     """
 
 

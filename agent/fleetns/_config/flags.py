@@ -15,8 +15,8 @@ StrPath = str | os.PathLike[str]
 Progress = Callable[[str, int, int], None]
 WAITING = "Waiting for --prune-delay"
 """What `Progress` is told then, with the seconds."""
-WAITING_FOR_REPOS = "Waiting for repos that are slow to answer"
-"""It is told this once, with how many they are."""
+WAITING_FOR_REPOS = "Waiting for repos that are slow to answer:"
+"""It is told this once, followed by their names."""
 
 FLEET_NAMESPACE = "cattle-fleet-system"
 _LONGEST_DELAY = 86_400

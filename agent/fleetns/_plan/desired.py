@@ -116,10 +116,5 @@ class DesiredState:
         """Whether a namespace needs a plan, leaving the ledger aside."""
         return any(self.declared_in(name)) or any(self._has_stake_in(each) for each in versions if each)
 
-    def unpins(self, live: LiveNamespace) -> bool:
-        """Whether a key that is pinned there is to be pinned no longer."""
-        pinned = pinned_labels(live.name, self.pins or ())
-        return self.pins is not None and any(key.name not in pinned for key in live.held_by(PINS))
-
     def _has_stake_in(self, live: LiveNamespace) -> bool:
         return any(map(self.acts_for, live.holdings)) or bool(pinned_labels(live.name, self.pins or ()))

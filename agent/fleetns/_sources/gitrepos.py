@@ -40,6 +40,7 @@ if TYPE_CHECKING:
 _SLOTS_FOR_ONE_READ = 10
 # Above what healthy repos take, so that as a rule one plan covers them all.
 _SLOW_SECONDS = 10.0
+_MOST_NAMED = 3
 # At the start, repos wait this long for each other, so that a key that moved between two is not pruned.
 _GRACE_SECONDS = 3.0
 # Then readiness and status wait this long: a pod that is not ready gets no webhooks, for any repo.
@@ -89,6 +90,7 @@ class GitRepoSource(ConfiguredSource):
         self._skipped: tuple[Problem, ...] = ()
         self._namesakes = Namesakes()
         self._grace_until = 0.0
+        self._not_again: set[str] = set()
 
     def read(self, meanwhile: Meanwhile | None = None) -> DesiredState:
         self._slots = FetchSlots(_SLOTS_FOR_ONE_READ, once=True)
@@ -97,9 +99,11 @@ class GitRepoSource(ConfiguredSource):
             self._registered = self._registration.cluster()
         started = time.monotonic()
         self._adopt(self._workspace.read(self._files) if self._workspace else self._files, started)
-        with ThreadPoolExecutor(len(self._repos) or 1) as pool:  # The slots bound the gits.
+        repos = self._repos
+        due = [name for name in repos if not (name in self._not_again and repos[name].reading.is_tried)]
+        with ThreadPoolExecutor(len(due) or 1) as pool:  # The slots bound the gits.
             try:
-                self._await([pool.submit(each.read) for each in self._repos.values()], meanwhile)
+                self._await({pool.submit(repos[name].read): name for name in due}, meanwhile)
             except BaseException:
                 self.close()  # On Ctrl-C, the pool must not wait for git.
                 raise
@@ -170,22 +174,25 @@ class GitRepoSource(ConfiguredSource):
             self._registration.mirror.close()
         self._scratch.cleanup()
 
-    def _await(self, reads: Sequence[Future[DesiredState]], meanwhile: Meanwhile | None) -> None:
-        left, is_told = set(reads), False
+    def _await(self, reads: Mapping[Future[DesiredState], str], meanwhile: Meanwhile | None) -> None:
+        left, slow = set(reads), list[str]()
         self._flags.report("Reading repos", 0, len(reads))
         while left:
             try:
                 for read in as_completed(left, _SLOW_SECONDS):
                     left.remove(read)
+                    read.result()
                     self._flags.report("Reading repos", len(reads) - len(left), len(reads))
             except TimeoutError:
-                if not is_told:
-                    self._flags.report(WAITING_FOR_REPOS, 0, len(left))
-                is_told = True
+                is_news, slow = not slow, sorted(reads[each] for each in left)
+                if is_news:
+                    more = f" and {len(slow) - _MOST_NAMED:,} more" if slow[_MOST_NAMED:] else ""
+                    self._flags.report(
+                        f"{WAITING_FOR_REPOS} {', '.join(slow[:_MOST_NAMED])}{more}", 0, len(slow)
+                    )
                 if meanwhile:
                     meanwhile(self._as_read(holds.STILL_READING))
-        for read in reads:
-            read.result()
+        self._not_again = {*slow, *(name for name, each in self._repos.items() if each.reading.is_stale)}
 
     def _as_read(self, *doubts: Hold) -> DesiredState:
         readings = [*(each.reading for each in self._repos.values()), *self._objects.values()]

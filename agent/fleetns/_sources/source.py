@@ -52,6 +52,7 @@ class Source(ABC):
         """Look now, and wait for it. A repo's problems are in the result; `FleetnsError` is about all.
 
         While some repos are slow, `meanwhile` is given the rest now and then, with every prune held.
+        Those that were slow to the last, or failed, are not looked at by the next call.
         """
 
     @abstractmethod

@@ -79,8 +79,8 @@ class Printer:
         """A minute of silence in a CI log would look like a hang."""
         if (doing, done) == (WAITING, 0):
             self.echo([f"{WAITING}: {total} s."], err=True)
-        elif doing == WAITING_FOR_REPOS:
-            self.echo([f"{WAITING_FOR_REPOS}: {total}."], err=True)
+        elif doing.startswith(WAITING_FOR_REPOS):
+            self.echo([f"{doing}."], err=True)
 
     def echo(self, lines: Sequence[str], *, err: bool = False) -> None:
         if lines:
