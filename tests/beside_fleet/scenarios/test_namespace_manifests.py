@@ -82,7 +82,8 @@ def test_behind_the_webhook_fleets_retry_succeeds(one_double, scene, cluster, fl
     eventually(lambda: has_refused_helm(cluster, joining) and has_refused_helm(cluster, differing), 60)
     eventually(lambda: NEW.items() <= cluster.labels(agreeing).items())
 
-    with beside_fleet(scene, source, *DELAY):
+    # Fleet retries all the while, and would get through unshielded as soon as the keys were let go.
+    with beside_fleet(scene, source, *DELAY, shield_first=True):
         fleet.settle()
         reasons = {agreeing: "Applied", joining: "Applied", differing: "SetByHelm"}
         # The others were deployed unshielded, and Fleet deleted the labels by which it knows its namespace.
