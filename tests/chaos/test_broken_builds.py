@@ -38,7 +38,7 @@ def holds(stage):
 
 
 def deliveries(stage):
-    for _ in range(3):
+    for _ in range(6):  # A build that prunes at once may still lose the race with a delivery.
         stage.deliveries.deliver(Authors.rename, Authors.move_key)
 
 
@@ -106,7 +106,7 @@ BUILDS = {
         "if _covers(hold, prune)]",
         "if _covers(hold, prune) and hold.delay is not None]",
         checker.HELD,
-        ["example.com/held-1: 'kept' to None"],
+        ["though its prune was to be held"],
         holds,
     ),
     "prunes a paused bundle": (
